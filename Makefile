@@ -1,0 +1,45 @@
+PYTHON ?= python3
+
+export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
+export UV_CACHE_DIR := $(CURDIR)/.tools/cache/uv
+
+.PHONY: demo test quick lint lab bench setup lock
+
+demo: setup
+	greenflag rehearse --stack prod
+
+test: lint .tools/test.done
+	pytest
+
+quick: lint .tools/test.done
+	pytest -m "not slow and not lab"
+
+lint: setup
+	ruff check .
+	ruff format --check .
+	mypy
+
+lab: setup .tools/test.done
+	python -m lab
+
+bench: setup .tools/test.done
+	python -m bench
+
+setup: .tools/demo.done
+
+lock: .venv/bin/uv
+	uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header \
+		--no-annotate --group dev pyproject.toml --output-file tools/requirements.txt
+
+.venv/bin/uv:
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet --no-cache-dir uv==0.14.0
+
+.venv/installed: tools/requirements.txt pyproject.toml | .venv/bin/uv
+	.venv/bin/uv pip install --quiet --python .venv --compile-bytecode --requirements $<
+	.venv/bin/uv pip install --quiet --python .venv --no-deps --no-build-isolation --editable .
+	touch $@
+
+.tools/%.done: tools/programs.toml .venv/installed
+	.venv/bin/python tools/install_programs.py $*
+	touch $@

@@ -1,0 +1,1 @@
+"""A GPU release pipeline for inference engine forks."""

@@ -1,0 +1,36 @@
+"""Install one group of tools/programs.toml into .tools, without conda and without root."""
+
+import asyncio
+import sys
+import tomllib
+from pathlib import Path
+
+import rattler
+
+HERE = Path(__file__).resolve().parent
+TOOLS = HERE.parent / ".tools"
+
+
+async def install(group: str) -> None:
+    packages = tomllib.loads((HERE / "programs.toml").read_text())[group]
+    cache = TOOLS / "cache"
+    records = await rattler.solve(
+        ["conda-forge"],
+        list(packages),
+        gateway=rattler.Gateway(cache_dir=cache / "index"),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, TOOLS / group, cache_dir=cache / "packages", show_progress=False)
+
+    # Links keep each prefix's own python and openssl off the PATH.
+    (TOOLS / "bin").mkdir(exist_ok=True)
+    for programs in packages.values():
+        for program in programs:
+            link = TOOLS / "bin" / program
+            link.unlink(missing_ok=True)
+            link.symlink_to(Path("..", group, "bin", program))
+            link.resolve(strict=True)
+
+
+if __name__ == "__main__":
+    asyncio.run(install(sys.argv[1]))
