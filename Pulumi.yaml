@@ -1,0 +1,6 @@
+name: greenflag
+description: Builds, checks and releases serving images on GPU runners
+runtime:
+  name: python
+  options:
+    virtualenv: .venv

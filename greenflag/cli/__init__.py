@@ -1,0 +1,57 @@
+"""The command line. Each command is the module of its name, imported only when it runs."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from greenflag.errors import GreenflagError
+
+
+class LazyGroup(click.Group):
+    """A group whose commands are `<package>.<name>.command`, listed without importing them."""
+
+    def __init__(self, name: str, package: str, summaries: dict[str, str], help: str) -> None:
+        super().__init__(name, help=help)
+        self.package = package
+        self.summaries = summaries
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.summaries)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.summaries:
+            return None
+        module = import_module(f"{self.package}.{cmd_name.replace('-', '_')}")
+        command: click.Command = module.command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(self.summaries.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except GreenflagError as error:
+            click.echo(f"error: {error}", err=True)
+            ctx.exit(error.exit_code)
+
+
+main = LazyGroup(
+    "greenflag",
+    __name__,
+    {
+        "init": "Write a new Pulumi project",
+        "rehearse": "Run a stack on the real Pulumi engine, with no account",
+        "preview": "Show a change's GPUs, cost and risk",
+        "doctor": "Find what stands between a stack and a working pipeline",
+        "check": "Check any OpenAI-compatible server for correctness and speed",
+        "releases": "Look up or withdraw verified images",
+        "caches": "Reset the caches on a stack's nodes",
+        "step": "Run one step of the workflow",
+        "pod": "What runs inside the runner, sidecar and broker containers",
+    },
+    help="Build, check and release serving images on the GPUs that they ship to.\n\n"
+    "Exit codes: 0 pass, 1 refused or failed, 2 usage, 3 inconclusive, 4 the runner's fault.",
+)

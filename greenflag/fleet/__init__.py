@@ -1,0 +1,1 @@
+"""What the hardware is, where runners live, and the arithmetic on both."""

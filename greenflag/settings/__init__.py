@@ -1,0 +1,1 @@
+"""A stack's settings, parsed once into frozen models. Nothing here uses the network."""

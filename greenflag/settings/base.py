@@ -1,0 +1,87 @@
+"""The model base and the value types that every part of the settings shares."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from greenflag.fleet.gpus import GPUS, find_gpu
+from greenflag.names import slug
+
+MAX_NAME = 63
+
+
+class Model(BaseModel):
+    """A field's docstring is its description in the schema and the reference."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        defer_build=True,
+        extra="forbid",
+        frozen=True,
+        serialize_by_alias=True,
+        use_attribute_docstrings=True,
+        validate_by_name=True,
+    )
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The remedy for a word that is not among `choices`."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    if close := difflib.get_close_matches(word.lower(), by_lower, n=1):
+        return f"Did you mean {by_lower[close[0]]}?"
+    return f"Choose from: {', '.join(by_lower.values())}." if by_lower else "Add it first."
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._ -]*", text) or not 0 < len(slug(text)) <= MAX_NAME:
+        raise ValueError(
+            f"{text[:80]!r} is not a usable name. "
+            f"Use up to {MAX_NAME} letters, digits, dashes, dots and underscores."
+        )
+    return slug(text)
+
+
+def _gpu(text: str) -> str:
+    if gpu := find_gpu(text):
+        return gpu.name
+    raise ValueError(f"{text!r} is not a known GPU. {suggest(text, GPUS)}")
+
+
+def _repository(text: str) -> str:
+    path = re.sub(r"^(\w+://[^/]+/|git@[^:]+:|(www\.)?github\.com/)", "", text.strip())
+    path = path.rstrip("/").removesuffix(".git")
+    if not re.fullmatch(r"([A-Za-z0-9_-]{1,39}/)?[A-Za-z0-9._-]{1,100}", path):
+        raise ValueError(f"{text!r} is not a repository. Give its name, owner/name or its URL.")
+    return path
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"{str(value).lower()} is not a number. Give a number.")
+    return value
+
+
+def _as_text(value: Any) -> Any:
+    # `pulumi config set --path` turns true and false into booleans.
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+def one_or_many(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Name = Annotated[str, AfterValidator(_name)]
+GpuName = Annotated[str, AfterValidator(_gpu), Field(examples=list(GPUS))]
+Repository = Annotated[str, AfterValidator(_repository)]
+"""`name` or `owner/name`. `Settings.repository_name` gives the bare name."""
+Count = Annotated[int, Field(ge=0, le=10_000), BeforeValidator(_not_boolean)]
+Positive = Annotated[int, Field(ge=1), BeforeValidator(_not_boolean)]
+Amount = Annotated[float, Field(ge=0), BeforeValidator(_not_boolean)]
+Text = Annotated[str, Field(max_length=4096), BeforeValidator(_as_text)]
+EnvName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]

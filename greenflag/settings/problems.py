@@ -1,0 +1,26 @@
+"""What is wrong with a stack's settings, all of it at once."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from greenflag.errors import Refused
+
+MAX_SHOWN = 50
+
+
+class Problem(NamedTuple):
+    key: str
+    """As the user would write it, such as `greenflag:pools.b200.zones`."""
+    message: str
+    """The cause, then the remedy."""
+
+
+class SettingsError(Refused):
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = list(dict.fromkeys(problems))
+        count = len(self.problems)
+        lines = [f"  {key}: {message}" for key, message in self.problems[:MAX_SHOWN]]
+        if count > MAX_SHOWN:
+            lines.append(f"  and {count - MAX_SHOWN} more")
+        heading = f"The settings have {count} problem{'s' * (count != 1)}:"
+        super().__init__("\n".join([heading, *lines]))

@@ -1,0 +1,56 @@
+"""Runners: how many jobs of what size may use which pools."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from greenflag.settings.base import Count, Model, Name, Positive, one_or_many
+
+Mode = Literal["scale-set", "deployment"]
+Day = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
+Hour = Annotated[int, Field(ge=0, le=24)]
+
+
+class Warm(Model):
+    runners: Positive = 1
+    """Idle runners to keep during these hours."""
+    days: Annotated[tuple[Day, ...], Field(min_length=1)] = ("mon", "tue", "wed", "thu", "fri")
+    """The days on which the warm hours start."""
+    from_hour: Hour
+    """The hour at which they start."""
+    to_hour: Hour
+    """The hour at which they end. One before `fromHour` is on the next day."""
+    time_zone: str
+    """An IANA time zone, such as `America/Los_Angeles`."""
+
+    @property
+    def hours_a_week(self) -> int:
+        return len(set(self.days)) * ((self.to_hour - self.from_hour) % 24 or 24)
+
+
+class Runner(Model):
+    pool: Annotated[tuple[Name, ...], Field(min_length=1), BeforeValidator(one_or_many)]
+    """A pool, or pools of one cluster and GPU model in order of preference."""
+    gpus: Positive = 1
+    """GPUs for each job."""
+    max: Count = 1
+    """The most jobs at once. A Deployment always runs this many pods."""
+    min: Count = 0
+    """Idle runners that a scale set keeps at all hours. They hold their GPUs."""
+    mode: Mode = "scale-set"
+    """`scale-set` goes down to zero. `deployment` needs rights in one namespace only."""
+    serves: Name | None = None
+    """Another runner, in another cluster, whose label this one also serves."""
+    warm: Warm | None = None
+    """Hours in which a scale set keeps runners ready."""
+
+
+class Builders(Model):
+    machine_type: str = "n2d-standard-32"
+    """The machine type of builder nodes on GKE."""
+    min_nodes: Count | None = None
+    """Builder nodes that stay up with their caches. By default 1 if any GPU node does, else 0."""
+    max_nodes: Positive = 3
+    """The most builder nodes on GKE."""
+    max: Positive = 2
+    """The most builds at once for each engine."""
