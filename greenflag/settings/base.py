@@ -5,7 +5,15 @@ import re
 from collections.abc import Iterable
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+)
 from pydantic.alias_generators import to_camel
 
 from greenflag.fleet.gpus import GPUS, find_gpu
@@ -28,6 +36,21 @@ class Model(BaseModel):
         use_attribute_docstrings=True,
         validate_by_name=True,
     )
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _keep_every_entry(cls, value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        """Keys are normalised, so `B200` and `b200` in one map would silently become one."""
+        result = validate(value)
+        if isinstance(result, dict) and len(result) < len(value):
+            spellings: dict[str, str] = {}
+            for key, item in value.items():
+                (name,) = validate({key: item})
+                if spellings.setdefault(name, key) != key:
+                    raise ValueError(
+                        f"{spellings[name]} and {key} both mean {name}. Rename or remove one."
+                    )
+        return result
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -1,8 +1,8 @@
 """Pools: GPU nodes, either in the stack's own GKE cluster or in someone else's cluster."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Discriminator, Field, Tag
 
 from greenflag.fleet.gpus import GPUS, Capacity, Machine
 from greenflag.settings.base import Amount, Count, GpuName, Model, Positive, Text, one_or_many
@@ -68,4 +68,13 @@ class ExistingPool(BasePool):
     """What the cluster's owner charges, for the cost report."""
 
 
-Pool = GkePool | ExistingPool
+def _kind(pool: Any) -> str:
+    fields = pool if isinstance(pool, dict) else getattr(pool, "__dict__", {})
+    return "ExistingPool" if {"context", "namespace"} & set(fields) else "GkePool"
+
+
+# Each tag is its class's name, by which error messages find the keys that a pool may have.
+Pool = Annotated[
+    Annotated[GkePool, Tag("GkePool")] | Annotated[ExistingPool, Tag("ExistingPool")],
+    Discriminator(_kind),
+]
