@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Annotated, Any
 
 from pydantic import (
@@ -53,12 +53,17 @@ class Model(BaseModel):
         return result
 
 
-def suggest(word: str, choices: Iterable[str]) -> str:
-    """The remedy for a word that is not among `choices`."""
+def closest(word: str, choices: Iterable[str]) -> str | None:
     by_lower = {choice.lower(): choice for choice in choices}
-    if close := difflib.get_close_matches(word.lower(), by_lower, n=1):
-        return f"Did you mean {by_lower[close[0]]}?"
-    return f"Choose from: {', '.join(by_lower.values())}." if by_lower else "Add it first."
+    close = difflib.get_close_matches(word[:200].lower(), by_lower, n=1, cutoff=0.7)
+    return by_lower[close[0]] if close else None
+
+
+def suggest(word: str, choices: Collection[str]) -> str:
+    """The remedy for a word that is not among `choices`."""
+    if meant := closest(word, choices):
+        return f"Did you mean {meant}?"
+    return f"Choose from: {', '.join(choices)}." if choices else "Add it first."
 
 
 def _name(text: str) -> str:

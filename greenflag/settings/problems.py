@@ -7,6 +7,18 @@ from greenflag.errors import Refused
 
 MAX_SHOWN = 50
 
+Location = tuple[str | int, ...]
+
+
+def key_of(location: Location) -> str:
+    """The key as `pulumi config set --path` takes it."""
+    head, *rest = location
+    parts = (
+        f"[{part}]" if isinstance(part, int) else f'["{part}"]' if "." in part else f".{part}"
+        for part in rest
+    )
+    return ("" if ":" in str(head) else "greenflag:") + str(head) + "".join(parts)
+
 
 class Problem(NamedTuple):
     key: str

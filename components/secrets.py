@@ -1,0 +1,38 @@
+"""The stack's settings and secrets, as the engine hands them to the program."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pulumi
+from pulumi.runtime import config as runtime_config
+
+from greenflag.settings import secrets
+from greenflag.settings.parse import decode, parse_settings
+from greenflag.settings.stack import Settings
+
+
+@dataclass(frozen=True)
+class Secrets:
+    """Each is marked secret, so the engine encrypts whatever is derived from it."""
+
+    github_app_key: pulumi.Output[str]
+    registry_password: pulumi.Output[str] | None
+    hub_token: pulumi.Output[str] | None
+    webhook_url: pulumi.Output[str] | None
+    tokens: Mapping[str, pulumi.Output[str]]
+
+
+def load_config() -> tuple[Settings, Secrets]:
+    """Raises SettingsError with every problem in the settings and the secrets."""
+    # pulumi.Config cannot list keys, and a misspelt key has to be seen to be refused.
+    config = decode({**runtime_config.get_config_env(), **runtime_config.CONFIG.get()})
+    encrypted = [key for key in config if runtime_config.is_config_secret(key)]
+    settings = parse_settings(config, pulumi.get_stack(), encrypted)
+    values = {path: pulumi.Output.secret(value) for path, value in secrets.given(config).items()}
+    return settings, Secrets(
+        github_app_key=values["githubAppKey"],
+        registry_password=values.get("registryPassword"),
+        hub_token=values.get("hubToken"),
+        webhook_url=values.get("webhookUrl"),
+        tokens={p.removeprefix("tokens."): v for p, v in values.items() if p.startswith("tokens.")},
+    )

@@ -1,0 +1,90 @@
+"""Pydantic's errors, reworded as a key, a cause and a remedy."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, get_args, get_origin
+
+from pydantic import BaseModel
+from pydantic_core import ErrorDetails
+
+from greenflag.settings.base import closest, suggest
+from greenflag.settings.problems import Location, Problem, key_of
+
+WORDING = {
+    "a map of keys": ("dict_type", "model_type", "model_attributes_type"),
+    "a list": ("list_type", "tuple_type", "frozen_set_type"),
+    "a whole number": ("int_type", "int_parsing", "int_from_float"),
+    "a number": ("float_type", "float_parsing", "finite_number"),
+    "true or false": ("bool_type", "bool_parsing"),
+    "text, in quotes": ("string_type",),
+}
+WANTED = {kind: wording for wording, kinds in WORDING.items() for kind in kinds}
+
+
+@dataclass(frozen=True)
+class Explained:
+    location: Location
+    problem: Problem
+    unknown_key: bool = False
+    meant: str | None = None
+    """The key that an unknown one probably stands for."""
+
+
+def explain(root: type[BaseModel], error: ErrorDetails, also: tuple[str, ...] = ()) -> Explained:
+    """`also` lists top-level keys that are valid though `root` does not hold them."""
+    location, fields = _resolve(root, error["loc"])
+    key, kind, last = key_of(location), error["type"], str(location[-1])
+    if kind in ("extra_forbidden", "invalid_key"):
+        known = [*fields, *(also if len(location) == 1 else ())]
+        problem = Problem(key, f"is not a setting here. {suggest(last, known)}")
+        return Explained(location, problem, True, closest(last, known))
+
+    about = " ".join((fields.get(last) or "").split())
+    given = repr(error["input"])
+    given = given if len(given) <= 60 else f"{given[:57]}..."
+    context = error.get("ctx", {})
+    if kind == "value_error":
+        message = str(context["error"])
+    elif kind == "missing":
+        message = f"is missing. Set it. {about}"
+    elif kind in WANTED:
+        message = f"is {given}. Give {WANTED[kind]}."
+    elif kind == "literal_error":
+        choices = context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+        message = f"is {given}, which is not allowed. {suggest(str(error['input']), choices)}"
+    elif kind == "string_pattern_mismatch":
+        message = f"is {given}, which does not match {context['pattern']}. Correct it. {about}"
+    else:
+        message = f"is {given}. {error['msg']}. Correct it."
+    return Explained(location, Problem(key, message.strip()))
+
+
+def _resolve(root: type[BaseModel], path: Location) -> tuple[Location, dict[str, str | None]]:
+    """The path without pydantic's union tags, and the described keys of the model it ends in."""
+    location: list[str | int] = []
+    fields: dict[str, str | None] = {}
+    kinds: list[Any] = [root]
+    for part in path:
+        models = {k.__name__: k for k in kinds if isinstance(k, type) and issubclass(k, BaseModel)}
+        if part == "[key]" or (len(kinds) > 1 and part in models):
+            kinds = [models.get(str(part))]
+            continue
+        location.append(part)
+        if models:
+            model = next(iter(models.values()))
+            by_key = {field.alias or name: field for name, field in model.model_fields.items()}
+            fields = {key: field.description for key, field in by_key.items()}
+            kinds = _members(by_key[part].annotation) if part in by_key else []
+        else:
+            items = [arg for kind in kinds for arg in get_args(kind) if arg is not Ellipsis]
+            kinds = _members(items[-1]) if items else []
+    return tuple(location), fields
+
+
+def _members(annotation: Any) -> list[Any]:
+    """The types that an annotation allows, through `Annotated`, unions and None."""
+    origin = get_origin(annotation)
+    if origin is Annotated:
+        return _members(get_args(annotation)[0])
+    if origin is not None and origin.__name__ in ("Union", "UnionType"):
+        return [member for arg in get_args(annotation) for member in _members(arg)]
+    return [] if annotation is type(None) else [annotation]

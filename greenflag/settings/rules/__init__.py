@@ -1,0 +1,12 @@
+"""Rules that span several settings. Each module of this package offers `problems(settings)`."""
+
+from greenflag.settings.problems import Problem
+from greenflag.settings.stack import Settings
+
+from . import stack
+
+RULES = (stack,)
+
+
+def problems(settings: Settings) -> list[Problem]:
+    return [problem for rule in RULES for problem in rule.problems(settings)]

@@ -1,0 +1,45 @@
+"""Names that refer to nothing. The other rules only ever see settings whose names resolve."""
+
+from collections.abc import Collection, Mapping
+
+from greenflag.settings.base import suggest
+from greenflag.settings.problems import Location, Problem, key_of
+from greenflag.settings.stack import Settings
+
+
+def resolve(settings: Settings, set_aside: Collection[Location]) -> tuple[Settings, list[Problem]]:
+    """The settings without entries whose references are broken, and those references.
+
+    `set_aside` holds sections and entries that exist but did not parse, and are already reported.
+    """
+    problems: list[Problem] = []
+
+    def exists(section: str, name: str, kept: Mapping[str, object], *location: str | int) -> bool:
+        declared = getattr(settings, section)
+        if name not in declared and not {(section,), (section, name)} & set(set_aside):
+            message = f"{name} is not in greenflag:{section}. {suggest(name, declared)}"
+            problems.append(Problem(key_of(location), message))
+        return name in kept
+
+    # Lists, not generators: every broken reference of an entry is to be reported.
+    with_pools = {
+        name: runner
+        for name, runner in settings.runners.items()
+        if all([exists("pools", p, settings.pools, "runners", name, "pool") for p in runner.pool])  # noqa: C419
+    }
+    runners = {
+        name: runner
+        for name, runner in with_pools.items()
+        if not runner.serves
+        or exists("runners", runner.serves, with_pools, "runners", name, "serves")
+    }
+    engines = {}
+    for name, engine in settings.engines.items():
+        checks = tuple(
+            check
+            for index, check in enumerate(engine.checks)
+            if exists("runners", check.runner, runners, "engines", name, "checks", index, "runner")
+        )
+        if checks == engine.checks:
+            engines[name] = engine
+    return settings.model_copy(update={"runners": runners, "engines": engines}), problems

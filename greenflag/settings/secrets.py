@@ -1,0 +1,101 @@
+"""The secret settings: which exist, which a stack needs, and their clean values.
+
+They stay out of `Settings`, so that nothing rendered from settings can hold one.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from greenflag.names import slug
+from greenflag.settings.problems import Problem
+from greenflag.settings.stack import Settings
+
+SECRETS = {
+    "githubAppKey": "The private key of `githubApp`, as PEM.",
+    "registryPassword": "The password of `registry.username`.",
+    "hubToken": "A token for the model hub, for gated or private models.",
+    "webhookUrl": "A Slack-compatible webhook that releases are announced to.",
+    "tokens": "Tokens for private dependencies, by name. An engine's `buildSecrets` uses them.",
+}
+MAX_SECRET_BYTES = 48 * 1024
+"""What an Actions secret can hold."""
+
+
+def required(settings: Settings) -> list[str]:
+    """Paths under `greenflag:`, such as `githubAppKey` and `tokens.flash-attention`."""
+    tokens = {name for e in settings.engines.values() for name in e.build_secrets.values()}
+    return [
+        "githubAppKey",
+        *(["registryPassword"] if settings.registry else []),
+        *(f"tokens.{name}" for name in sorted(tokens)),
+    ]
+
+
+def given(config: Mapping[str, Any]) -> dict[str, str]:
+    """The clean value of each secret in decrypted `config`, by path."""
+    values = {path: _clean(path, value) for path, value in _entries(config)}
+    return {path: value for path, value in values.items() if value}
+
+
+def problems(
+    settings: Settings, config: Mapping[str, Any], encrypted: Collection[str]
+) -> Iterator[Problem]:
+    """`encrypted` holds the keys of decrypted `config` that Pulumi stores as secrets."""
+    values = given(config)
+    for path in required(settings):
+        if path not in values:
+            yield _problem(path, "is missing or empty")
+    paths = [path for path, _ in _entries(config)]
+    for path, value in values.items():
+        if f"greenflag:{path.partition('.')[0]}" not in encrypted:
+            yield _problem(path, "is stored in plain text, so treat it as leaked and get a new one")
+        elif paths.count(path) > 1:
+            yield _problem(path, "is set under two spellings of its name, so remove both")
+        elif len(value.encode()) > MAX_SECRET_BYTES:
+            yield _problem(path, f"is over {MAX_SECRET_BYTES // 1024} KiB")
+        elif path == "githubAppKey" and not _is_rsa_key(value):
+            yield _problem(path, "is not an unencrypted RSA private key in PEM form")
+        elif path == "webhookUrl" and not value.startswith(("https://", "http://")):
+            yield _problem(path, "is not an http or https address")
+        elif path == "tokens":
+            yield _problem("tokens.NAME", "has no name")
+
+
+def remedy(path: str) -> str:
+    flag = " --path" if "." in path else ""
+    source = " < app.pem" if path == "githubAppKey" else ""
+    return f"Run: pulumi config set --secret{flag} greenflag:{path}{source}"
+
+
+def _problem(path: str, cause: str) -> Problem:
+    return Problem(f"greenflag:{path}", f"{cause}. {remedy(path)}")
+
+
+def _entries(config: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for name in SECRETS:
+        value = config.get(f"greenflag:{name}")
+        if name == "tokens" and isinstance(value, Mapping):
+            yield from ((f"tokens.{slug(str(key))}", token) for key, token in value.items())
+        elif value is not None:
+            yield name, value
+
+
+def _clean(path: str, value: Any) -> str:
+    """Without what an editor, a pipe or a JSON string adds."""
+    text = str(value).lstrip("\ufeff").strip()
+    if path == "githubAppKey" and text:
+        lines = text.strip("\"'").replace("\\r", "").replace("\\n", "\n").split("\n")
+        return "".join(f"{line.strip()}\n" for line in lines if line.strip())
+    return text
+
+
+def _is_rsa_key(pem: str) -> bool:
+    # Imported here because only the program, of all that read settings, has the key.
+    from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+    from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+    try:
+        key = load_pem_private_key(pem.encode(), None, unsafe_skip_rsa_key_validation=True)
+    except (ValueError, TypeError):
+        return False
+    return isinstance(key, RSAPrivateKey)
