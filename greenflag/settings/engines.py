@@ -1,22 +1,60 @@
 """Engines: a fork, how its image is built and served, and the checks that it must pass."""
 
+import re
+from pathlib import PurePosixPath
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from greenflag.settings.base import EnvName, Model, Name, Repository, Text
+from greenflag.names import fit, slug
+from greenflag.settings.base import EnvName, Model, Name, Positive, Repository, Text
 from greenflag.settings.checks import Check
 
 MAX_CHECKS = 32
+MAX_ENTRIES = 200
+
+
+def _inside(text: str) -> str:
+    path = PurePosixPath(text)
+    if not text or path.is_absolute() or ".." in path.parts:
+        raise ValueError(f"{text!r} is not a path inside the repository. Give a relative path.")
+    return str(path)
+
+
+def _branch(text: str) -> str:
+    name = text.removeprefix("refs/heads/")
+    if not re.fullmatch(r"\w[\w.+-]*(/\w[\w.+-]*)*", name, re.ASCII) or ".." in name:
+        raise ValueError(
+            f"{text!r} is not a usable branch. "
+            "Name one branch, in letters, digits, dots, dashes, underscores and slashes."
+        )
+    return name
+
+
+RepositoryPath = Annotated[Text, AfterValidator(_inside)]
+Word = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}$")]
+Variables = Annotated[dict[EnvName, Text], Field(max_length=MAX_ENTRIES)]
+Command = Annotated[tuple[Text, ...], Field(min_length=1, max_length=MAX_ENTRIES)]
 
 
 class Serve(Model):
-    command: tuple[Text, ...] | None = None
-    """Starts the server. `{model}`, `{name}`, `{port}` and `{gpus}` are filled in."""
-    health: str | None = None
-    """The route that answers 200 once the server is ready."""
-    env: dict[EnvName, Text] = Field(default_factory=dict)
-    """Environment for the server."""
+    command: Command | None = None
+    """Starts the server, in place of the image's entry point. `{model}` (the weights' folder),
+    `{name}` (the model's name), `{port}` and `{gpus}` are filled in."""
+    health: Annotated[Text, Field(pattern=r"^/\S*$")] | None = None
+    """The route that answers 200 once the server is ready. `/health` by default."""
+    env: Variables = Field(default_factory=dict)
+    """Environment for the server. `{cache}` is a folder that outlives the job, for JIT kernels."""
+
+
+class Kernels(Model):
+    sources: Annotated[tuple[RepositoryPath, ...], Field(min_length=1, max_length=MAX_ENTRIES)]
+    """Files and folders of the repository that kernels, compiled or JIT, are made from."""
+    libraries: Annotated[dict[Word, Text], Field(max_length=MAX_ENTRIES)] = Field(
+        default_factory=dict
+    )
+    """Python distributions that the build must compile, each with a pattern for its files that
+    hold GPU code, such as `sglang-kernel: "*.so"`."""
 
 
 class BaseImage(Model):
@@ -24,7 +62,7 @@ class BaseImage(Model):
     """A folder of the Pulumi project."""
     dockerfile: str = "Dockerfile"
     """The Dockerfile, relative to `context`."""
-    build_args: dict[EnvName, Text] = Field(default_factory=dict)
+    build_args: Variables = Field(default_factory=dict)
     """Build arguments of the base image."""
     arg: EnvName = "BASE_IMAGE"
     """The build argument through which the fork's Dockerfile receives the image."""
@@ -37,21 +75,48 @@ class Engine(Model):
     """Supplies the build and serve settings. Each can be overridden."""
     checks: Annotated[tuple[Check, ...], Field(min_length=1, max_length=MAX_CHECKS)]
     """The GPU jobs."""
-    release_branch: str = "main"
+    release_branch: Annotated[str, Field(max_length=200), AfterValidator(_branch)] = "main"
     """The only branch whose commits are released."""
     delivery: Literal["commit", "pull-request"] = "commit"
     """How the workflow file reaches the release branch. A protected one needs `pull-request`."""
-    dockerfile: str | None = None
-    """The Dockerfile, relative to the repository."""
-    target: str | None = None
+    dockerfile: RepositoryPath | None = None
+    """The Dockerfile, relative to the repository, which is also the build context."""
+    target: Word | None = None
     """The stage to build."""
-    build_args: dict[EnvName, Text] = Field(default_factory=dict)
-    """Build arguments, on top of the preset's."""
-    build_secrets: dict[str, Name] = Field(default_factory=dict)
+    build_args: Variables = Field(default_factory=dict)
+    """Build arguments, on top of the preset's. `{commit}`, `{jobs}` (compile jobs that fit the
+    builder), `{arch}` (`10.0`), `{sm}` (`100`) and `{cmake_arch}` (`100-real`) are filled in."""
+    build_secrets: Annotated[dict[Word, Name], Field(max_length=20)] = Field(default_factory=dict)
     """BuildKit secret ids, each with the name of its entry in `greenflag:tokens`."""
-    build_on: str | None = None
+    build_on: Word | None = None
     """A GitHub-hosted runner label to build on, in place of the stack's builders."""
+    build_minutes: Annotated[Positive, Field(le=1440)] | None = None
+    """The build job's time limit. 240 by default."""
+    compile_memory_gb: Positive | None = None
+    """The memory that one compile job needs, from which `{jobs}` follows. 4 by default."""
+    submodules: bool | None = None
+    """Checks out submodules."""
+    lfs: bool | None = None
+    """Checks out Git LFS files."""
+    checkout_token: Name | None = None
+    """The entry of `greenflag:tokens` to check out with, when submodules are private."""
+    packages: Annotated[dict[EnvName, RepositoryPath], Field(max_length=20)] | None = None
+    """Python packages that the image must hold as committed, each with its folder in the
+    repository. By default, those that the repository has at its top, in `src` or in `python`."""
+    kernels: Kernels | Literal[False] | None = None
+    """The fork's own kernels. `false` says that it has none, and allows public kernel wheels."""
     base_image: BaseImage | None = None
     """A slow-changing base image that `pulumi up` builds."""
     serve: Serve = Field(default_factory=Serve)
     """How the image is started."""
+    prewarm: bool = False
+    """Starts the GPU nodes and fetches weights while the build runs."""
+
+    @property
+    def named_checks(self) -> dict[str, Check]:
+        return {check_name(check): check for check in self.checks}
+
+
+def check_name(check: Check) -> str:
+    subject = (check.model or "tests").rpartition("/")[2]
+    return check.name or fit(slug(f"{subject}-{check.runner}"), 63)

@@ -1,0 +1,1 @@
+"""What the jobs of an engine's workflow do. Nothing here imports Pulumi."""

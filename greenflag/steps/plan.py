@@ -1,0 +1,102 @@
+"""What a workflow tells its steps: one engine's resolved settings, and where the rest is found."""
+
+from pydantic import Field
+
+from greenflag.names import Identity, Names, Repository
+from greenflag.settings.base import Model
+from greenflag.settings.checks import Check
+from greenflag.settings.engines import Kernels
+
+# The environment of a step. Only the plan is in the workflow's text; the rest are secrets, or
+# unknown until `pulumi up` has run.
+PLAN = "GREENFLAG_PLAN"
+NEEDS = "GREENFLAG_NEEDS"
+IDENTITY_PROVIDER = "GREENFLAG_IDENTITY_PROVIDER"
+BASE_IMAGE = "GREENFLAG_BASE_IMAGE"
+RUNNER_IMAGE = "GREENFLAG_RUNNER_IMAGE"
+REGISTRY_PASSWORD = "GREENFLAG_REGISTRY_PASSWORD"
+HUB_TOKEN = "GREENFLAG_HUB_TOKEN"
+WEBHOOK_URL = "GREENFLAG_WEBHOOK_URL"
+
+# Labels of every candidate.
+COMMIT_LABEL = "org.opencontainers.image.revision"
+KERNELS_LABEL = "dev.greenflag.kernels"
+
+BUILD_JOB = "build"
+
+
+def check_job(check: str) -> str:
+    return f"check-{check}"
+
+
+def token_variable(token: str) -> str:
+    return f"GREENFLAG_TOKEN_{token.upper().replace('-', '_')}"
+
+
+def fill(template: str, **values: object) -> str:
+    """Replaces `{name}` for the given names only, so that JSON in an argument keeps its braces."""
+    for name, value in values.items():
+        template = template.replace(f"{{{name}}}", str(value))
+    return template
+
+
+class BuildPlan(Model):
+    dockerfile: str = "Dockerfile"
+    target: str | None = None
+    args: dict[str, str] = Field(default_factory=dict)
+    secrets: dict[str, str] = Field(default_factory=dict)
+    """Token names, by BuildKit secret id."""
+    base_image_arg: str | None = None
+    compile_memory_gb: int = 4
+    packages: dict[str, str] | None = None
+    kernels: Kernels | None = None
+
+
+class ServePlan(Model):
+    command: tuple[str, ...] = ()
+    """Replaces the entry point. Holds `{model}`, `{name}`, `{port}` and `{gpus}`."""
+    health: str = "/health"
+    env: dict[str, str] = Field(default_factory=dict)
+    """Values may hold `{cache}`, the folder of JIT kernels."""
+
+
+class CheckPlan(Model):
+    settings: Check
+    gpu: str
+    """A key of the GPU table."""
+    gpus: int = 1
+    sharing: str | None = None
+    usd_per_gpu_hour: float = 0
+
+
+class Plan(Model):
+    stack: str
+    engine: str
+    repository: str
+    """The fork, as `owner/name`."""
+    release_branch: str = "main"
+    registry_url: str
+    registry_username: str | None = None
+    """For someone else's registry, whose password is in REGISTRY_PASSWORD."""
+    service_accounts: dict[Identity, str] = Field(default_factory=dict)
+    """For Artifact Registry: emails, reached through the provider in IDENTITY_PROVIDER."""
+    build: BuildPlan = Field(default_factory=BuildPlan)
+    serve: ServePlan = Field(default_factory=ServePlan)
+    checks: dict[str, CheckPlan]
+
+    @property
+    def names(self) -> Names:
+        return Names(self.stack)
+
+    @property
+    def workflow_path(self) -> str:
+        return self.names.workflow_path(self.engine)
+
+    @property
+    def push_checks(self) -> dict[str, CheckPlan]:
+        """The checks that a release must pass."""
+        return {name: each for name, each in self.checks.items() if not each.settings.nightly}
+
+    def image(self, kind: Repository) -> str:
+        """An address without tag or digest."""
+        return f"{self.registry_url}/{self.names.repository(self.engine, kind)}/{self.engine}"
