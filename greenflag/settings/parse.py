@@ -126,7 +126,7 @@ class _Draft:
         for location, problem in found:
             self.problems.append(problem)
             head = str(location[0])
-            if head in MAX_ENTRIES and len(location) > 1:
+            if head in MAX_ENTRIES and len(location) > 1 and isinstance(self.data[head], dict):
                 self.set_aside.add(location[:2])
                 self.data[head].pop(location[1], None)
                 continue
