@@ -1,0 +1,1 @@
+__global__ void relu(float* x) { x[threadIdx.x] = fmaxf(x[threadIdx.x], 0.0f); }

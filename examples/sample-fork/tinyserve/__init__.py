@@ -1,0 +1,1 @@
+"""A tiny OpenAI-compatible engine that needs no GPU and no weights."""

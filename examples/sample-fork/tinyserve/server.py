@@ -1,0 +1,95 @@
+"""The routes of OpenAI's API that the checks use."""
+
+import json
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from . import knobs, model
+
+
+class Server(ThreadingHTTPServer):
+    request_queue_size = 1024
+
+    def __init__(self, address, model_name):
+        super().__init__(address, Handler)
+        self.model_name = model_name
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def do_GET(self):
+        if self.path == "/health":
+            self.reply(503 if knobs.FAULT == "hang" else 200, {})
+        elif self.path == "/v1/models":
+            self.reply(200, {"object": "list", "data": [{"id": self.server.model_name}]})
+        else:
+            self.reply(404, {"error": {"message": "no such route"}})
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.path not in ("/v1/completions", "/v1/chat/completions"):
+            return self.reply(404, {"error": {"message": "no such route"}})
+        completion = Completion(request)
+        if request.get("stream"):
+            return self.stream(completion)
+        tokens = list(completion.paced())
+        choice = completion.choice(tokens, "message", completion.finish_reason)
+        return self.reply(200, {"choices": [choice], "usage": completion.usage})
+
+    def reply(self, status, body):
+        content = json.dumps(body).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        self.wfile.write(content)
+
+    def stream(self, completion):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        for token in completion.paced():
+            self.event(json.dumps({"choices": [completion.choice([token], "delta")]}))
+        last = completion.choice([], "delta", completion.finish_reason)
+        self.event(json.dumps({"choices": [last]}))
+        self.event(json.dumps({"choices": [], "usage": completion.usage}))
+        self.event("[DONE]")
+        self.wfile.write(b"0\r\n\r\n")
+
+    def event(self, data):
+        content = f"data: {data}\n\n".encode()
+        self.wfile.write(b"%x\r\n%b\r\n" % (len(content), content))
+
+
+class Completion:
+    def __init__(self, request):
+        self.request = request
+        self.chat = "messages" in request
+        prompt = request["messages"][-1]["content"] if self.chat else str(request["prompt"])
+        limit = request.get("max_tokens") or request.get("max_completion_tokens") or 16
+        self.tokens = model.generate(prompt, limit, request.get("ignore_eos", False))
+        self.finish_reason = "length" if len(self.tokens) == limit else "stop"
+        self.usage = {"prompt_tokens": len(prompt.split()), "completion_tokens": len(self.tokens)}
+
+    def paced(self):
+        """Keeps to a timetable, so that a busy machine's delays do not add up."""
+        first = time.monotonic() + knobs.PREFILL_SECONDS
+        for index, token in enumerate(self.tokens):
+            time.sleep(max(0, first + index * knobs.TOKEN_SECONDS - time.monotonic()))
+            yield token
+
+    def choice(self, tokens, chat_key, finish_reason=None):
+        choice = {"index": 0, "finish_reason": finish_reason}
+        if self.chat:
+            return {**choice, chat_key: {"role": "assistant", "content": "".join(tokens)}}
+        if self.request.get("logprobs"):
+            top = [model.top_logprobs(token) for token in tokens]
+            chosen = [max(each.values()) for each in top]
+            choice["logprobs"] = {"tokens": tokens, "token_logprobs": chosen, "top_logprobs": top}
+        return {**choice, "text": "".join(tokens)}
