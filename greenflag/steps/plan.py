@@ -10,12 +10,14 @@ from greenflag.settings.engines import Kernels
 # The environment of a step. Only the plan is in the workflow's text; the rest are secrets, or
 # unknown until `pulumi up` has run.
 PLAN = "GREENFLAG_PLAN"
+DIGEST = "GREENFLAG_DIGEST"
 NEEDS = "GREENFLAG_NEEDS"
+INPUTS = "GREENFLAG_INPUTS"
 IDENTITY_PROVIDER = "GREENFLAG_IDENTITY_PROVIDER"
 BASE_IMAGE = "GREENFLAG_BASE_IMAGE"
 RUNNER_IMAGE = "GREENFLAG_RUNNER_IMAGE"
 REGISTRY_PASSWORD = "GREENFLAG_REGISTRY_PASSWORD"
-HUB_TOKEN = "GREENFLAG_HUB_TOKEN"
+HUB_TOKEN = "HF_TOKEN"
 WEBHOOK_URL = "GREENFLAG_WEBHOOK_URL"
 
 # Labels of every candidate.
@@ -23,10 +25,12 @@ COMMIT_LABEL = "org.opencontainers.image.revision"
 KERNELS_LABEL = "dev.greenflag.kernels"
 
 BUILD_JOB = "build"
+ATTEMPTS = (1, 2, 3)
+"""A check is tried again, in a job of its own, when its runner fails it."""
 
 
-def check_job(check: str) -> str:
-    return f"check-{check}"
+def check_job(check: str, attempt: int = 1) -> str:
+    return f"check-{check}" if attempt == 1 else f"retry{attempt}-{check}"
 
 
 def token_variable(token: str) -> str:

@@ -13,9 +13,11 @@ from greenflag.errors import GreenflagError, Refused
 from greenflag.steps.context import Job
 from greenflag.steps.plan import PLAN, Plan
 
+OUTCOMES = {1: "fail", 3: "inconclusive", 4: "runner-fault"}
+
 
 def pass_job(step: Callable[..., None]) -> Callable[..., None]:
-    """Gives the step its Job. A failure's exit code becomes the output `exit-code`."""
+    """Gives the step its Job. A failure says whose fault it is in the output `outcome`."""
 
     @click.option(
         "--plan",
@@ -29,7 +31,7 @@ def pass_job(step: Callable[..., None]) -> Callable[..., None]:
             step(job, **options)
         except GreenflagError as error:
             if job.event:
-                job.output(**{"exit-code": error.exit_code})
+                job.output(outcome=OUTCOMES[error.exit_code])
             raise
 
     return command
