@@ -1,29 +1,126 @@
-"""Limits and waivers. The policy pack reads these alone, in projects that use nothing else."""
+"""Limits, waivers and prices. The policy pack reads these in projects that use nothing else."""
 
-from datetime import date
+import re
+from datetime import UTC, date, datetime
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from greenflag.settings.base import Amount, Count, GpuName, Model, Text
+from greenflag.fleet.gpus import ANY_CAPACITY, GPUS, Capacity, find_gpu
+from greenflag.names import slug
+from greenflag.settings.base import Amount, Count, Model, Text, suggest
+
+MAX_ENTRIES = 200
+OTHER_GPUS = ("gb200", "gb300", "p100", "p4", "t4", "v100")
+"""GPUs that no greenflag pool offers, and that the pack meets in other programs."""
+
+RuleName = Literal[
+    "gpu-quota",
+    "gpu-quota-pods",
+    "gpu-quota-live",
+    "monthly-cost",
+    "runner-fit",
+    "gpu-requests",
+    "namespace-quota",
+    "privileged-sidecar-only",
+    "pinned-images",
+    "no-service-account-keys",
+    "no-primitive-roles",
+    "no-public-registry",
+    "federation-by-id",
+    "no-plaintext-secrets",
+    "immutable-releases",
+    "no-fork-triggers",
+    "known-runner-labels",
+]
+
+
+def gpu_model(accelerator: str) -> str:
+    """The key under which limits count an accelerator type, or NVIDIA's product label."""
+    if known := find_gpu(accelerator):
+        return known.name
+    name = re.sub(r"^(nvidia-)?(tesla-)?|-vws$", "", slug(accelerator))
+    for gpu in GPUS.values():
+        if re.search(gpu.product, name.upper().replace("-", " ")):
+            return gpu.name
+    return name
+
+
+def _limited_gpu(text: str) -> str:
+    model, known = gpu_model(text), (*GPUS, *OTHER_GPUS)
+    # Google's own spelling is taken on trust, so that a GPU newer than the tables can have a limit.
+    if model in known or re.fullmatch(r"nvidia-[a-z0-9-]{1,40}", text):
+        return model
+    raise ValueError(f"{text[:80]!r} is not a known GPU. {suggest(text, known)}")
+
+
+def _for_any_capacity(price: Any) -> Any:
+    return price if isinstance(price, dict) else dict.fromkeys(ANY_CAPACITY, price)
+
+
+LimitedGpu = Annotated[str, AfterValidator(_limited_gpu), Field(examples=list(GPUS))]
+Price = Annotated[
+    dict[Capacity, Amount],
+    BeforeValidator(_for_any_capacity, json_schema_input_type=Amount | dict[Capacity, Amount]),
+]
+
+
+class Quota(Model):
+    gpu: LimitedGpu
+    """The GPU model."""
+    region: Annotated[str, Field(pattern=r"^[a-z]+-[a-z]+\d+$")] | None = None
+    """Counts only the pools of this region."""
+    capacity: Capacity | None = None
+    """Counts only the pools of this capacity type."""
+    max: Count
+    """The most GPUs at peak."""
 
 
 class Limits(Model):
-    gpus: dict[GpuName, Count] = Field(default_factory=dict)
+    gpus: dict[LimitedGpu, Count] = Field(default_factory=dict)
     """The most GPUs of each model at peak. A GPU with no limit is refused."""
+    quotas: Annotated[tuple[Quota, ...], Field(max_length=MAX_ENTRIES)] = ()
+    """Limits for one region or capacity type, on top of those in `gpus`."""
     monthly_usd: Amount | None = None
     """The most that a month at peak may cost."""
 
+    @property
+    def bounds(self) -> list[Quota]:
+        """Every GPU limit, in one form."""
+        whole = [Quota.model_construct(gpu=gpu, max=most) for gpu, most in self.gpus.items()]
+        return [*whole, *self.quotas]
+
 
 class Waiver(Model):
-    rule: str
+    rule: RuleName
     """The policy's name."""
-    resource: str
-    """The resource's name or URN."""
-    reason: Text
+    resource: Annotated[Text, Field(min_length=1)]
+    """The resource's name, as the refusal gives it."""
+    reason: Annotated[Text, Field(pattern=r"\S")]
     """Why the rule does not apply."""
     until: date
-    """The last day on which the waiver holds."""
+    """The last day, in UTC, on which the waiver holds."""
+
+    @property
+    def expired(self) -> bool:
+        return self.until < datetime.now(UTC).date()
+
+
+def is_waived(waivers: tuple[Waiver, ...], rule: RuleName, *names: str) -> bool:
+    return any(w.rule == rule and w.resource in names and not w.expired for w in waivers)
+
+
+def lapse_note(waivers: tuple[Waiver, ...], rule: RuleName, *names: str) -> str:
+    """What to add to a refusal that a waiver used to cover."""
+    return "".join(
+        f" The waiver for {waiver.resource} ended on {waiver.until}."
+        for waiver in waivers
+        if waiver.rule == rule and waiver.resource in names and waiver.expired
+    )
 
 
 class Prices(Model):
-    """Overrides for the price table."""
+    gpus: dict[LimitedGpu, Price] = Field(default_factory=dict)
+    """USD for one GPU for an hour, its share of the host included: one price, or by capacity."""
+    machines: dict[str, Price] = Field(default_factory=dict)
+    """USD for one node of a machine type for an hour, GPUs included. It outranks `gpus`."""

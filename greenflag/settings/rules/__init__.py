@@ -3,9 +3,9 @@
 from greenflag.settings.problems import Problem
 from greenflag.settings.stack import Settings
 
-from . import stack
+from . import limits, stack
 
-RULES = (stack,)
+RULES = (stack, limits)
 
 
 def problems(settings: Settings) -> list[Problem]:
