@@ -1,10 +1,48 @@
 """One GPU job of an engine's workflow."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from greenflag.settings.base import EnvName, Model, Name, Text
+from greenflag.settings.base import Amount, EnvName, Model, Name, Positive, Text, one_or_many
+
+Concurrency = Annotated[Positive, Field(le=1024)]
+
+
+class Correctness(Model):
+    gsm8k: Annotated[
+        Text, BeforeValidator(lambda value: "off" if value in (False, "false") else value)
+    ] = "download"
+    """`download` (by pinned hash), `off`, or the path of a file in GSM8K's format on the runner."""
+    questions: Annotated[Positive, Field(le=100_000)] | None = None
+    """The most questions to ask. By default, all."""
+    max_accuracy_loss: Annotated[Amount, Field(gt=0, lt=100)] = 3
+    """The loss against the baseline, in points, that a pass must rule out."""
+    min_accuracy: Annotated[Amount, Field(le=1)] | None = None
+    """An absolute floor for GSM8K, from 0 to 1."""
+    max_logprob_shift: Annotated[Amount, Field(gt=0, le=1)] = 0.1
+    """The mean share of next-token probability that may move, against the baseline."""
+
+
+class Speed(Model):
+    max_slowdown: Annotated[Amount, Field(gt=0, le=1000)] = 5
+    """The slowdown, in percent, that a pass must rule out. TTFT gets twice this, p99 four times."""
+    max_drift: Annotated[Amount, Field(gt=0, le=1000)] = 10
+    """The same, against `reference`."""
+    concurrency: Annotated[
+        tuple[Concurrency, ...], Field(min_length=1, max_length=4), BeforeValidator(one_or_many)
+    ] = (1, 32)
+    """The numbers of simultaneous requests to measure at."""
+    input_tokens: Annotated[Positive, Field(ge=8, le=200_000)] = 256
+    """The length of each prompt."""
+    output_tokens: Annotated[Positive, Field(ge=2, le=16_384)] = 128
+    """The length of each reply."""
+    round_seconds: Annotated[Amount, Field(le=600)] = 2
+    """The least time that a round spends at each concurrency."""
+    rounds: Annotated[Positive, Field(ge=2, le=100)] = 12
+    """The most rounds for each server start."""
+    max_starts: Annotated[Positive, Field(le=20)] = 6
+    """The most starts of each image. Evidence that is still unclear then is inconclusive."""
 
 
 class Check(Model):
@@ -26,3 +64,11 @@ class Check(Model):
     """The fork's own test command, run in the image in place of a server."""
     nightly: bool = False
     """Runs each night against the latest release, and not on every push."""
+    reference: Text | None = None
+    """A release, by tag or digest, that speed is also compared with, to catch slow drift."""
+    request_seconds: Annotated[Amount, Field(gt=0, le=3600)] = 300
+    """The longest that one request may take."""
+    correctness: Correctness = Field(default_factory=Correctness)
+    """The data and thresholds of the correctness half."""
+    speed: Speed = Field(default_factory=Speed)
+    """The load and thresholds of the speed half."""

@@ -1,0 +1,67 @@
+"""What one server start yields. Stored beside the image, and read by every later release."""
+
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+
+TopTokens = dict[str, float]
+"""The likeliest tokens at one position, each with its log probability."""
+
+
+class Record(BaseModel):
+    """A stored format. Unknown fields are ignored, so an older reader opens a newer record."""
+
+    model_config = ConfigDict(allow_inf_nan=False, defer_build=True, frozen=True)
+
+
+class Conditions(Record):
+    """Everything but the image that a measurement depends on."""
+
+    model: str
+    """The name that requests carry."""
+    revision: str | None = None
+    """The model's commit."""
+    flags: tuple[str, ...] = ()
+    """The server's command line and environment, without what changes from job to job."""
+    gpu: str | None = None
+    """The GPU model, as the driver names it."""
+    gpu_ids: tuple[str, ...] = ()
+    """The UUID of each GPU."""
+    driver: str | None = None
+
+
+class Load(Record):
+    """One round's figures at one concurrency. Times are in milliseconds."""
+
+    concurrency: int
+    ttft: float
+    tpot: float
+    p99: float
+    throughput: float
+    reply_tokens: float
+    client_busy: float
+    """The share of the time in which the client could not have read a chunk."""
+
+
+Round = tuple[Load, ...]
+
+
+class Measurement(Record):
+    """One start of one image."""
+
+    version: Literal[1] = 1
+    digest: str | None
+    conditions: Conditions
+    taken: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
+    workload: str = ""
+    """Identifies the requests behind `rounds`."""
+    rounds: tuple[Round, ...] = ()
+    quiz: str = ""
+    """Identifies the requests behind `offers`, `logprobs` and `answers`."""
+    offers: tuple[str, ...] = ()
+    """The optional parts of the API that the server has."""
+    logprobs: tuple[tuple[TopTokens, ...], ...] = ()
+    """For each prompt, each position of its greedy continuation."""
+    answers: str = ""
+    """One character for each GSM8K question asked so far: 1 right, 0 wrong."""
