@@ -1,0 +1,102 @@
+"""Authenticated calls to an OCI registry: its challenges, its tokens and its errors."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import urljoin, urlsplit
+
+import requests
+from requests.auth import AuthBase, HTTPBasicAuth
+from requests.utils import parse_dict_header
+
+from greenflag.errors import RunnerFault
+from greenflag.services import http
+
+Login = Callable[[], tuple[str, str] | None]
+"""Gives the user and password that are valid now, or None for anonymous access."""
+
+
+class RegistryError(RunnerFault):
+    """The registry refused a call, or could not be reached, in which case `status` is None."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class _Bearer(AuthBase):
+    def __init__(self, token: str) -> None:
+        self.token = token
+
+    def __call__(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers["Authorization"] = f"Bearer {self.token}"
+        return request
+
+
+class RegistrySession:
+    def __init__(self, host: str, login: Login) -> None:
+        # Docker's rule: only a registry on this machine is spoken to without TLS.
+        local = re.fullmatch(r"(localhost|127(\.\d+){3})(:\d+)?", host)
+        self._root = f"{'http' if local else 'https'}://{host}/v2/"
+        self._host = host
+        self._login = login
+        self._session = http.session()
+        self._auth: dict[tuple[str, ...], AuthBase | None] = {}
+
+    def request(
+        self, method: str, path: str, scopes: tuple[str, ...], **options: Any
+    ) -> requests.Response:
+        """`path` is relative to /v2/, or a location that the registry gave."""
+        reply = self._send(self._session, method, path, self._auth.get(scopes), **options)
+        if reply.status_code == 401:  # The first call, or the token has expired.
+            self._auth[scopes] = self._answer(reply.headers.get("WWW-Authenticate", ""), scopes)
+            reply = self._send(self._session, method, path, self._auth[scopes], **options)
+        return self._checked(reply)
+
+    def put_once(self, path: str, scopes: tuple[str, ...], **options: Any) -> None:
+        """For a body that cannot be sent twice. It must follow a call with the same scopes."""
+        with requests.Session() as session:
+            self._checked(self._send(session, "PUT", path, self._auth.get(scopes), **options))
+
+    def _answer(self, challenge: str, scopes: tuple[str, ...]) -> AuthBase | None:
+        login = self._login()
+        basic = HTTPBasicAuth(login[0].encode(), login[1].encode()) if login else None
+        scheme, _, rest = challenge.partition(" ")
+        if scheme.lower() != "bearer":
+            return basic
+        fields = parse_dict_header(rest)
+        query = {"service": fields.get("service"), "scope": scopes}
+        try:
+            reply = self._session.get(
+                str(fields.get("realm")), params=query, auth=basic, timeout=http.TIMEOUT
+            )
+            body = self._checked(reply).json()
+        except requests.RequestException as error:
+            raise RegistryError(f"The registry {self._host} gave no token: {error}") from error
+        return _Bearer(body.get("token") or body.get("access_token"))
+
+    def _send(
+        self,
+        session: requests.Session,
+        method: str,
+        path: str,
+        auth: AuthBase | None,
+        **options: Any,
+    ) -> requests.Response:
+        url = urljoin(self._root, path)
+        own = urlsplit(url).netloc == self._host  # Uploads may go to a storage service.
+        try:
+            return session.request(
+                method, url, auth=auth if own else None, timeout=http.TIMEOUT, **options
+            )
+        except requests.RequestException as error:
+            raise RegistryError(f"The registry {self._host} did not answer: {error}") from error
+
+    def _checked(self, reply: requests.Response) -> requests.Response:
+        if not reply.ok:
+            raise RegistryError(
+                f"The registry {self._host} answered {reply.status_code} to "
+                f"{reply.request.method} {urlsplit(reply.url).path}: {reply.text[:300].strip()}",
+                reply.status_code,
+            )
+        return reply
