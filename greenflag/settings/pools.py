@@ -2,70 +2,64 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag
+from pydantic import Discriminator, Field, Tag
 
-from greenflag.fleet.gpus import GPUS, Capacity, Machine
-from greenflag.settings.base import Amount, Count, GpuName, Model, Positive, Text, one_or_many
+from greenflag.settings.base import Amount, Count, Positive, Text
+from greenflag.settings.gke_pools import BasePool, GkePool, Sharing
 
+__all__ = ["ExistingPool", "GkePool", "Pool", "Sharing"]
 
-class Sharing(Model):
-    strategy: Literal["mig", "time-slicing", "mps"]
-    """How one GPU is divided."""
-    profile: str | None = None
-    """For `mig`: the slice, such as `1g.23gb`."""
-    clients: Positive | None = None
-    """For `time-slicing` and `mps`: jobs on one GPU at a time."""
+_DNS_NAME = r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?"
+_WORD = r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
 
-
-class BasePool(Model):
-    gpu: GpuName
-    """The GPU model."""
-    sharing: Sharing | None = None
-    """Divides each GPU between jobs. Jobs get whole GPUs by default."""
-
-
-class GkePool(BasePool):
-    """Nodes that the stack creates in its own GKE cluster."""
-
-    zones: Annotated[tuple[str, ...], Field(min_length=1), BeforeValidator(one_or_many)]
-    """Zones of `gcp:region` that have this GPU."""
-    capacity: Capacity = "on-demand"
-    """How the nodes are bought."""
-    reservation: str | None = None
-    """For `capacity: reservation`: its name, or `projects/P/reservations/N`."""
-    min_nodes: Count = 0
-    """Nodes that are always up, over all zones."""
-    max_nodes: Count = 1
-    """The most nodes, over all zones."""
-    gpus_per_node: Positive | None = None
-    """Chooses the machine type, where a GPU has several."""
-
-    @property
-    def machine(self) -> Machine:
-        machine = GPUS[self.gpu].machine(self.gpus_per_node)
-        assert machine, "validation refuses a GPU count that no machine has"
-        return machine
+ObjectName = Annotated[str, Field(pattern=f"^{_DNS_NAME}$")]
+LabelKey = Annotated[str, Field(pattern=f"^({_DNS_NAME}/)?{_WORD}$")]
+Labels = Annotated[
+    dict[LabelKey, Annotated[Text, Field(pattern=f"^({_WORD})?$")]], Field(max_length=16)
+]
 
 
 class ExistingPool(BasePool):
     """Nodes of a cluster that the stack does not own."""
 
-    context: str
+    context: Annotated[str, Field(min_length=1, max_length=253)]
     """The kubeconfig context of the cluster."""
     namespace: Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$")]
     """An existing namespace that allows privileged pods and host paths."""
-    node: str | None = None
+    node: ObjectName | None = None
     """Pins the runners to the node of this name."""
-    labels: dict[str, Text] = Field(default_factory=dict)
+    labels: Labels = Field(default_factory=dict)
     """Chooses nodes by label."""
-    gpus_per_node: Positive = 8
+    taints: Annotated[tuple[LabelKey, ...], Field(max_length=16)] = ()
+    """Keys of the nodes' taints. `nvidia.com/gpu` is always tolerated."""
+    gpus_per_node: Annotated[Positive, Field(le=16)] = 8
     """GPUs in each node."""
+    cpus_per_gpu: Annotated[Amount, Field(gt=0, le=1024)] | None = None
+    """CPUs that a runner requests for each GPU. By default a third of what GKE's machine has."""
+    memory_gb_per_gpu: Annotated[Amount, Field(gt=0, le=8192)] | None = None
+    """GiB that a runner requests for each GPU. By default a third of what GKE's machine has."""
     device_plugin: Literal["nvidia", "gke"] = "nvidia"
     """How GPUs reach a pod: NVIDIA's plugin and container toolkit, or GKE's driver folder."""
-    pull_secret: str | None = None
-    """An existing Secret that can pull the runner images. By default the stack makes one."""
+    resource: LabelKey = "nvidia.com/gpu"
+    """What the device plugin calls a GPU or slice, such as `nvidia.com/mig-1g.23gb`."""
+    runtime_class: ObjectName | None = None
+    """The RuntimeClass with NVIDIA's toolkit, where it is not the default. Often `nvidia`."""
     usd_per_gpu_hour: Amount = 0
     """What the cluster's owner charges, for the cost report."""
+    pull_secret: ObjectName | None = None
+    """An existing Secret that can pull the runner images. By default the stack makes one."""
+    builder_labels: Labels = Field(default_factory=dict)
+    """Chooses the builders' nodes. By default they keep off the pool's nodes where they can."""
+    trusted_labels: Labels = Field(default_factory=dict)
+    """Chooses nodes for the App key and the release runner, which privileged pods then avoid."""
+    cache_path: Annotated[str, Field(pattern=r"^(/[\w-][\w.-]*){2,}$", max_length=200)] = (
+        "/var/lib/greenflag"
+    )
+    """A folder on the nodes' fastest local disk."""
+    keep_free_percent: Annotated[Count, Field(le=90)] = 25
+    """Caches are evicted while less of that disk is free. The kubelet starts evicting at 15."""
+    quota: bool = False
+    """Adds a ResourceQuota on GPUs. It binds the whole namespace, and needs the right to."""
 
 
 def _kind(pool: Any) -> str:

@@ -1,10 +1,13 @@
 """Runners: how many jobs of what size may use which pools."""
 
 from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, field_validator
 
-from greenflag.settings.base import Count, Model, Name, Positive, one_or_many
+from greenflag.settings.base import Amount, Count, Model, Name, Positive, one_or_many
+
+MACHINE_TYPE = r"^[a-z][a-z0-9]+-(standard|highmem|highcpu)-([1-9][0-9]{0,2})(-lssd)?$"
 
 Mode = Literal["scale-set", "deployment"]
 Day = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
@@ -23,9 +26,23 @@ class Warm(Model):
     time_zone: str
     """An IANA time zone, such as `America/Los_Angeles`."""
 
+    @field_validator("time_zone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            return ZoneInfo(name).key
+        except (KeyError, ValueError, OSError):
+            raise ValueError(
+                f"{name[:80]!r} is not a time zone. Give an IANA name, such as Europe/Berlin."
+            ) from None
+
+    @property
+    def hours_a_day(self) -> int:
+        return (self.to_hour - self.from_hour) % 24 or 24
+
     @property
     def hours_a_week(self) -> int:
-        return len(set(self.days)) * ((self.to_hour - self.from_hour) % 24 or 24)
+        return len(set(self.days)) * self.hours_a_day
 
 
 class Runner(Model):
@@ -46,11 +63,15 @@ class Runner(Model):
 
 
 class Builders(Model):
-    machine_type: str = "n2d-standard-32"
-    """The machine type of builder nodes on GKE."""
+    machine_type: Annotated[str, Field(pattern=MACHINE_TYPE)] = "n2d-standard-32"
+    """The machine type of builder nodes on GKE. Two builders share a node."""
     min_nodes: Count | None = None
     """Builder nodes that stay up with their caches. By default 1 if any GPU node does, else 0."""
     max_nodes: Positive = 3
     """The most builder nodes on GKE."""
-    max: Positive = 2
+    max: Annotated[Positive, Field(le=100)] = 2
     """The most builds at once for each engine."""
+    cpus: Annotated[Amount, Field(gt=0, le=1024)] = 8
+    """CPUs that a builder requests on an existing cluster."""
+    memory_gb: Annotated[Amount, Field(gt=0, le=8192)] = 32
+    """GiB that a builder requests on an existing cluster."""

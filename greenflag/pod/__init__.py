@@ -1,0 +1,1 @@
+"""What runs inside the runner, sidecar and broker containers."""

@@ -1,0 +1,76 @@
+"""The contract between the pod template and what runs in the pod: variables and paths.
+
+The sidecar's image has no libraries, so this module uses the standard library only.
+"""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+RUNNER_UID = 1001
+DOCKER_GID = 123
+
+RUNNER_HOME = Path("/home/runner")
+WORK = RUNNER_HOME / "_work"
+EXTERNALS = RUNNER_HOME / "externals"
+CACHE = Path("/cache")
+"""The node's cache folder. The runner and dockerd see it at the same path."""
+SHARED = Path("/run/greenflag")
+"""Lives as long as the pod, in both containers."""
+RESET = Path("/etc/greenflag/reset/time")
+"""When the caches were last reset. The file is absent until they have been."""
+SEALED_CREDENTIAL = Path("/etc/greenflag/credential/sealed")
+SEAL_KEY = Path("/etc/greenflag/credential/key")
+DRIVER = Path("/usr/local/nvidia")
+"""Where GKE mounts the driver, and where every nested container finds it."""
+
+SOCKET = SHARED / "docker.sock"
+READY = SHARED / "ready"
+"""Exists while dockerd is up, with nothing left of an earlier job."""
+IN_USE = SHARED / "in-use"
+"""Exists once the job has called `docker`."""
+DAMAGED = SHARED / "damaged"
+STARTED = SHARED / "started"
+HANDOVER = SHARED / "handover.json"
+
+
+class Pod(NamedTuple):
+    """Each field is the variable GREENFLAG_POD_<FIELD>."""
+
+    name: str
+    node: str
+    cpus: float
+    """What the pod's Docker containers and builds have between them."""
+    memory_mib: int
+    gpus: int
+    """Whole GPUs, or 1 for a share of one."""
+    gpu: str
+    """The model's name in the GPU table. Empty without GPUs."""
+    sharing: str
+    """`mig`, `time-slicing`, `mps` or empty."""
+    store: str
+    """The family of Docker stores that the sidecar leases from. Empty without a sidecar."""
+    keep_free_percent: int
+
+    @property
+    def started(self) -> float | None:
+        """When the pod's runner started, and so took its GPUs, in seconds since the epoch."""
+        return STARTED.stat().st_mtime if STARTED.exists() else None
+
+
+def variable(field: str) -> str:
+    return f"GREENFLAG_POD_{field.upper()}"
+
+
+def this_pod(environ: Mapping[str, str] = os.environ) -> Pod | None:
+    """None outside a runner pod, such as on a workstation or a GitHub-hosted runner."""
+    if variable("name") not in environ:
+        return None
+    return Pod(*(kind(environ.get(variable(f), "")) for f, kind in Pod.__annotations__.items()))
+
+
+def report_damaged_store() -> None:
+    """Has the pod's Docker store discarded, so that no later job meets it."""
+    if this_pod():
+        DAMAGED.touch()

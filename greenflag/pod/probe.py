@@ -1,0 +1,122 @@
+"""The GPU probe. A GPU that is missing, wrong, dirty or faulty is never the commit's fault."""
+
+import csv
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+
+from tenacity import Retrying, retry_if_result, stop_after_delay, wait_fixed
+
+from greenflag.errors import RunnerFault
+from greenflag.fleet.gpus import GPUS
+from greenflag.pod.environment import DRIVER, Pod, this_pod
+
+FIELDS = "uuid,name,driver_version,memory.total,memory.used,ecc.errors.uncorrected.volatile.total"
+DIRTY_SHARE = 0.05
+PATIENCE_SECONDS = 100
+"""The driver frees the memory of the previous job's server some time after its process ends."""
+KERNEL_DRIVER = "/proc/driver/nvidia/version"
+
+
+@dataclass(frozen=True)
+class Device:
+    uuid: str
+    model: str
+    """As nvidia-smi names it, such as `NVIDIA B200`."""
+    driver: str
+    memory_mib: int
+    used_mib: int
+    ecc_errors: int
+
+
+@dataclass(frozen=True)
+class GpuReport:
+    node: str
+    devices: tuple[Device, ...]
+    real: bool
+    """False without a GPU, or where no kernel driver backs what nvidia-smi says."""
+
+    @property
+    def uuids(self) -> tuple[str, ...]:
+        return tuple(device.uuid for device in self.devices)
+
+    @property
+    def model(self) -> str:
+        return self.devices[0].model if self.devices else "no GPU"
+
+    @property
+    def driver(self) -> str:
+        return self.devices[0].driver if self.devices else "none"
+
+
+def probe(patience: float = PATIENCE_SECONDS) -> GpuReport:
+    """Raises RunnerFault for a pod's bad GPU. Outside a pod it only reports."""
+    pod = this_pod()
+    if pod is None:
+        devices = _query(os.uname().nodename) if shutil.which("nvidia-smi") else ()
+        return _report(os.uname().nodename, devices)
+
+    def dirty(devices: tuple[Device, ...]) -> list[Device]:
+        # A shared GPU holds the neighbours' memory, and a MIG slice may not read its GPU's.
+        return [d for d in devices if not pod.sharing and d.used_mib > DIRTY_SHARE * d.memory_mib]
+
+    devices = Retrying(
+        retry=retry_if_result(lambda found: bool(dirty(found))),
+        stop=stop_after_delay(patience),
+        wait=wait_fixed(1),
+        retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+    )(_query, pod.node)
+    faults = _faults(pod, devices) + [
+        f"{d.uuid} has {d.used_mib} of {d.memory_mib} MiB in use. End the process that holds it."
+        for d in dirty(devices)
+    ]
+    if faults:
+        raise RunnerFault(
+            f"The GPUs of node {pod.node} are not fit for a check. {' '.join(faults)}"
+        )
+    return _report(pod.node, devices)
+
+
+def _report(node: str, devices: tuple[Device, ...]) -> GpuReport:
+    return GpuReport(node, devices, real=bool(devices) and os.access(KERNEL_DRIVER, os.F_OK))
+
+
+def _faults(pod: Pod, devices: tuple[Device, ...]) -> list[str]:
+    faults = []
+    if len(devices) != pod.gpus:
+        seen = ", ".join(device.uuid for device in devices) or "none"
+        faults.append(f"The pod has {pod.gpus} GPUs but sees {seen}. Check the device plugin.")
+    for device in devices:
+        if pod.gpu and not re.search(GPUS[pod.gpu].product, device.model):
+            faults.append(
+                f"{device.uuid} is a {device.model}, not a {pod.gpu}. Correct the pool's settings."
+            )
+        if device.ecc_errors:
+            faults.append(
+                f"{device.uuid} has {device.ecc_errors} uncorrected ECC errors. "
+                "Cordon the node, and reset or replace it."
+            )
+    return faults
+
+
+def _query(node: str) -> tuple[Device, ...]:
+    # GKE mounts the driver where neither the shell nor the linker looks.
+    env = dict(os.environ)
+    for name, folder in (("PATH", "bin"), ("LD_LIBRARY_PATH", "lib64")):
+        env[name] = os.pathsep.join(filter(None, [str(DRIVER / folder), env.get(name)]))
+    command = ["nvidia-smi", f"--query-gpu={FIELDS}", "--format=csv,noheader,nounits"]
+    try:
+        done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=60)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise RunnerFault(f"nvidia-smi did not run on node {node}: {error}") from error
+    rows = list(csv.reader(done.stdout.strip().splitlines(), skipinitialspace=True))
+    if done.returncode or any(len(row) != len(FIELDS.split(",")) for row in rows):
+        said = (done.stdout + done.stderr).strip()[-500:]
+        raise RunnerFault(f"nvidia-smi failed on node {node}: {said}")
+    # A figure that the GPU lacks or hides reads [N/A] or [Insufficient Permissions].
+    return tuple(
+        Device(uuid, model, driver, *(int(figure) if figure.isdigit() else 0 for figure in figures))
+        for uuid, model, driver, *figures in rows
+    )
