@@ -30,7 +30,12 @@ def cpu_pools(settings: Settings) -> dict[str, CpuPool]:
     always_on = int(any(pool.min_nodes for pool in settings.gke_pools.values()))
     warm_builders = always_on if builders.min_nodes is None else builders.min_nodes
     return {
-        "system": CpuPool("e2-standard-4", 1, 3, 100),
-        "build": CpuPool(builders.machine_type, warm_builders, builders.max_nodes, 200, 4),
+        "system": CpuPool("e2-standard-4", 1, 3, 50),
+        "build": CpuPool(builders.machine_type, warm_builders, builders.max_nodes, 100, 4),
         "release": CpuPool("e2-standard-2", always_on, 2, 50),
     }
+
+
+def cpu_zones(settings: Settings) -> tuple[str, ...]:
+    """Not the GPU pools' zones, so that a change to those moves no other node."""
+    return settings.cluster.zones or (f"{settings.region}-b", f"{settings.region}-c")

@@ -21,6 +21,11 @@ class Machine:
     boot_disk: str
     capacities: tuple[Capacity, ...] = ANY_CAPACITY
 
+    @property
+    def boot_disk_gb(self) -> int:
+        """With no local SSD, the boot disk holds the caches too."""
+        return 100 if self.local_ssds else 100 + LOCAL_SSD_GIB * self.gpus
+
 
 @dataclass(frozen=True)
 class Gpu:

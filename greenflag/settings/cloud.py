@@ -1,20 +1,112 @@
 """The stack's own GKE cluster, and who may read or hear from its project."""
 
-from pydantic import Field
+import re
+from typing import Annotated, Self
 
-from greenflag.settings.base import Model, Name
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from greenflag.settings.base import Count, Model, Name, Positive, one_or_many
+from greenflag.settings.runners import Day
+
+EVERY_ENGINE = "all"
+MAX_READERS = 500
+MIN_WEEKLY_HOURS = 12
+"""GKE wants 48 hours in any 32 days, which hold four whole weeks."""
+
+_EMAIL = r"[^@\s:]+@[a-z0-9.-]+\.[a-z]+"
+_MEMBER_KINDS = {kind.lower(): kind for kind in ("user", "group", "serviceAccount")}
+
+
+def _zone(text: str) -> str:
+    zone = text.strip().lower()
+    if not re.fullmatch(r"[a-z]+-[a-z]+\d+-[a-z][a-z0-9]{0,7}", zone):
+        raise ValueError(f"{text[:80]!r} is not a zone. Give one such as us-central1-b.")
+    return zone
+
+
+def _email(text: str) -> str:
+    if len(text) > 254 or not re.fullmatch(_EMAIL, text.lower()):
+        raise ValueError(f"{text[:80]!r} is not an email address. Give one address an entry.")
+    return text.lower()
+
+
+def _member(text: str) -> str:
+    """IAM stores addresses in lower case, so another spelling would differ for ever."""
+    kind, _, rest = text.strip().partition(":")
+    if kind.lower() in _MEMBER_KINDS:
+        return f"{_MEMBER_KINDS[kind.lower()]}:{_email(rest.strip())}"
+    if re.fullmatch(r"domain:[a-z0-9.-]{3,253}", text.lower()):
+        return text.lower()
+    if re.fullmatch(r"principal(Set)?://iam\.googleapis\.com/\S{1,500}", text):
+        return text
+    if kind.lower() in ("allusers", "allauthenticatedusers"):
+        raise ValueError(f"{kind} would make the images public. Name users, groups or a domain.")
+    raise ValueError(
+        f"{text[:80]!r} is not an IAM member. "
+        "Start it with user:, group:, serviceAccount:, domain: or principalSet://."
+    )
+
+
+def _as_set(values: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(sorted(set(values)))
+
+
+Zones = Annotated[
+    tuple[Annotated[str, AfterValidator(_zone)], ...],
+    Field(min_length=1, max_length=10),
+    BeforeValidator(one_or_many),
+    AfterValidator(_as_set),
+]
+Members = Annotated[
+    tuple[Annotated[str, AfterValidator(_member)], ...],
+    Field(max_length=MAX_READERS),
+    BeforeValidator(one_or_many),
+]
+
+
+class Maintenance(Model):
+    days: Annotated[tuple[Day, ...], Field(max_length=7), BeforeValidator(one_or_many)] = (
+        "sat",
+        "sun",
+    )
+    """The days, in UTC, on which the window opens."""
+    from_hour: Annotated[Count, Field(le=23)] = 4
+    """The hour, in UTC, at which it opens."""
+    hours: Annotated[Positive, Field(ge=4, le=24)] = 8
+    """How long it stays open. GKE takes no less than 4."""
+
+    @model_validator(mode="after")
+    def _is_long_enough(self) -> Self:
+        if (weekly := len(set(self.days)) * self.hours) < MIN_WEEKLY_HOURS:
+            raise ValueError(
+                f"is open for {weekly} hours a week, and GKE needs {MIN_WEEKLY_HOURS}. "
+                "Add days or hours."
+            )
+        return self
 
 
 class Cluster(Model):
     protect: bool = True
     """Refuses to delete or replace the cluster."""
+    zones: Zones | None = None
+    """Zones for the CPU nodes. By default the region's `b` and `c`, which every region has."""
+    maintenance: Maintenance = Field(default_factory=Maintenance)
+    """When GKE may upgrade nodes. An upgrade stops the jobs on them."""
 
 
 class Alerts(Model):
-    emails: tuple[str, ...] = ()
-    """Addresses that alerts go to."""
+    emails: Annotated[
+        tuple[Annotated[str, AfterValidator(_email)], ...],
+        Field(max_length=16),
+        BeforeValidator(one_or_many),
+        AfterValidator(_as_set),
+    ] = ()
+    """Addresses that alerts go to. With none, alerts show in Cloud Monitoring only."""
 
 
 class Releases(Model):
-    readers: dict[Name, tuple[str, ...]] = Field(default_factory=dict)
+    readers: dict[Name, Members] = Field(default_factory=dict)
     """Who may pull releases: IAM members such as `group:fde@example.com`, by engine or `all`."""
+
+    def readers_of(self, engine: str) -> tuple[str, ...]:
+        return _as_set((*self.readers.get(EVERY_ENGINE, ()), *self.readers.get(engine, ())))

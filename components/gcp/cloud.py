@@ -1,0 +1,70 @@
+"""A stack's share of its GCP project, from the APIs up."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pulumi
+import pulumi_gcp as gcp
+
+from greenflag.fleet.google import APIS
+from greenflag.settings.stack import Settings
+
+from .cluster import Cluster, ClusterArgs
+from .network import Network, NetworkArgs
+from .registry import Registry, RegistryArgs
+
+
+@dataclass(frozen=True)
+class GoogleCloudArgs:
+    settings: Settings
+    repository_ids: Mapping[str, int]
+    """The id on GitHub of each engine's fork."""
+
+
+class GoogleCloud(pulumi.ComponentResource):
+    """For a stack with a GKE pool."""
+
+    apis: list[pulumi.Resource]
+    kubeconfig: pulumi.Output[str]
+    node_pools: list[gcp.container.NodePool]
+    """For `depends_on`. Were the kubeconfig to wait for them, the replacement of one pool would
+    replace the Kubernetes provider and all that it manages."""
+    registry_login: pulumi.Output[str] | None = None
+    """The deployer's access token, for the user `oauth2accesstoken`. It is new on every run."""
+    identity_providers: Mapping[str, pulumi.Output[str]]
+    """By engine: where its jobs sign in. Empty with `greenflag:registry`."""
+
+    def __init__(
+        self, name: str, args: GoogleCloudArgs, opts: pulumi.ResourceOptions | None = None
+    ) -> None:
+        super().__init__("greenflag:index:GoogleCloud", name, None, opts)
+        settings = args.settings
+        self.apis = [
+            gcp.projects.Service(
+                f"{name}/{api.partition('.')[0]}",
+                service=api,
+                # Other stacks, and the released images, still need them.
+                disable_on_destroy=False,
+                opts=pulumi.ResourceOptions(parent=self),
+            )
+            for api in APIS
+        ]
+        child = pulumi.ResourceOptions(parent=self, depends_on=self.apis)
+
+        network = Network(f"{name}/network", NetworkArgs(settings), child)
+        cluster = Cluster(f"{name}/cluster", ClusterArgs(settings, network), child)
+        self.kubeconfig, self.node_pools = cluster.kubeconfig, cluster.node_pools
+
+        self.identity_providers = {}
+        if not settings.registry:
+            registry = Registry(
+                f"{name}/registry",
+                RegistryArgs(settings, args.repository_ids, cluster.node_member),
+                child,
+            )
+            self.registry_login = registry.login
+            self.identity_providers = registry.identity_providers
+
+        self.register_outputs(
+            {"kubeconfig": self.kubeconfig, "identityProviders": self.identity_providers}
+        )

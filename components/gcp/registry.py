@@ -1,0 +1,52 @@
+"""The stack's Artifact Registry: the support images' repository, and each engine's own."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pulumi
+import pulumi_gcp as gcp
+
+from greenflag.settings.stack import Settings
+
+from .engine_registry import EngineRegistry, EngineRegistryArgs
+from .ordering import after
+from .repositories import cleaned_repository, existing_repositories, grant
+
+
+@dataclass(frozen=True)
+class RegistryArgs:
+    settings: Settings
+    repository_ids: Mapping[str, int]
+    """The id on GitHub of each engine's fork."""
+    nodes: pulumi.Input[str]
+    """The IAM member that the cluster's nodes pull images as."""
+
+
+class Registry(pulumi.ComponentResource):
+    def __init__(
+        self, name: str, args: RegistryArgs, opts: pulumi.ResourceOptions | None = None
+    ) -> None:
+        super().__init__("greenflag:index:Registry", name, None, opts)
+        child = pulumi.ResourceOptions(parent=self)
+        settings = args.settings
+        existing = existing_repositories(settings, self)
+
+        support = cleaned_repository(
+            f"{name}/support", settings.names.support_repository, "support", settings, child
+        )
+        # A privileged job can act as its node, so nodes read nothing else.
+        pull = grant(f"{name}/nodes", support, "reader", args.nodes, child)
+
+        self.identity_providers = {
+            engine: EngineRegistry(
+                f"{name}/{engine}",
+                EngineRegistryArgs(
+                    settings, engine, args.repository_ids[engine], support, existing
+                ),
+                child,
+            ).identity_provider
+            for engine in settings.engines
+        }
+        deployer = gcp.organizations.get_client_config_output(pulumi.InvokeOptions(parent=self))
+        self.login = after(pulumi.Output.secret(deployer.access_token), [pull])
+        self.register_outputs({"identityProviders": self.identity_providers})

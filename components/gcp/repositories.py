@@ -1,0 +1,100 @@
+"""Artifact Registry repositories: how long each kind keeps images, and how one is adopted."""
+
+import pulumi
+import pulumi_gcp as gcp
+
+from greenflag.fleet.google import REGISTRY_API
+from greenflag.settings.stack import Settings
+
+DAY = 86_400
+ALWAYS_KEPT = 10
+
+CLEANUP = {
+    "candidates": ("ANY", 14),
+    "cache": ("ANY", 14),
+    # What is tagged in these two is in use, however old it is.
+    "release-cache": ("UNTAGGED", 7),
+    "support": ("UNTAGGED", 30),
+}
+"""By kind: which versions are deleted, and after how many days."""
+
+
+def existing_repositories(settings: Settings, parent: pulumi.Resource) -> dict[str, str]:
+    """The ids of the region's repositories, by name.
+
+    It blocks, because whether a resource is imported must be known before it is registered.
+    """
+    opts = pulumi.InvokeOptions(parent=parent)
+    # Listing fails while the API is off, as in a new project. It is then left with no id.
+    if not gcp.projects.get_project_service(service=REGISTRY_API, opts=opts).id:
+        return {}
+    found = gcp.artifactregistry.get_repositories(location=settings.region, opts=opts)
+    return {each.repository_id: each.id for each in found.repositories}
+
+
+def cleaned_repository(
+    name: str, repository_id: str, kind: str, settings: Settings, opts: pulumi.ResourceOptions
+) -> gcp.artifactregistry.Repository:
+    tag_state, days = CLEANUP[kind]
+    return gcp.artifactregistry.Repository(
+        name,
+        repository_id=repository_id,
+        location=settings.region,
+        format="DOCKER",
+        cleanup_policy_dry_run=False,
+        cleanup_policies=[
+            {
+                "id": "delete-old",
+                "action": "DELETE",
+                "condition": {"tag_state": tag_state, "older_than": f"{days * DAY}s"},
+            },
+            {
+                "id": "keep-newest",
+                "action": "KEEP",
+                "most_recent_versions": {"keep_count": ALWAYS_KEPT},
+            },
+        ],
+        opts=opts,
+    )
+
+
+def releases_repository(
+    name: str,
+    repository_id: str,
+    existing_id: str | None,
+    settings: Settings,
+    opts: pulumi.ResourceOptions,
+) -> gcp.artifactregistry.Repository:
+    """Outlives the stack. Importing what the state already holds under this id does nothing."""
+    lasting = pulumi.ResourceOptions(
+        retain_on_delete=True,
+        import_=existing_id,
+        # CLI 3.125 refuses an import with any difference. The provider reads no label back as its
+        # own, so its attribution label and the user's default labels would each be one.
+        ignore_changes=["pulumiLabels", "effectiveLabels"],
+    )
+    return gcp.artifactregistry.Repository(
+        name,
+        repository_id=repository_id,
+        location=settings.region,
+        format="DOCKER",
+        docker_config={"immutable_tags": True},
+        opts=opts.merge(lasting),
+    )
+
+
+def grant(
+    name: str,
+    repository: gcp.artifactregistry.Repository,
+    right: str,
+    member: pulumi.Input[str],
+    opts: pulumi.ResourceOptions,
+) -> gcp.artifactregistry.RepositoryIamMember:
+    return gcp.artifactregistry.RepositoryIamMember(
+        name,
+        location=repository.location,
+        repository=repository.repository_id,
+        role=f"roles/artifactregistry.{right}",
+        member=member,
+        opts=opts,
+    )

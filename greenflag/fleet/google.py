@@ -1,0 +1,45 @@
+"""What a stack needs of its GCP project: the network's MTU, APIs, and the deployer's roles."""
+
+MTU = 1460
+REGISTRY_API = "artifactregistry.googleapis.com"
+
+FIRST_APIS = ("cloudresourcemanager.googleapis.com", "serviceusage.googleapis.com")
+"""The provider calls these to turn on any other, so they must be on before the first `up`."""
+
+APIS = (
+    REGISTRY_API,
+    "compute.googleapis.com",
+    "container.googleapis.com",
+    "iam.googleapis.com",
+    "iamcredentials.googleapis.com",
+    "logging.googleapis.com",
+    "monitoring.googleapis.com",
+    "sts.googleapis.com",
+)
+
+DEPLOY_ROLES = {
+    "roles/artifactregistry.admin": "artifactregistry.repositories.setIamPolicy",
+    "roles/compute.networkAdmin": "compute.networks.create",
+    # The provider reads a node pool's instance groups.
+    "roles/compute.viewer": "compute.instanceGroupManagers.list",
+    "roles/container.admin": "container.clusterRoles.escalate",
+    "roles/iam.serviceAccountAdmin": "iam.serviceAccounts.setIamPolicy",
+    "roles/iam.serviceAccountUser": "iam.serviceAccounts.actAs",
+    "roles/iam.workloadIdentityPoolAdmin": "iam.workloadIdentityPools.create",
+    "roles/monitoring.editor": "monitoring.alertPolicies.create",
+    "roles/resourcemanager.projectIamAdmin": "resourcemanager.projects.setIamPolicy",
+    "roles/serviceusage.serviceUsageAdmin": "serviceusage.services.enable",
+}
+"""What `pulumi up` takes. Each role has a permission of its own by which to test for it."""
+
+PREVIEW_ROLES = (
+    "roles/artifactregistry.reader",
+    "roles/compute.viewer",
+    "roles/container.viewer",
+    "roles/iam.securityReviewer",
+    "roles/iam.serviceAccountViewer",
+    "roles/iam.workloadIdentityPoolViewer",
+    "roles/monitoring.viewer",
+    "roles/serviceusage.serviceUsageViewer",
+)
+"""What `pulumi preview` takes. None changes anything or reads a Kubernetes Secret."""

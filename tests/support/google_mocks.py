@@ -1,0 +1,125 @@
+"""Runs GoogleCloud in this process and records what it registers."""
+
+import asyncio
+import zlib
+from dataclasses import dataclass
+
+import pulumi
+from pulumi.runtime.mocks import MockMonitor
+from pulumi.runtime.stack import run_pulumi_func
+
+from components.gcp.cloud import GoogleCloud, GoogleCloudArgs
+
+PROJECT_NUMBER = 424242
+ACCESS_TOKEN = "ya29.deployer-token"
+
+
+@dataclass
+class Declared:
+    type: str
+    name: str
+    inputs: dict
+    outputs: dict
+    options: object
+    """The registration as the engine would get it."""
+
+
+class Google(pulumi.runtime.Mocks):
+    """`repositories` are those that exist already. None means that the registry API is off."""
+
+    def __init__(self, settings, repositories, generation):
+        self.settings, self.repositories, self.generation = settings, repositories, generation
+        self.options = {}
+        self.declared = []
+
+    def of(self, kind):
+        return [each for each in self.declared if each.type.endswith(f":{kind}")]
+
+    def one(self, kind, **inputs):
+        (found,) = [each for each in self.of(kind) if inputs.items() <= each.inputs.items()]
+        return found
+
+    def new_resource(self, args):
+        kind = args.typ.rpartition(":")[2]
+        outputs = {"name": args.name, **args.inputs}
+        if args.custom:
+            outputs |= self._computed(kind, args.inputs)
+            options = self.options[args.typ, args.name]
+            self.declared.append(Declared(args.typ, args.name, args.inputs, outputs, options))
+        return f"projects/{self.settings.project}/{kind}/{outputs['name']}", outputs
+
+    def _computed(self, kind, inputs):
+        project = self.settings.project
+        pools = f"projects/{PROJECT_NUMBER}/locations/global/workloadIdentityPools"
+        match kind:
+            case "Account":
+                email = f"{inputs['accountId']}@{project}.iam.gserviceaccount.com"
+                return {
+                    "email": email,
+                    "member": f"serviceAccount:{email}",
+                    "name": f"projects/{project}/serviceAccounts/{email}",
+                    "uniqueId": str(10**20 + zlib.crc32(f"{email}{self.generation}".encode())),
+                }
+            case "WorkloadIdentityPool":
+                return {"name": f"{pools}/{inputs['workloadIdentityPoolId']}"}
+            case "WorkloadIdentityPoolProvider":
+                return {"name": f"{pools}/{inputs['workloadIdentityPoolId']}/providers/github"}
+            case "Cluster":
+                endpoint = {"dnsEndpointConfig": {"endpoint": "gke-1a2b.us-central1.gke.goog"}}
+                return {"controlPlaneEndpointsConfig": endpoint}
+            case "NotificationChannel":
+                number = zlib.crc32(str(inputs).encode())
+                return {"name": f"projects/{project}/notificationChannels/{number}"}
+        return {}
+
+    def call(self, args):
+        match args.token.rpartition(":")[2]:
+            case "getProjectService":
+                return {} if self.repositories is None else {"id": "project/service"}
+            case "getRepositories":
+                assert self.repositories is not None, "403: the Artifact Registry API is off"
+                parent = f"projects/{self.settings.project}/locations/{args.args['location']}"
+                return {
+                    "repositories": [
+                        {"id": f"{parent}/repositories/{name}", "repositoryId": name}
+                        for name in self.repositories
+                    ]
+                }
+            case "getClientConfig":
+                return {"accessToken": ACCESS_TOKEN}
+        raise AssertionError(f"unexpected invoke {args.token}")
+
+
+class _Monitor(MockMonitor):
+    def RegisterResource(self, request):
+        self.mocks.options[request.type, request.name] = request
+        return super().RegisterResource(request)
+
+
+def fork_ids(settings):
+    return {
+        engine: zlib.crc32(each.repository.encode()) for engine, each in settings.engines.items()
+    }
+
+
+def declare(settings, repositories=None, generation=0):
+    """The stand-in after a run, with the component's resolved outputs as `.outputs`."""
+    google = Google(settings, repositories, generation)
+
+    def program():
+        cloud = GoogleCloud("gcp", GoogleCloudArgs(settings, fork_ids(settings)))
+        pulumi.Output.all(
+            kubeconfig=cloud.kubeconfig,
+            login=cloud.registry_login,
+            login_is_secret=cloud.registry_login and cloud.registry_login.is_secret(),
+            identity_providers=cloud.identity_providers,
+        ).apply(lambda outputs: setattr(google, "outputs", outputs))
+
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    try:
+        pulumi.runtime.set_mocks(google, stack=settings.name, monitor=_Monitor(google))
+        loop.run_until_complete(run_pulumi_func(program))
+    finally:
+        loop.close()
+    return google
