@@ -1,0 +1,105 @@
+"""Containment: a network with no route out, and roots whose processes all end together."""
+
+import ctypes
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from lab.cache import REPOSITORY
+from lab.debian import daemons_root, prepare_host
+from lab.process import LabError, run
+
+CLONE_NEWNET = 0x40000000
+PATH = "/usr/sbin:/usr/bin"
+JOIN_CGROUPS = (
+    "for procs in /sys/fs/cgroup/*/cgroup.procs; do [ ! -e $procs ] || echo 0 >$procs; done; "
+    'exec "$@"'
+)
+
+
+@contextmanager
+def private_network() -> Iterator[None]:
+    """Moves this thread, and all that it starts, to a network that has only its own loopback."""
+    prepare_host()
+    libc = ctypes.CDLL(None, use_errno=True)
+    with Path("/proc/thread-self/ns/net").open() as previous:
+        if libc.unshare(CLONE_NEWNET):
+            raise LabError(f"Cannot make a network namespace: {os.strerror(ctypes.get_errno())}")
+        try:
+            run("ip", "link", "set", "lo", "up")
+            yield
+        finally:
+            libc.setns(previous.fileno(), CLONE_NEWNET)
+
+
+@dataclass
+class Sandbox:
+    """A Debian root with mounts, processes and cgroups of its own, on its maker's network."""
+
+    root: Path
+    """Its `/`, as seen from outside."""
+    pid: int
+    children: list[subprocess.Popen[bytes]] = field(default_factory=list)
+
+    def path(self, inside: str) -> Path:
+        return self.root / inside.lstrip("/")
+
+    def write(self, inside: str, text: str) -> str:
+        self.path(inside).parent.mkdir(parents=True, exist_ok=True)
+        self.path(inside).write_text(text)
+        return inside
+
+    def run(self, *command: str | Path, **options: Any) -> str:
+        return run(*self._enter(), *command, env={"PATH": PATH}, **options)
+
+    def start(self, name: str, *command: str | Path) -> None:
+        """Starts a daemon, which logs to /var/log/NAME.log and ends with the sandbox."""
+        with self.path(f"/var/log/{name}.log").open("ab") as log:
+            self.children.append(
+                subprocess.Popen(
+                    [*self._enter(), *command],
+                    env={"PATH": PATH},
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,
+                )
+            )
+
+    def log(self, name: str) -> str:
+        return self.path(f"/var/log/{name}.log").read_text(errors="replace")
+
+    def _enter(self) -> list[str]:
+        return ["nsenter", "--all", f"--target={self.pid}", "sh", "-c", JOIN_CGROUPS, "sh"]
+
+
+@contextmanager
+def sandbox() -> Iterator[Sandbox]:
+    """The temporary folder and this repository are at the same paths inside it."""
+    debian = daemons_root()
+    folder = Path(tempfile.mkdtemp(prefix="greenflag-lab-"))
+    with subprocess.Popen(
+        [Path(__file__).with_suffix(".sh"), folder, debian, folder.parent, REPOSITORY],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        # Ctrl-C must not reach the process that cleans up.
+        start_new_session=True,
+    ) as holder:
+        assert holder.stdin
+        assert holder.stdout
+        pid = holder.stdout.readline()
+        if not pid:
+            raise LabError("The sandbox did not start.")
+        box = Sandbox(folder / "root", int(pid))
+        try:
+            yield box
+        finally:
+            holder.stdin.close()
+            holder.wait()
+            for child in box.children:
+                child.wait()
