@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from greenflag.fleet.gpus import GPUS, Capacity
+from greenflag.fleet.gpus import Capacity
 from greenflag.settings.base import Amount, Count, Model, Positive
 from greenflag.settings.limits import LimitedGpu, Quota
 
@@ -12,9 +12,9 @@ RENTAL_ANNOTATION = "greenflag.dev/rental"
 MAX_NAMED = 8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Group:
-    """Identical nodes that scale together."""
+    """Identical nodes that scale together. Two that look alike are still two."""
 
     name: str
     max_nodes: int
@@ -87,11 +87,6 @@ class Usage(NamedTuple):
 class Breach(NamedTuple):
     groups: tuple[Group, ...]
     message: str
-
-
-def shares_of(gpu: str, mig_profile: str | None, clients: int | None) -> int:
-    slices = GPUS[gpu].mig_slices if gpu in GPUS else {}
-    return slices.get(mig_profile or "", 1) * (clients or 1)
 
 
 def usage(groups: Iterable[Group], bounds: Iterable[Quota]) -> list[Usage]:

@@ -10,11 +10,12 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from greenflag.fleet import cost
-from greenflag.fleet.capacity import RENTAL_ANNOTATION, Group, Rental, Usage, shares_of, usage
+from greenflag.fleet.capacity import RENTAL_ANNOTATION, Group, Rental, Usage, usage
 from greenflag.fleet.cpu_pools import cpu_pools
 from greenflag.fleet.prices import CLUSTER
+from greenflag.fleet.sizing import units_a_gpu
 from greenflag.settings.limits import Limits, Prices, Waiver
-from greenflag.settings.pools import ExistingPool, GkePool, Pool
+from greenflag.settings.pools import ExistingPool, GkePool
 from greenflag.settings.runners import Runner
 from greenflag.settings.stack import Settings
 
@@ -95,10 +96,6 @@ def pod_annotations(settings: Settings, runner: str) -> dict[str, str]:
     return {RENTAL_ANNOTATION: _rental(settings, name, pool).model_dump_json(exclude_defaults=True)}
 
 
-def _shares(pool: Pool) -> int:
-    return shares_of(pool.gpu, pool.sharing.profile, pool.sharing.clients) if pool.sharing else 1
-
-
 def _gke_group(settings: Settings, name: str, pool: GkePool) -> Group:
     # No surge: the stack's GPU pools upgrade in place, one node at a time.
     return Group(
@@ -108,7 +105,7 @@ def _gke_group(settings: Settings, name: str, pool: GkePool) -> Group:
         machine=pool.machine.name,
         gpu=pool.gpu,
         gpus_per_node=pool.machine.gpus,
-        shares=_shares(pool),
+        shares=units_a_gpu(pool),
         region=settings.region,
         capacity=pool.capacity,
         reservation=pool.reservation,
@@ -121,7 +118,7 @@ def _rental(settings: Settings, name: str, pool: ExistingPool) -> Rental:
     return Rental(
         name=settings.names.node_pool(name),
         gpu=pool.gpu,
-        shares=_shares(pool),
+        shares=units_a_gpu(pool),
         most=pool.gpus_per_node if pool.node and not spills else None,
         usd_per_gpu_hour=pool.usd_per_gpu_hour,
     )
@@ -136,7 +133,7 @@ def _cpu_groups(settings: Settings) -> Sequence[Group]:
 
 
 def _held_while_idle(settings: Settings, owned: dict[str, Group], moment: datetime) -> Counter[str]:
-    """The `nvidia.com/gpu` that waiting runners hold in each pool, filled in order of preference."""
+    """The units that waiting runners hold in each pool, filled in order of preference."""
     held: Counter[str] = Counter()
     for runner in settings.runners.values():
         left = _waiting(runner, moment) * runner.gpus

@@ -1,0 +1,1 @@
+"""Reads plain provider resources, whoever wrote them, for the policy pack and the review."""

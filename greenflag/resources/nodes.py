@@ -1,0 +1,251 @@
+"""The nodes that pulumi-gcp resources can bring up: pools, pools inline in a cluster, and VMs."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from greenflag.fleet.capacity import Group
+from greenflag.fleet.gpus import GPUS, Capacity
+from greenflag.fleet.prices import CLUSTER
+from greenflag.resources.machines import built_in_gpus, has_gpus
+from greenflag.resources.model import (
+    UNKNOWN,
+    Resource,
+    Uncountable,
+    entries,
+    items,
+    known,
+    need,
+    peek,
+)
+from greenflag.settings.bounds import walk
+from greenflag.settings.limits import gpu_model
+
+CLUSTER_TYPE = "gcp:container/cluster:Cluster"
+POOL_TYPE = "gcp:container/nodePool:NodePool"
+VM_TYPE = "gcp:compute/instance:Instance"
+
+DEFAULT_MACHINE = "e2-medium"
+DEFAULT_SURGE = 1
+DEFAULT_ZONES = 3
+REGION_ZONES = {"us-central1": 4}
+"""The regions that have more zones than a regional cluster takes by default."""
+GPU_KEYS = re.compile(r"guestAccelerators|accelerator(Type|TypeUri|Configs)?|nvidia\.com/gpu")
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes:
+    group: Group
+    resource: Resource
+    pool: dict[str, Any] | None = None
+    """The inputs of a node pool, whether it is a resource or inline in its cluster."""
+
+
+def read_nodes(resource: Resource, clusters: Sequence[Resource]) -> list[Nodes]:
+    """`clusters` are those declared so far. Raises Uncountable, unless there is surely no GPU."""
+    if resource.type == CLUSTER_TYPE:
+        return list(_cluster(resource))
+    if resource.type == POOL_TYPE:
+        cluster = known(resource.props, "cluster")
+        name = str(cluster).rpartition("/")[2]
+        owners = [c for c in clusters if cluster is None or known(c.props, "name") in (name, None)]
+        return list(_pool(resource, resource.props, _name(resource), owners))
+    if resource.type == VM_TYPE:
+        return [_vm(resource)]
+    if resource.type.startswith(("gcp:", "google-native:")) and _mentions_gpus(resource.props):
+        raise Uncountable(
+            f"it asks for GPUs, and the pack cannot tell how many a {resource.kind} leads to. "
+            "Use a node pool, or add a waiver."
+        )
+    return []
+
+
+def _cluster(resource: Resource) -> Iterator[Nodes]:
+    props, name = resource.props, _name(resource)
+    yield Nodes(Group(name, 1, 1, machine=CLUSTER), resource)
+    pools = need(props, "nodePools") or []
+    for index, pool in enumerate(pools):
+        yield from _pool(resource, pool, known(pool, "name") or f"{name}[{index}]", [resource])
+    if not pools and not known(props, "enableAutopilot"):
+        default = {key: props.get(key) for key in ("nodeConfig", "initialNodeCount")}
+        for nodes in _pool(resource, default, f"{name} (default pool)", [resource]):
+            # A default pool that is removed still takes its GPUs while the cluster is created.
+            if nodes.group.gpu or not known(props, "removeDefaultNodePool"):
+                yield nodes
+
+    if peek(props, "clusterAutoscaling", "enabled"):
+        for limit in need(props, "clusterAutoscaling", "resourceLimits") or []:
+            if (kind := need(limit, "resourceType")) not in ("cpu", "memory"):
+                group = Group(
+                    f"{name} (auto-provisioning)",
+                    int(need(limit, "maximum") or 0),
+                    gpu=gpu_model(kind),
+                    gpus_per_node=1,
+                    region=_region(_location(resource, [])),
+                    capacity=None,
+                )
+                yield Nodes(group, resource)
+
+
+def _pool(resource: Resource, pool: Any, name: str, owners: Sequence[Resource]) -> Iterator[Nodes]:
+    config = need(pool, "nodeConfig")
+    group = _hardware(name, config)
+    try:
+        location = _location(resource, owners)
+        least, most, basis = _node_range(pool, location, owners)
+        surge = _surge(pool, most) if most else 0
+    except Uncountable:
+        if group.gpu:
+            raise
+        return  # CPU nodes only bear on cost, and the update itself checks that.
+    affinity = entries(config, "reservationAffinity")
+    group = replace(
+        group,
+        max_nodes=most,
+        idle_nodes=least,
+        surge=surge,
+        basis=basis,
+        region=_region(location),
+        zones=tuple(items(pool, "nodeLocations")) or (str(location),),
+        reservation=next(iter(items(affinity, "values")), None),
+        capacity=_capacity(
+            spot=peek(config, "spot") or peek(config, "preemptible"),
+            flex_start=peek(config, "flexStart") or peek(pool, "queuedProvisioning", "enabled"),
+            affinity=peek(config, "reservationAffinity", "consumeReservationType"),
+        ),
+    )
+    yield Nodes(group, resource, pool)
+
+
+def _vm(resource: Resource) -> Nodes:
+    props = resource.props
+    model = peek(props, "scheduling", "provisioningModel")
+    group = replace(
+        _hardware(_name(resource), props),
+        max_nodes=1,
+        idle_nodes=1,
+        region=_region(peek(props, "zone") or known(resource.provider, "zone")),
+        capacity=_capacity(
+            spot=peek(props, "scheduling", "preemptible") or model == "SPOT",
+            flex_start=UNKNOWN if model == UNKNOWN else model == "FLEX_START",
+            affinity=peek(props, "reservationAffinity", "type"),
+        ),
+    )
+    return Nodes(group, resource)
+
+
+def _hardware(name: str, config: Any) -> Group:
+    """One node's machine type and GPUs. Naming the GPUs that it implies does not add to them."""
+    machine = str(need(config, "machineType") or DEFAULT_MACHINE).rpartition("/")[2].lower()
+    counts: dict[str, int] = {}
+    shares = 1
+    for each in need(config, "guestAccelerators") or []:
+        if count := int(need(each, "count") or 0):
+            gpu = gpu_model(str(need(each, "type")).rpartition("/")[2])
+            counts[gpu] = counts.get(gpu, 0) + count
+            slices = GPUS[gpu].mig_slices if gpu in GPUS else {}
+            shares = slices.get(known(each, "gpuPartitionSize"), 1)
+            shares *= int(known(each, "gpuSharingConfig", "maxSharedClientsPerGpu") or 1)
+    if built_in := built_in_gpus(machine):
+        counts[built_in[0]] = max(built_in[1], counts.get(built_in[0], 0))
+    if len(counts) > 1:
+        raise Uncountable(
+            f"{machine} and guestAccelerators give it {' and '.join(counts)} GPUs at once. "
+            "Name one model."
+        )
+    if not counts and has_gpus(machine):
+        raise Uncountable(f"the pack does not know the GPUs of {machine}. Set guestAccelerators.")
+    gpu_name, count = next(iter(counts.items()), (None, 0))
+    return Group(name, 0, machine=machine, gpu=gpu_name, gpus_per_node=count, shares=shares)
+
+
+def _node_range(
+    pool: Any, location: str | None, owners: Sequence[Resource]
+) -> tuple[int, int, str]:
+    """The least and most nodes over all zones, and how the most comes about."""
+
+    def count(*path: str) -> int:
+        return int(need(pool, *path) or 0)
+
+    fixed = count("nodeCount") or count("initialNodeCount")
+    total, each = count("autoscaling", "totalMaxNodeCount"), count("autoscaling", "maxNodeCount")
+    least_total = int(known(pool, "autoscaling", "totalMinNodeCount") or 0)
+    least_each = int(known(pool, "autoscaling", "minNodeCount") or 0) if total or each else fixed
+    each = max(each, fixed)
+    zones, why = _zones(pool, location, owners) if each else (1, "")
+    basis = f"{each} in each of {zones} zones{why}" if zones > 1 and each * zones > total else ""
+    return max(least_total, least_each * zones), max(total, each * zones), basis
+
+
+def _zones(pool: Any, location: str | None, owners: Sequence[Resource]) -> tuple[int, str]:
+    if own := need(pool, "nodeLocations"):
+        return len(own), ""
+    if location is None:
+        raise Uncountable("its zones are unknown in the preview. Set nodeLocations or location.")
+    regional = location == _region(location)
+    owners = [cluster for cluster in owners if _location(cluster, []) in (location, None)]
+    if not owners:
+        most = REGION_ZONES.get(location, DEFAULT_ZONES) if regional else 1
+        return most, ", all that the region has, since nodeLocations is not set"
+    counts = []
+    for cluster in owners:
+        listed = need(cluster.props, "nodeLocations") or []
+        if regional:
+            counts.append(len(listed) or DEFAULT_ZONES)
+        else:
+            counts.append(1 + sum(zone != location for zone in listed))
+    return max(counts), " of its cluster"
+
+
+def _surge(pool: Any, most: int) -> int:
+    if known(pool, "nodeConfig", "flexStart") or known(pool, "queuedProvisioning", "enabled"):
+        return 0
+    if need(pool, "upgradeSettings", "strategy") == "BLUE_GREEN":
+        return most
+    if not entries(pool, "upgradeSettings"):
+        return DEFAULT_SURGE
+    return int(need(pool, "upgradeSettings", "maxSurge") or 0)
+
+
+def _capacity(spot: Any, flex_start: Any, affinity: Any) -> Capacity | None:
+    if UNKNOWN in (spot, flex_start, affinity):
+        return None
+    if affinity in ("SPECIFIC_RESERVATION", "ANY_RESERVATION_THEN_FAIL"):
+        return "reservation"
+    return "spot" if spot else "flex-start" if flex_start else "on-demand"
+
+
+def _location(resource: Resource, owners: Sequence[Resource]) -> str | None:
+    """A zone or a region. None if it is not known."""
+    given = peek(resource.props, "location")
+    if given not in (None, UNKNOWN):
+        return str(given)
+    if match := re.search(r"/(?:locations|zones)/([^/]+)/", str(resource.props.get("cluster"))):
+        return match[1]
+    if clusters := [owner for owner in owners if owner is not resource]:
+        places = {_location(cluster, []) for cluster in clusters}
+        return places.pop() if len(places) == 1 else None
+    default = known(resource.provider, "zone") or known(resource.provider, "region")
+    return None if given else default
+
+
+def _region(location: str | None) -> str | None:
+    match = re.search(r"[a-z]+-[a-z]+\d+", location) if location not in (None, UNKNOWN) else None
+    return match[0] if match else None
+
+
+def _name(resource: Resource) -> str:
+    """The name in the cloud, unless the provider made it up."""
+    generated = "name" in items(resource.props, "__defaults")
+    return str((not generated and known(resource.props, "name")) or resource.name)
+
+
+def _mentions_gpus(props: dict[str, Any]) -> bool:
+    for path, value in walk(props):
+        key = str(path[-1]) if path and "labels" not in path else ""
+        if key == "machineType" and has_gpus(str(value).rpartition("/")[2]):
+            return True
+        if value and GPU_KEYS.fullmatch(key):
+            return True
+    return False

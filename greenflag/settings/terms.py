@@ -1,0 +1,44 @@
+"""The three settings that hold in any Pulumi project: limits, prices and waivers."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import Field, ValidationError
+
+from greenflag.settings.base import Model
+from greenflag.settings.bounds import refuse_oversized, walk
+from greenflag.settings.explain import explain
+from greenflag.settings.limits import Limits, Prices, Waiver
+from greenflag.settings.problems import Problem, SettingsError, key_of
+
+
+class Terms(Model):
+    limits: Limits = Field(default_factory=Limits)
+    prices: Prices = Field(default_factory=Prices)
+    waivers: tuple[Waiver, ...] = ()
+
+
+def read_terms(config: Mapping[str, Any]) -> Terms:
+    """`config` has full keys, with values as they are or as Pulumi's JSON text."""
+    data = {
+        key: decoded(config[f"greenflag:{key}"])
+        for key in Terms.model_fields
+        if f"greenflag:{key}" in config
+    }
+    refuse_oversized(data)
+    if empty := [location for location, value in walk(data) if value is None]:
+        raise SettingsError(Problem(key_of(at), "has no value. Set or remove it.") for at in empty)
+    try:
+        return Terms.model_validate(data, by_name=False)
+    except ValidationError as error:
+        raise SettingsError(explain(Terms, each).problem for each in error.errors()) from error
+
+
+def decoded(value: Any) -> Any:
+    """Pulumi hands over maps and lists as JSON text."""
+    try:
+        is_json = isinstance(value, str) and value.lstrip().startswith(("{", "["))
+        return json.loads(value) if is_json else value
+    except (ValueError, RecursionError):
+        return value

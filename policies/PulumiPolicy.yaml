@@ -1,0 +1,6 @@
+description: GPU limits, a cost ceiling and safe defaults for self-hosted runners
+version: 0.1.0
+runtime:
+  name: python
+  options:
+    virtualenv: ../.venv

@@ -1,0 +1,3 @@
+from greenflag.policies.pack import serve
+
+serve()

@@ -1,0 +1,74 @@
+"""What each container asks for, runs and is allowed to do."""
+
+import re
+from collections.abc import Iterator
+
+from greenflag.resources.model import UNKNOWN, Resource, known, peek
+from greenflag.resources.pods import HELM_RELEASE, quantity
+
+from .rule import ResourceRule, Stack
+
+SIDECAR = "dind"
+PINNED = re.compile(r".*(@sha256:[0-9a-f]{64}|:[\w.-]*(\d\.\d|[0-9a-f]{7})[\w.-]*)")
+"""A digest, or a tag that holds a full version or a commit. `latest` and `29-dind` move."""
+
+
+def gpu_requests(resource: Resource, stack: Stack) -> Iterator[str]:
+    if not (pods := stack.inventory.pods.get(resource.urn)):
+        return
+    for name in sorted(pods.gpu_resources):
+        for container in pods.containers:
+            who = f"Container {container.get('name')}"
+            request, limit = (peek(container, "resources", s, name) for s in ("requests", "limits"))
+            if UNKNOWN in (request, limit):
+                yield f"{who} has a {name} count that is unknown in the preview. Give a number."
+            elif request is not None and quantity(request) != quantity(limit):
+                given = "no limit" if limit is None else f"a limit of {_plain(limit)}"
+                yield f"{who} requests {_plain(request)} {name} with {given}. Make the two equal."
+
+
+def privileged_sidecar_only(resource: Resource, stack: Stack) -> Iterator[str]:
+    pods = stack.inventory.pods.get(resource.urn)
+    for container in pods.containers if pods else ():
+        name = container.get("name")
+        if known(container, "securityContext", "privileged") and name != SIDECAR:
+            yield (
+                f"Container {name} is privileged, so it holds the node and all of its GPUs. "
+                f"Remove securityContext.privileged: only the sidecar named {SIDECAR} needs it."
+            )
+
+
+def pinned_images(resource: Resource, stack: Stack) -> Iterator[str]:
+    props, pods = resource.props, stack.inventory.pods.get(resource.urn)
+    for container in pods.containers if pods else ():
+        image = known(container, "image")
+        if image and not PINNED.fullmatch(image):
+            yield (
+                f"Container {container.get('name')} runs {image}, whose tag can move. "
+                "Add its @sha256: digest, or name a full version."
+            )
+    if resource.type != HELM_RELEASE:
+        return
+    remote = str(props.get("chart")).startswith("oci://") or known(props, "repositoryOpts", "repo")
+    if remote and not props.get("version") and not PINNED.fullmatch(props["chart"]):
+        yield "The chart has no version, so its images can change at any update. Set version."
+    if pods and known(props, "values", "containerMode", "type") == "dind":
+        yield (
+            "containerMode dind makes the chart add docker:dind, whose tag can move. "
+            "Leave containerMode unset, and put a pinned sidecar in the template."
+        )
+    if pods and peek(pods.template, "spec", "containers") is None:
+        yield "The chart's own runner image is latest. Set template.spec.containers."
+
+
+def _plain(amount: object) -> str:
+    return f"{amount:g}" if isinstance(amount, float) else str(amount)
+
+
+RULES = (
+    ResourceRule("gpu-requests", "GPU requests equal limits, in sidecars too.", gpu_requests),
+    ResourceRule(
+        "privileged-sidecar-only", "Only the DinD sidecar is privileged.", privileged_sidecar_only
+    ),
+    ResourceRule("pinned-images", "Images and charts are pinned.", pinned_images),
+)

@@ -1,0 +1,61 @@
+"""GitHub's tokens are trusted by repository id. A name can be registered again by anyone."""
+
+import re
+from collections.abc import Iterator
+
+from greenflag.resources.model import UNKNOWN, Resource, known
+
+from .access import grants
+from .rule import ResourceRule, Stack
+
+PROVIDER = "gcp:iam/workloadIdentityPoolProvider:WorkloadIdentityPoolProvider"
+GITHUB = "token.actions.githubusercontent.com"
+BY_NAME = re.compile(r"/attribute\.(repository|repository_owner|actor)/|/subject/repo:[^@]*$")
+
+CLAIM = r"""(assertion|attribute)(\.repository_id|\[["']repository_id["']\])"""
+ID = r"""["']\d+["']"""
+TESTS_ID = re.compile(rf"{CLAIM}=={ID}|{ID}=={CLAIM}|{CLAIM}in\[{ID}(,{ID})*,?\]")
+TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|&&|\|\||\S""")
+MAX_CONDITION = 4096
+"""Google's own limit."""
+
+
+def federation_by_id(resource: Resource, stack: Stack) -> Iterator[str]:
+    if resource.type == PROVIDER and GITHUB in str(known(resource.props, "oidc", "issuerUri")):
+        condition = resource.props.get("attributeCondition") or ""
+        if condition != UNKNOWN and not _requires_id(TOKEN.findall(condition[:MAX_CONDITION])):
+            yield (
+                "Its attributeCondition admits tokens whatever their repository id. Require "
+                "assertion.repository_id == '123', with the number in quotes, in every branch."
+            )
+    for _, member in grants(resource):
+        if member and "/workloadIdentityPools/" in member and BY_NAME.search(member):
+            yield f"It trusts {member} by name. Bind attribute.repository_id instead."
+
+
+def _requires_id(tokens: list[str]) -> bool:
+    """Whether a CEL condition can only be true for named repository ids."""
+    for operator, combine in (("?", lambda _: False), ("||", all), ("&&", any)):
+        if len(parts := _split(tokens, operator)) > 1:
+            return bool(combine(map(_requires_id, parts)))
+    if tokens[:1] == ["("] and len(_split(tokens[1:], ")")[0]) == len(tokens) - 2:
+        return _requires_id(tokens[1:-1])
+    return bool(TESTS_ID.fullmatch("".join(tokens)))
+
+
+def _split(tokens: list[str], operator: str) -> list[list[str]]:
+    """At each `operator` outside brackets."""
+    parts: list[list[str]] = [[]]
+    depth = 0
+    for token in tokens:
+        if token == operator and depth == 0:
+            parts.append([])
+        else:
+            parts[-1].append(token)
+            depth += (token in "([") - (token in ")]")
+    return parts
+
+
+RULES = (
+    ResourceRule("federation-by-id", "Federation is bound to repository ids.", federation_by_id),
+)

@@ -1,0 +1,112 @@
+"""Peak GPUs and monthly cost. Each resource is judged together with all that came before it."""
+
+from collections.abc import Iterable, Iterator
+
+from greenflag.errors import GreenflagError
+from greenflag.fleet.capacity import RENTAL_ANNOTATION, Breach, Group, Rental, gpu_breaches
+from greenflag.fleet.cost import cost_breaches
+from greenflag.resources.inventory import capped, is_rented, selected_model
+from greenflag.resources.model import Resource, Uncountable, known
+from greenflag.settings.limits import RuleName, lapse_note
+
+from .rule import ResourceRule, Stack, StackRule
+
+Sources = dict[Group, list[Resource]]
+
+
+def gpu_quota(resource: Resource, stack: Stack) -> Iterator[str]:
+    if reason := stack.inventory.uncountable.get(resource.urn):
+        yield f"Its GPUs cannot be counted: {reason}"
+    if groups := _counted_with(resource, stack, "gpu-quota"):
+        yield from _own(resource, stack, "gpu-quota", groups, gpu_breaches(groups, stack.bounds))
+
+
+def monthly_cost(resource: Resource, stack: Stack) -> Iterator[str]:
+    if groups := _counted_with(resource, stack, "monthly-cost"):
+        breaches = cost_breaches(groups, stack.ceiling, stack.terms.prices)
+        yield from _own(resource, stack, "monthly-cost", groups, breaches)
+
+
+def pods_outside_pools(stack: Stack) -> Iterator[tuple[Resource, str]]:
+    """Such as on Autopilot, or on a cluster of another stack. Only the whole stack shows it."""
+    inventory, strays = stack.inventory, {}
+    provisioned = {n.group.gpu for n in inventory.nodes if n.group.gpu and not n.group.machine}
+    for pods in inventory.pods.values():
+        resource, gpu = pods.resource, selected_model(pods)
+        if not pods.gpu_resources or is_rented(pods) or inventory.pools_for(pods):
+            continue
+        if gpu in provisioned or stack.waives("gpu-quota-pods", resource.name, resource.urn):
+            continue
+        try:
+            if gpu is None:
+                raise Uncountable(
+                    f"each of its pods takes {pods.gpus}, no GPU pool of this stack matches its "
+                    "node selector, and it names no model. Select a pool or the label "
+                    "cloud.google.com/gke-accelerator, or annotate the pod with "
+                    f'{RENTAL_ANNOTATION}: {{"gpu": "b200"}}.'
+                )
+            strays[Rental.model_construct(gpu=gpu).group(resource.name, capped(pods))] = resource
+        except Uncountable as reason:
+            yield resource, f"Its GPUs cannot be counted: {reason}"
+    for breach in gpu_breaches([*_counted(stack, "gpu-quota"), *strays], stack.bounds):
+        yield from ((strays[group], breach.message) for group in breach.groups if group in strays)
+
+
+def live_quota(stack: Stack) -> Iterator[tuple[Resource, str]]:
+    # Off by default, and its HTTP and sign-in libraries would slow every other preview.
+    from greenflag.services.quota import Project, shortfalls
+
+    by_project: dict[str, Sources] = {}
+    for group, (resource, *_) in _counted(stack, "gpu-quota-live").items():
+        if group.peak_gpus and group.rent is None:
+            name = known(resource.props, "project") or known(resource.provider, "project")
+            by_project.setdefault(name or stack.config.get("gcp:project"), {})[group] = [resource]
+    for name, groups in by_project.items():
+        try:
+            for breach in shortfalls(Project.from_config(name, stack.config), groups):
+                yield groups[breach.groups[0]][0], breach.message
+        except GreenflagError as error:
+            yield next(iter(groups.values()))[0], str(error)
+
+
+def _counted(stack: Stack, rule: RuleName) -> Sources:
+    """A waived group leaves the count, exactly as in the program."""
+    return {
+        group: sources
+        for group, sources in stack.inventory.groups().items()
+        if not stack.waives(rule, group.name)
+        and not all(stack.waives(rule, each.name, each.urn) for each in sources)
+    }
+
+
+def _counted_with(resource: Resource, stack: Stack, rule: RuleName) -> Sources:
+    """Empty for the many resources that add no node and no GPU."""
+    nodes = stack.inventory.nodes
+    adds = resource.urn in stack.inventory.pods or (nodes and nodes[-1].resource is resource)
+    return _counted(stack, rule) if adds else {}
+
+
+def _own(
+    resource: Resource, stack: Stack, rule: RuleName, groups: Sources, breaches: Iterable[Breach]
+) -> Iterator[str]:
+    for breach in breaches:
+        if any(resource in groups[group] for group in breach.groups):
+            others = {group.name for group in breach.groups} - {resource.name}
+            yield breach.message + lapse_note(stack.terms.waivers, rule, *others)
+
+
+RULES = (
+    ResourceRule("gpu-quota", "Peak GPUs stay within the limits.", gpu_quota),
+    ResourceRule("monthly-cost", "A month at peak stays under the ceiling.", monthly_cost),
+    StackRule(
+        "gpu-quota-pods",
+        "Pods that take GPUs outside the stack's pools count towards the limits.",
+        pods_outside_pools,
+    ),
+    StackRule(
+        "gpu-quota-live",
+        "Peak GPUs fit the project's quota and reservations.",
+        live_quota,
+        enabled=False,
+    ),
+)

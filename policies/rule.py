@@ -1,0 +1,66 @@
+"""What a rule is, and what it may know about the stack."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from greenflag.resources.inventory import Inventory
+from greenflag.resources.model import Resource
+from greenflag.settings.limits import Limits, Quota, RuleName, is_waived
+from greenflag.settings.problems import Location
+from greenflag.settings.terms import Terms
+
+
+@dataclass
+class Stack:
+    """Holds inputs. The engine gives stack rules outputs, which a preview mostly does not know."""
+
+    config: Mapping[str, Any]
+    terms: Terms
+    pack_limits: dict[RuleName, Limits] = field(default_factory=dict)
+    """From `--policy-pack-config`."""
+    inventory: Inventory = field(default_factory=Inventory)
+    """The resources so far. In a resource rule, the last of them is the one being judged."""
+    secret_paths: dict[str, list[Location]] = field(default_factory=dict)
+    """By URN: the inputs that the program marked as secret."""
+
+    @property
+    def bounds(self) -> list[Quota]:
+        return [quota for limits in self._limits for quota in limits.bounds]
+
+    @property
+    def ceiling(self) -> float | None:
+        given = [limits.monthly_usd for limits in self._limits if limits.monthly_usd is not None]
+        return min(given, default=None)
+
+    def waives(self, rule: RuleName, *names: str) -> bool:
+        return is_waived(self.terms.waivers, rule, *names)
+
+    @property
+    def _limits(self) -> list[Limits]:
+        return [self.terms.limits, *self.pack_limits.values()]
+
+
+@dataclass(frozen=True)
+class ResourceRule:
+    """Runs before the resource is created or changed, also with `--skip-preview`.
+
+    A value that a preview does not know is judged in the update, when it is known.
+    """
+
+    name: RuleName
+    description: str
+    check: Callable[[Resource, Stack], Iterable[str]]
+
+
+@dataclass(frozen=True)
+class StackRule:
+    """Needs every resource, so with `--skip-preview` it runs after they have been created."""
+
+    name: RuleName
+    description: str
+    check: Callable[[Stack], Iterable[tuple[Resource, str]]]
+    enabled: bool = True
+
+
+Rule = ResourceRule | StackRule

@@ -1,0 +1,124 @@
+"""Runner pods against the pools and namespaces that they run in."""
+
+from collections.abc import Iterator
+
+from greenflag.fleet.capacity import listed
+from greenflag.fleet.sizing import DAEMONS, allocatable
+from greenflag.resources.inventory import is_rented
+from greenflag.resources.machines import shape
+from greenflag.resources.model import UNKNOWN, Resource, entries, items, known, peek
+from greenflag.resources.nodes import Nodes
+from greenflag.resources.pods import Pods, namespace_of, quantity
+
+from .rule import Stack, StackRule
+
+MIB = 2**20
+EFFECTS = {"NO_SCHEDULE": "NoSchedule", "NO_EXECUTE": "NoExecute"}
+
+
+def runner_fit(stack: Stack) -> Iterator[tuple[Resource, str]]:
+    for pods in stack.inventory.pods.values():
+        if not pods.is_runner or is_rented(pods) or not _is_on_own_cluster(pods):
+            continue
+        misfits = {nodes: _misfit(pods, nodes) for nodes in stack.inventory.pools_for(pods)}
+        fitting = [nodes.group for nodes, reason in misfits.items() if reason is None]
+        if misfits and not fitting:
+            reasons = listed([f"{nodes.group.name} {why}" for nodes, why in misfits.items()])
+            yield pods.resource, f"Its pods fit no pool: {reasons}. Change the pod or the pool."
+        elif fitting and pods.gpus:
+            room = sum(g.max_nodes * (g.gpus_per_node * g.shares // pods.gpus) for g in fitting)
+            if pods.most is None or pods.most > room:
+                most = "an unknown or unlimited number" if pods.most is None else pods.most
+                yield (
+                    pods.resource,
+                    f"It may start {most} of {pods.gpus}-GPU runners, and its pools hold {room}. "
+                    f"Set maxRunners or replicas to a plain number of at most {room}.",
+                )
+
+
+def namespace_quota(stack: Stack) -> Iterator[tuple[Resource, str]]:
+    """A namespace that the stack only rents is left to its owner, who alone may write a quota."""
+    resources = stack.inventory.resources.values()
+    owned = {
+        peek(each.props, "metadata", "name")
+        for each in resources
+        if each.type == "kubernetes:core/v1:Namespace"
+    }
+    quotas = [each for each in resources if each.type == "kubernetes:core/v1:ResourceQuota"]
+    units = sum(group.units for group in stack.inventory.groups())
+    for pods in stack.inventory.pods.values():
+        if not pods.is_runner or not pods.gpu_resources:
+            continue
+        on_own_pools = not is_rented(pods) and stack.inventory.pools_for(pods)
+        if not on_own_pools and pods.namespace not in owned:
+            continue
+        place = "its namespace" if pods.namespace == UNKNOWN else f"namespace {pods.namespace}"
+        for name in sorted(pods.gpu_resources):
+            key = f"requests.{name}"
+            caps = [
+                quantity(peek(quota.props, "spec", "hard", key))
+                for quota in quotas
+                if namespace_of(quota) == pods.namespace
+                or UNKNOWN in (namespace_of(quota), pods.namespace)
+            ]
+            most = units if on_own_pools or is_rented(pods) else (pods.most or 0) * pods.gpus
+            cap = min((cap for cap in caps if cap is not None), default=None)
+            if cap is None:
+                remedy = f"Add one with {key}: {most}, as a plain value."
+                yield pods.resource, f"No ResourceQuota caps GPUs in {place}. {remedy}"
+            elif on_own_pools and cap > units:
+                yield (
+                    pods.resource,
+                    f"The ResourceQuota in {place} allows {cap:.0f} GPUs, and the stack has "
+                    f"{units}. Lower {key} to {units}.",
+                )
+
+
+def _is_on_own_cluster(pods: Pods) -> bool:
+    """A CPU runner that selects no nodes may be in any cluster that the program can reach."""
+    return bool(pods.gpu_resources or entries(pods.template, "spec", "nodeSelector"))
+
+
+def _misfit(pods: Pods, nodes: Nodes) -> str | None:
+    group = nodes.group
+    if not group.max_nodes:
+        return "has no nodes"
+    if group.shares > 1 and pods.gpus > 1:
+        return f"shares its GPUs, so a pod gets 1, not {pods.gpus}"
+    if pods.gpus > group.gpus_per_node:
+        return f"has {group.gpus_per_node} GPUs a node, not {pods.gpus}"
+    if size := shape(group.machine):
+        # Without our own allowance for daemons: refuse only what surely cannot be scheduled.
+        millicpus, mib = map(sum, zip(allocatable(*size), DAEMONS, strict=True))
+        if (cpus := pods.request("cpu")) * 1000 > millicpus:
+            return f"has {millicpus / 1000:.1f} CPUs a node for pods, not {cpus:g}"
+        if (memory := pods.request("memory") / MIB) > mib:
+            return f"has {mib / 1024:.0f} GiB a node for pods, not {memory / 1024:.0f}"
+    for taint in items(nodes.pool, "nodeConfig", "taints"):
+        if known(taint, "effect") in EFFECTS and not _tolerates(pods, taint):
+            return f"has the taint {taint['key']}, which the pod does not tolerate"
+    return None
+
+
+def _tolerates(pods: Pods, taint: dict[str, str]) -> bool:
+    if taint["key"] == "nvidia.com/gpu" and pods.gpu_resources:
+        return True  # GKE adds this toleration itself.
+    if UNKNOWN in (*taint.values(), peek(pods.template, "spec", "tolerations")):
+        return True
+    return any(
+        known(each, "key") in (None, "", taint["key"])
+        and known(each, "effect") in (None, "", EFFECTS[taint["effect"]])
+        and (
+            known(each, "operator") == "Exists"
+            or each.get("value", "") in (taint.get("value", ""), UNKNOWN)
+        )
+        for each in items(pods.template, "spec", "tolerations")
+    )
+
+
+RULES = (
+    StackRule("runner-fit", "Runners fit their pools, in size and in number.", runner_fit),
+    StackRule(
+        "namespace-quota", "A ResourceQuota caps the runners' GPUs at run time.", namespace_quota
+    ),
+)

@@ -1,0 +1,115 @@
+"""Workflow files that the stack commits, against the runners that it declares."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from greenflag.resources.model import UNKNOWN, Resource, entries, items, known
+from greenflag.settings.base import one_or_many, suggest
+from greenflag.settings.terms import decoded
+
+from .rule import ResourceRule, Stack, StackRule
+
+FORK_TRIGGERS = (
+    "issue_comment",
+    "pull_request",
+    "pull_request_review",
+    "pull_request_review_comment",
+    "pull_request_target",
+    "workflow_run",
+)
+"""Someone who may only read the repository can set these off."""
+HOSTED = re.compile(r"(ubuntu|windows|macos)-(latest|slim|\d).*")
+MATRIX = re.compile(r"\$\{\{\s*matrix\.([\w-]+)\s*\}\}")
+
+
+def no_fork_triggers(resource: Resource, stack: Stack) -> Iterator[str]:
+    if (workflow := _workflow(resource)) is None:
+        return
+    if not isinstance(workflow, dict):
+        yield "It is not a valid workflow, so its triggers cannot be checked. Correct its YAML."
+        return
+    on = workflow.get("on")
+    events = list(on) if isinstance(on, dict) else one_or_many(on)
+    if triggers := [event for event in events if event in FORK_TRIGGERS]:
+        for job, labels in _self_hosted_jobs(workflow, stack):
+            yield (
+                f"Job {job} runs on {', '.join(labels) or 'a runner group'} and starts on "
+                f"{', '.join(triggers)}, so a fork can run code there. Trigger it on push."
+            )
+
+
+def known_labels(stack: Stack) -> Iterator[tuple[Resource, str]]:
+    served = [{label.lower() for label in pods.labels} for pods in stack.inventory.pods.values()]
+    known_anywhere = set().union(*served)
+    if not known_anywhere or UNKNOWN in known_anywhere:
+        return
+    for resource in stack.inventory.resources.values():
+        for job, labels in _self_hosted_jobs(_workflow(resource), stack):
+            if not any(set(labels) <= each for each in served):
+                missing = next((each for each in labels if each not in known_anywhere), labels[0])
+                yield (
+                    resource,
+                    f"Job {job} runs on {', '.join(labels)}, which no runner of this stack serves, "
+                    f"so it would queue for a day. {suggest(missing, sorted(known_anywhere))}",
+                )
+
+
+@cache
+def _workflow(resource: Resource) -> Any:
+    """None for anything but a workflow file whose text is known."""
+    content = known(resource.props, "content")
+    is_workflow = re.fullmatch(r"/?\.github/workflows/.*\.ya?ml", str(resource.props.get("file")))
+    if resource.kind != "RepositoryFile" or not is_workflow or content is None:
+        return None
+    import yaml
+
+    try:
+        # This loader makes only text, so `on` does not become a boolean.
+        return yaml.load(content, yaml.CBaseLoader) or ""
+    except yaml.YAMLError:
+        return ""
+
+
+def _self_hosted_jobs(workflow: Any, stack: Stack) -> Iterator[tuple[str, list[str]]]:
+    for name, job in entries(workflow, "jobs").items():
+        for choice in _choices(job):
+            given = choice.get("labels", []) if isinstance(choice, dict) else choice
+            labels = [str(label).lower() for label in one_or_many(given)]
+            if len(labels) != 1 or not _is_hosted(labels[0], stack):
+                yield name, labels
+
+
+def _choices(job: Any) -> list[Any]:
+    """Each value that `runs-on` takes. An expression other than a matrix key stays as it is."""
+    runs_on = known(job, "runs-on")
+    if match := MATRIX.fullmatch(str(runs_on)):
+        matrix = known(job, "strategy", "matrix")
+        included = [known(each, match[1]) for each in items(matrix, "include")]
+        return [*items(matrix, match[1]), *filter(None, included)] or [runs_on]
+    return [runs_on] if runs_on else []
+
+
+def _is_hosted(label: str, stack: Stack) -> bool:
+    inventory = stack.inventory
+    if any(label in map(str.lower, pods.labels) for pods in inventory.pods.values()):
+        return False
+    if HOSTED.fullmatch(label):
+        return True
+    # GitHub's larger runners have names of the organisation's choosing.
+    engines = entries(decoded(stack.config.get("greenflag:engines"))).values()
+    larger = [known(engine, "buildOn") for engine in engines] + [
+        known(each.props, "name")
+        for each in inventory.resources.values()
+        if each.kind == "ActionsHostedRunner"
+    ]
+    return label in (str(name).lower() for name in larger if name)
+
+
+RULES = (
+    ResourceRule(
+        "no-fork-triggers", "No fork can start a job on self-hosted runners.", no_fork_triggers
+    ),
+    StackRule("known-runner-labels", "Workflows use only labels that exist.", known_labels),
+)
