@@ -32,3 +32,13 @@ def program():
         return shutil.which(name) or unavailable(f"{name} is not installed: run make test")
 
     return find
+
+
+@pytest.fixture(scope="session")
+def rehearsed(tmp_path_factory, worker_id, program):
+    """`rehearsed("prod")` is that stack after preview, up and a second preview."""
+    from tests.support.rehearsal import rehearse_once  # Most tests need no Pulumi.
+
+    program("pulumi")
+    own = tmp_path_factory.getbasetemp()
+    return lambda name: rehearse_once(name, own if worker_id == "master" else own.parent)

@@ -1,0 +1,76 @@
+"""A rehearsal: preview with policies, `up`, and a second preview that must be empty."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from greenflag.errors import Refused
+from greenflag.rehearsal.outcome import Outcome
+from greenflag.rehearsal.stack import Stack
+from greenflag.rehearsal.stand_ins.github import FILE
+from greenflag.rehearsal.throwaway import OPTIONAL, replace_secrets
+from greenflag.settings import secrets
+from greenflag.settings.parse import parse_settings
+from greenflag.settings.stack import Settings
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What the engine is given."""
+
+    settings: Settings
+    config: dict[str, Any]
+    secrets: dict[str, str]
+    missing: list[str]
+    """Secrets that a real `up` needs and that are not set."""
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    inputs: Inputs
+    outcomes: list[Outcome]
+    state: dict[str, Any]
+
+
+def prepare(config: Mapping[str, Any], stack: str) -> Inputs:
+    """Raises SettingsError, so that bad settings are refused before the engine starts."""
+    settings = parse_settings(config, stack)
+    required, given = secrets.required(settings), secrets.given(config)
+    unset = [path for path in (*required, *OPTIONAL) if path not in given]
+    missing = [path for path in required if path in unset]
+    return Inputs(settings, *replace_secrets(config, unset), missing)
+
+
+def rehearse(
+    stack: Stack, inputs: Inputs, pack: Path, progress: Callable[[str], object] = lambda _: None
+) -> Rehearsal:
+    stack.configure(inputs.config, inputs.secrets)
+    progress("Preview, with policies")
+    outcomes = [stack.preview(pack=pack).check()]
+    progress("Up, with policies")
+    outcomes.append(stack.up("--skip-preview", pack=pack).check())
+    progress("Second preview, which must be empty")
+    outcomes.append(stack.preview().check())
+    if changes := outcomes[-1].changes:
+        lines = "".join(f"\n  {step}" for step in changes)
+        raise Refused(f"The second preview is not empty, so each `up` would do this:{lines}")
+    return Rehearsal(inputs, outcomes, stack.export())
+
+
+def policy_pack(project: Path) -> Path:
+    """The project's own pack, or else greenflag's."""
+    if (project / "policies/PulumiPolicy.yaml").is_file():
+        return project / "policies"
+    return Path(str(resources.files("greenflag.policies")))
+
+
+def committed_files(state: Mapping[str, Any]) -> dict[str, str]:
+    """The text of each file in a state, by `repository/path`. One with a secret is left out."""
+    files = (each["inputs"] for each in state["deployment"]["resources"] if each["type"] == FILE)
+    return {
+        f"{file['repository']}/{file['file']}": file["content"]
+        for file in files
+        if isinstance(file["content"], str)
+    }

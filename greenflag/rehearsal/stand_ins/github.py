@@ -1,0 +1,118 @@
+"""pulumi-github, in an organisation where every repository exists and is private."""
+
+import json
+import re
+from collections.abc import Collection
+from typing import ClassVar
+from urllib.parse import unquote
+
+from greenflag.errors import Refused
+from greenflag.rehearsal.properties import Props
+from greenflag.rehearsal.stand_ins.base import Resource, StandIn, digest, number
+from greenflag.rehearsal.world import Thing, World
+
+FILE = "github:index/repositoryFile:RepositoryFile"
+BRANCH = "github:index/branch:Branch"
+PULL_REQUEST = "github:index/repositoryPullRequest:RepositoryPullRequest"
+RUNNER_GROUP = "github:index/actionsRunnerGroup:ActionsRunnerGroup"
+ENVIRONMENT = "github:index/repositoryEnvironment:RepositoryEnvironment"
+BRANCH_RULE = (
+    "github:index/repositoryEnvironmentDeploymentPolicy:RepositoryEnvironmentDeploymentPolicy"
+)
+SECRET = "github:index/actionsSecret:ActionsSecret"
+VARIABLE = "github:index/actionsVariable:ActionsVariable"
+ENVIRONMENT_SECRET = "github:index/actionsEnvironmentSecret:ActionsEnvironmentSecret"
+ENVIRONMENT_VARIABLE = "github:index/actionsEnvironmentVariable:ActionsEnvironmentVariable"
+DEFAULT_BRANCH = "main"
+
+
+class GitHub(StandIn):
+    package = "github"
+    replacing: ClassVar = {
+        FILE: ["repository", "file", "branch"],
+        BRANCH: ["repository", "sourceBranch", "sourceSha"],
+        PULL_REQUEST: ["owner", "baseRepository", "headRef"],
+        ENVIRONMENT: ["repository", "environment"],
+        BRANCH_RULE: ["repository", "environment"],
+        SECRET: ["repository", "secretName"],
+        VARIABLE: ["repository", "variableName"],
+        ENVIRONMENT_SECRET: ["repository", "environment", "secretName"],
+        ENVIRONMENT_VARIABLE: ["repository", "environment", "variableName"],
+    }
+
+    def __init__(self, world: World, protected: Collection[tuple[str, str]] = ()) -> None:
+        super().__init__(world)
+        self.protected = protected
+        """The repository and name of each protected branch."""
+
+    def describe(self, resource: Resource) -> Thing:
+        inputs, owner = resource.inputs, resource.provider.get("owner")
+        repository = f"repos/{owner}/{inputs.get('repository') or inputs.get('baseRepository')}"
+        branch = f"{repository}/branches/{inputs.get('branch', DEFAULT_BRANCH)}"
+        environment = f"{repository}/environments/{inputs.get('environment')}"
+        if resource.type == FILE:
+            address = f"{branch}/contents/{inputs['file']}"
+            sha = digest(address, inputs["content"])[:40]
+            return Thing(address, [branch] if branch in self.world else [], {"commitSha": sha})
+        if resource.type == BRANCH:
+            return Thing(branch, [], {"sha": digest(branch)[:40]})
+        if resource.type == PULL_REQUEST:
+            head = f"{repository}/branches/{inputs['headRef']}"
+            outputs = {"number": number(head) % 1000, "state": "open"}
+            return Thing(f"{repository}/pulls/{inputs['headRef']}", [head], outputs)
+        if resource.type == RUNNER_GROUP:
+            address = f"orgs/{owner}/runner-groups/{inputs.get('name', resource.name)}"
+            return Thing(address, [], {"id": str(number(address))})
+        if resource.type == ENVIRONMENT:
+            return Thing(environment)
+        if resource.type == BRANCH_RULE:
+            return Thing(f"{environment}/branches/{inputs.get('branchPattern')}", [environment])
+        if key := next((key for key in ("secretName", "variableName") if key in inputs), None):
+            parents = [environment] if "environment" in inputs else []
+            return Thing(f"{next(iter(parents), repository)}/{key}/{inputs[key].upper()}", parents)
+        return super().describe(resource)
+
+    def create(self, resource: Resource) -> Thing:
+        inputs = resource.inputs
+        if resource.type == PULL_REQUEST:
+            head = self.describe(resource).parents[0]
+            if not any(thing.type == FILE for thing in self.world.children(head)):
+                raise Refused(f"422: No commits between {inputs['baseRef']} and {head}")
+        is_put = resource.type in (BRANCH, ENVIRONMENT, SECRET, ENVIRONMENT_SECRET)
+        return self.put(resource, overwrite=is_put or inputs.get("overwriteOnCreate", False))
+
+    def put(self, resource: Resource, *, overwrite: bool) -> Thing:
+        self._refuse_protected(resource)
+        if resource.inputs.get("value") == "" and "variableName" in resource.inputs:
+            raise Refused("422: Variable value cannot be empty")
+        return super().put(resource, overwrite=overwrite)
+
+    def delete(self, resource: Resource) -> None:
+        self._refuse_protected(resource)
+        super().delete(resource)
+
+    def invoke(self, token: str, args: Props, provider: Props) -> Props:
+        if token == "github:index/getRepository:getRepository":
+            full_name = args.get("fullName") or f"{provider.get('owner')}/{args['name']}"
+            name = full_name.rpartition("/")[2]
+            return {
+                "id": name, "name": name, "fullName": full_name,
+                "repoId": number(full_name.lower()), "defaultBranch": DEFAULT_BRANCH,
+                "private": True, "visibility": "private", "archived": False,
+            }
+        if token == "github:index/getRestApi:getRestApi":
+            body = self.get(args["endpoint"].lstrip("/").partition("?")[0])
+            return {"code": 404 if body is None else 200, "body": json.dumps(body)}
+        return super().invoke(token, args, provider)
+
+    def get(self, path: str) -> object:
+        """The body of GitHub's answer, or None for a 404."""
+        if found := re.fullmatch(r"repos/[^/]+/([^/]+)/branches/(.+)", path):
+            branch = unquote(found[2])
+            return {"name": branch, "protected": (found[1], branch) in self.protected}
+        raise Refused(f"A rehearsal cannot answer GET /{path}")
+
+    def _refuse_protected(self, resource: Resource) -> None:
+        target = resource.inputs.get("repository"), resource.inputs.get("branch", DEFAULT_BRANCH)
+        if resource.type == FILE and target in self.protected:
+            raise Refused(f"409: {target[1]} is protected. Changes must be made in a pull request")

@@ -1,0 +1,99 @@
+"""Stacks on the real Pulumi engine. The `rehearsed` fixture runs each of ours once a test run."""
+
+import json
+import pickle
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from greenflag.rehearsal.run import Rehearsal, committed_files, policy_pack, prepare, rehearse
+from greenflag.rehearsal.stack import Stack
+from greenflag.rehearsal.world import World
+from tests.support.stacks import ROOT, stack_config
+
+PACK = policy_pack(ROOT)
+SECRET_SIGNATURE = "4dabf18193072939515e22adb298388d"
+
+
+def program_stack(folder, source, config=None, secrets=None, **options):
+    """A stack of a project whose __main__.py is `source`."""
+    project = folder / "project"
+    project.mkdir(parents=True)
+    (project / "Pulumi.yaml").write_text("name: example\nruntime: python\n")
+    (project / "__main__.py").write_text(source)
+    stack = Stack(project, "test", folder / "stack", **options)
+    stack.configure(config or {}, secrets or {})
+    return stack
+
+
+def our_stack(folder, name, config=None, **options):
+    """A stack of this repository's program, with throwaway secrets, before its first preview."""
+    stack = Stack(ROOT, name, folder, **options)
+    inputs = prepare(config or stack_config(name), name)
+    stack.configure(inputs.config, inputs.secrets)
+    return stack
+
+
+@dataclass
+class Rehearsed:
+    name: str
+    folder: Path
+    rehearsal: Rehearsal
+    opened: dict
+    """The state with its secrets in clear."""
+
+    def resources(self, type=""):
+        """State entries (urn, type, inputs, outputs, ...) whose type starts with `type`."""
+        entries = self.opened["deployment"]["resources"]
+        return [each for each in entries if each["type"].startswith(type)]
+
+    @property
+    def outputs(self):
+        return self.resources("pulumi:pulumi:Stack")[0]["outputs"]
+
+    @property
+    def files(self):
+        return committed_files(self.rehearsal.state)
+
+    def world(self):
+        return World.load(self.folder / "world.json")
+
+    def fork(self, folder, config=None, secrets=None):
+        """A copy of the deployed stack and its world. Secrets keep their values unless given."""
+        shutil.copytree(self.folder / "stack", folder / "stack")
+        stack = Stack(ROOT, self.name, folder / "stack", self.world())
+        if config or secrets:
+            self.reconfigure(stack, config, secrets)
+        return stack
+
+    def reconfigure(self, stack, config=None, secrets=None):
+        inputs = prepare(config or stack_config(self.name), self.name)
+        kept = self.rehearsal.inputs.secrets
+        stack.configure(inputs.config, {**inputs.secrets, **kept, **(secrets or {})})
+
+
+def rehearse_once(name, shared):
+    """Whichever worker asks first runs it, and the others read its result."""
+    folder = shared / f"rehearsed-{name}"
+    result = folder / "result.pickle"
+    with FileLock(f"{folder}.lock"):
+        if not result.exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            stack = Stack(ROOT, name, folder / "stack")
+            rehearsal = rehearse(stack, prepare(stack_config(name), name), PACK)
+            stack.world.save(folder / "world.json")
+            opened = _opened(stack.export("--show-secrets"))
+            result.write_bytes(pickle.dumps(Rehearsed(name, folder, rehearsal, opened)))
+        return pickle.loads(result.read_bytes())
+
+
+def _opened(value):
+    if isinstance(value, list):
+        return [_opened(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if SECRET_SIGNATURE in value and "plaintext" in value:
+        return _opened(json.loads(value["plaintext"]))
+    return {key: _opened(item) for key, item in value.items()}
