@@ -1,6 +1,5 @@
 """One engine's repositories, and the identities that its workflow reads and writes them as."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import get_args
 
@@ -12,7 +11,7 @@ from greenflag.settings.stack import Settings
 
 from .federation import Federation, FederationArgs, cel_text
 from .ordering import after
-from .repositories import cleaned_repository, grant, releases_repository
+from .repositories import Existing, cleaned_repository, grant, releases_repository
 
 RIGHTS: dict[Identity, dict[str, str]] = {
     "build": {
@@ -41,8 +40,7 @@ class EngineRegistryArgs:
     repository_id: int
     """The fork's id on GitHub."""
     support: gcp.artifactregistry.Repository
-    existing: Mapping[str, str]
-    """The ids of the repositories that the project has now, by name."""
+    existing: Existing
 
 
 class EngineRegistry(pulumi.ComponentResource):
@@ -111,9 +109,9 @@ class EngineRegistry(pulumi.ComponentResource):
 def _repository(
     name: str, kind: Repository, args: EngineRegistryArgs, opts: pulumi.ResourceOptions
 ) -> gcp.artifactregistry.Repository:
-    physical = args.settings.names.repository(args.engine, kind)
     if kind == "releases":
-        return releases_repository(name, physical, args.existing.get(physical), args.settings, opts)
+        return releases_repository(name, args.engine, args.existing, args.settings, opts)
+    physical = args.settings.names.repository(args.engine, kind)
     return cleaned_repository(name, physical, kind, args.settings, opts)
 
 

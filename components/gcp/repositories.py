@@ -1,5 +1,7 @@
 """Artifact Registry repositories: how long each kind keeps images, and how one is adopted."""
 
+from collections.abc import Mapping
+
 import pulumi
 import pulumi_gcp as gcp
 
@@ -18,18 +20,18 @@ CLEANUP = {
 }
 """By kind: which versions are deleted, and after how many days."""
 
+Existing = Mapping[tuple[str, str], str]
+"""The ids of the region's repositories, by name and description."""
 
-def existing_repositories(settings: Settings, parent: pulumi.Resource) -> dict[str, str]:
-    """The ids of the region's repositories, by name.
 
-    It blocks, because whether a resource is imported must be known before it is registered.
-    """
+def existing_repositories(settings: Settings, parent: pulumi.Resource) -> Existing:
+    """It blocks, because whether a resource is imported must be known before it is registered."""
     opts = pulumi.InvokeOptions(parent=parent)
-    # Listing fails while the API is off, as in a new project. It is then left with no id.
+    # Listing fails while the API is off, as in a new project. This answer then has no id.
     if not gcp.projects.get_project_service(service=REGISTRY_API, opts=opts).id:
         return {}
-    found = gcp.artifactregistry.get_repositories(location=settings.region, opts=opts)
-    return {each.repository_id: each.id for each in found.repositories}
+    found = gcp.artifactregistry.get_repositories(location=str(settings.region), opts=opts)
+    return {(each.repository_id, each.description): each.id for each in found.repositories}
 
 
 def cleaned_repository(
@@ -59,16 +61,15 @@ def cleaned_repository(
 
 
 def releases_repository(
-    name: str,
-    repository_id: str,
-    existing_id: str | None,
-    settings: Settings,
-    opts: pulumi.ResourceOptions,
+    name: str, engine: str, existing: Existing, settings: Settings, opts: pulumi.ResourceOptions
 ) -> gcp.artifactregistry.Repository:
     """Outlives the stack. Importing what the state already holds under this id does nothing."""
+    repository_id = settings.names.repository(engine, "releases")
+    # Marks it as this stack's, so never reword it. Anyone else's fails as a name that is taken.
+    description = f"Releases of engine {engine} in greenflag stack {settings.name}"
     lasting = pulumi.ResourceOptions(
         retain_on_delete=True,
-        import_=existing_id,
+        import_=existing.get((repository_id, description)),
         # CLI 3.125 refuses an import with any difference. The provider reads no label back as its
         # own, so its attribution label and the user's default labels would each be one.
         ignore_changes=["pulumiLabels", "effectiveLabels"],
@@ -78,6 +79,7 @@ def releases_repository(
         repository_id=repository_id,
         location=settings.region,
         format="DOCKER",
+        description=description,
         docker_config={"immutable_tags": True},
         opts=opts.merge(lasting),
     )

@@ -12,6 +12,22 @@ Build and release nodes carry it as a NoSchedule taint too.
 POOL_LABEL = "greenflag.dev/pool"
 """On GPU nodes: the pool's name in the settings."""
 
+BUILDER_SSDS = {
+    "n2-{shape}-{cpus}": {8: 4, 16: 4, 32: 4, 48: 8, 64: 8, 80: 8, 96: 16, 128: 16},
+    "n2d-{shape}-{cpus}": {8: 4, 16: 4, 32: 4, 48: 4, 64: 4, 80: 4, 96: 8, 128: 8, 224: 8},
+    "c2-standard-{cpus}": {8: 4, 16: 4, 30: 4, 60: 8},
+    "c2d-{shape}-{cpus}": {8: 4, 16: 4, 32: 4, 56: 4, 112: 8},
+    "c3-standard-{cpus}-lssd": {8: 2, 22: 4, 44: 8, 88: 16, 176: 32},
+    "c3d-standard-{cpus}-lssd": {8: 1, 16: 1, 30: 2, 60: 4, 90: 8, 180: 16, 360: 32},
+}
+"""By family and CPUs: the fixed number of local SSDs, or the least that it takes from four up."""
+BUILDER_MACHINES = {
+    name.format(shape=shape, cpus=cpus): ssds
+    for name, sizes in BUILDER_SSDS.items()
+    for shape in ("standard", "highmem", "highcpu")
+    for cpus, ssds in sizes.items()
+}
+
 
 @dataclass(frozen=True)
 class CpuPool:
@@ -29,9 +45,10 @@ def cpu_pools(settings: Settings) -> dict[str, CpuPool]:
     builders = settings.builders
     always_on = int(any(pool.min_nodes for pool in settings.gke_pools.values()))
     warm_builders = always_on if builders.min_nodes is None else builders.min_nodes
+    ssds = BUILDER_MACHINES.get(builders.machine_type, 0)
     return {
         "system": CpuPool("e2-standard-4", 1, 3, 50),
-        "build": CpuPool(builders.machine_type, warm_builders, builders.max_nodes, 100, 4),
+        "build": CpuPool(builders.machine_type, warm_builders, builders.max_nodes, 100, ssds),
         "release": CpuPool("e2-standard-2", always_on, 2, 50),
     }
 

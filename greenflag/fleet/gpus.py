@@ -8,7 +8,7 @@ Capacity = Literal["reservation", "flex-start", "spot", "on-demand"]
 
 ANY_CAPACITY: tuple[Capacity, ...] = get_args(Capacity)
 NOT_ON_DEMAND: tuple[Capacity, ...] = ("reservation", "flex-start", "spot")
-LOCAL_SSD_GIB = 375
+HYPERDISK = "hyperdisk-balanced"
 
 
 @dataclass(frozen=True)
@@ -18,13 +18,14 @@ class Machine:
     cpus: int
     memory_gb: int
     local_ssds: int
-    boot_disk: str
+    boot_disk: str = "pd-balanced"
     capacities: tuple[Capacity, ...] = ANY_CAPACITY
+    ssds_are_optional: bool = False
 
     @property
     def boot_disk_gb(self) -> int:
         """With no local SSD, the boot disk holds the caches too."""
-        return 100 if self.local_ssds else 100 + LOCAL_SSD_GIB * self.gpus
+        return 100 if self.local_ssds else 100 + 400 * self.gpus
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,39 @@ class Gpu:
     machines: tuple[Machine, ...]
     """The first is the default."""
     mig_slices: Mapping[str, int] = field(default_factory=dict)
+    """The MIG profiles that GKE offers, each with its number of slices."""
 
     def machine(self, gpus: int | None) -> Machine | None:
         return next((each for each in self.machines if gpus in (None, each.gpus)), None)
+
+
+def _a3_high(gpus: int) -> Machine:
+    capacities = ANY_CAPACITY if gpus == 8 else ("flex-start", "spot")
+    return Machine(
+        f"a3-highgpu-{gpus}g", gpus, 26 * gpus, 234 * gpus, 2 * gpus, capacities=capacities
+    )
+
+
+def _a2_ultra(gpus: int) -> Machine:
+    return Machine(f"a2-ultragpu-{gpus}g", gpus, 12 * gpus, 170 * gpus, gpus)
+
+
+def _a2(gpus: int) -> Machine:
+    return Machine(
+        f"a2-highgpu-{gpus}g", gpus, 12 * gpus, 85 * gpus, max(gpus, 2), ssds_are_optional=True
+    )
+
+
+def _g4(gpus: int) -> Machine:
+    cpus = 48 * gpus
+    return Machine(
+        f"g4-standard-{cpus}", gpus, cpus, 180 * gpus, 4 * gpus, HYPERDISK, ssds_are_optional=True
+    )
+
+
+def _g2(gpus: int) -> Machine:
+    cpus = 8 if gpus == 1 else 12 * gpus
+    return Machine(f"g2-standard-{cpus}", gpus, cpus, 4 * cpus, gpus, ssds_are_optional=True)
 
 
 GPUS = {
@@ -50,7 +81,7 @@ GPUS = {
             "nvidia-b200",
             r"\bB200\b",
             "10.0",
-            (Machine("a4-highgpu-8g", 8, 224, 3968, 32, "hyperdisk-balanced", NOT_ON_DEMAND),),
+            (Machine("a4-highgpu-8g", 8, 224, 3968, 32, HYPERDISK, NOT_ON_DEMAND),),
             {"1g.23gb": 7, "1g.45gb": 4, "2g.45gb": 3, "3g.90gb": 2, "4g.90gb": 1, "7g.180gb": 1},
         ),
         Gpu(
@@ -58,46 +89,42 @@ GPUS = {
             "nvidia-h200-141gb",
             r"\bH200\b",
             "9.0",
-            (Machine("a3-ultragpu-8g", 8, 224, 2952, 32, "hyperdisk-balanced", NOT_ON_DEMAND),),
+            (Machine("a3-ultragpu-8g", 8, 224, 2952, 32, HYPERDISK, NOT_ON_DEMAND),),
+            {"1g.18gb": 7, "1g.35gb": 4, "2g.35gb": 3, "3g.71gb": 2, "4g.71gb": 1, "7g.141gb": 1},
         ),
         Gpu(
             "h100",
             "nvidia-h100-80gb",
             r"\bH100\b",
             "9.0",
-            (
-                Machine("a3-highgpu-8g", 8, 208, 1872, 16, "pd-balanced"),
-                Machine("a3-highgpu-1g", 1, 26, 234, 2, "pd-balanced", ("flex-start", "spot")),
-            ),
+            tuple(map(_a3_high, (8, 1, 2, 4))),
+            {"1g.10gb": 7, "1g.20gb": 4, "2g.20gb": 3, "3g.40gb": 2, "7g.80gb": 1},
         ),
         Gpu(
             "a100-80gb",
             "nvidia-a100-80gb",
             r"\bA100\b.*80GB",
             "8.0",
-            (Machine("a2-ultragpu-1g", 1, 12, 170, 1, "pd-balanced"),),
+            tuple(map(_a2_ultra, (1, 2, 4, 8))),
+            {"1g.10gb": 7, "2g.20gb": 3, "3g.40gb": 2, "7g.80gb": 1},
         ),
         Gpu(
             "a100-40gb",
             "nvidia-tesla-a100",
             r"\bA100\b.*40GB",
             "8.0",
-            (Machine("a2-highgpu-1g", 1, 12, 85, 0, "pd-balanced"),),
+            tuple(map(_a2, (1, 2, 4, 8))),
+            {"1g.5gb": 7, "2g.10gb": 3, "3g.20gb": 2, "7g.40gb": 1},
         ),
         Gpu(
             "rtx-pro-6000",
             "nvidia-rtx-pro-6000",
             r"\bRTX PRO 6000\b",
             "12.0",
-            (Machine("g4-standard-48", 1, 48, 180, 0, "hyperdisk-balanced"),),
+            tuple(map(_g4, (1, 2, 4, 8))),
+            {"1g.24gb": 4, "2g.48gb": 2, "4g.96gb": 1},
         ),
-        Gpu(
-            "l4",
-            "nvidia-l4",
-            r"\bL4\b",
-            "8.9",
-            (Machine("g2-standard-8", 1, 8, 32, 0, "pd-balanced"),),
-        ),
+        Gpu("l4", "nvidia-l4", r"\bL4\b", "8.9", tuple(map(_g2, (1, 2, 4, 8)))),
     )
 }
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pulumi
@@ -25,7 +26,7 @@ class Declared:
 
 
 class Google(pulumi.runtime.Mocks):
-    """`repositories` are those that exist already. None means that the registry API is off."""
+    """`repositories`: inputs of those that exist. None means that the registry API is off."""
 
     def __init__(self, settings, repositories, generation):
         self.settings, self.repositories, self.generation = settings, repositories, generation
@@ -81,8 +82,8 @@ class Google(pulumi.runtime.Mocks):
                 parent = f"projects/{self.settings.project}/locations/{args.args['location']}"
                 return {
                     "repositories": [
-                        {"id": f"{parent}/repositories/{name}", "repositoryId": name}
-                        for name in self.repositories
+                        {"id": f"{parent}/repositories/{each['repositoryId']}", **each}
+                        for each in self.repositories
                     ]
                 }
             case "getClientConfig":
@@ -115,11 +116,11 @@ def declare(settings, repositories=None, generation=0):
             identity_providers=cloud.identity_providers,
         ).apply(lambda outputs: setattr(google, "outputs", outputs))
 
-    loop = asyncio.new_event_loop()
-    asyncio.set_event_loop(loop)
-    try:
+    async def run():
         pulumi.runtime.set_mocks(google, stack=settings.name, monitor=_Monitor(google))
-        loop.run_until_complete(run_pulumi_func(program))
-    finally:
-        loop.close()
+        await run_pulumi_func(program)
+
+    # A thread of its own keeps the SDK's event loop and settings away from other tests.
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(asyncio.run, run()).result()
     return google

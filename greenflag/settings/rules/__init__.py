@@ -3,9 +3,9 @@
 from greenflag.settings.problems import Problem
 from greenflag.settings.stack import Settings
 
-from . import limits, stack
+from . import engines, limits, pools, stack
 
-RULES = (stack, limits)
+RULES = (stack, pools, limits, engines)
 
 
 def problems(settings: Settings) -> list[Problem]:
