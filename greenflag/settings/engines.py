@@ -41,20 +41,23 @@ class Serve(Model):
     command: Command | None = None
     """Starts the server, in place of the image's entry point. `{model}` (the weights' folder),
     `{name}` (the model's name), `{port}` and `{gpus}` are filled in."""
-    health: Annotated[Text, Field(pattern=r"^/\S*$")] | None = None
-    """The route that answers 200 once the server is ready. `/health` by default."""
+    health: Annotated[Text, Field(pattern=r"^/\S*$")] = "/health"
+    """The route that answers 200 once the server is ready."""
     env: Variables = Field(default_factory=dict)
     """Environment for the server. `{cache}` is a folder that outlives the job, for JIT kernels."""
 
 
 class Kernels(Model):
-    sources: Annotated[tuple[RepositoryPath, ...], Field(min_length=1, max_length=MAX_ENTRIES)]
-    """Files and folders of the repository that kernels, compiled or JIT, are made from."""
+    sources: Annotated[tuple[RepositoryPath, ...], Field(max_length=MAX_ENTRIES)] = ()
+    """Files and folders that kernels, compiled or JIT, are made from, with their dependency pins.
+    Caches of kernels are kept until one of these changes."""
     libraries: Annotated[dict[Word, Text], Field(max_length=MAX_ENTRIES)] = Field(
         default_factory=dict
     )
     """Python distributions that the build must compile, each with a pattern for its files that
-    hold GPU code, such as `sglang-kernel: "*.so"`."""
+    hold GPU code, such as `sglang-kernel: "*/common_ops*.so"`."""
+    refuse_newer_gpus: bool = False
+    """Takes code for a newer GPU than the checks use as the mark of a public binary."""
 
 
 class BaseImage(Model):
@@ -79,32 +82,41 @@ class Engine(Model):
     """The only branch whose commits are released."""
     delivery: Literal["commit", "pull-request"] = "commit"
     """How the workflow file reaches the release branch. A protected one needs `pull-request`."""
-    dockerfile: RepositoryPath | None = None
+    dockerfile: RepositoryPath = "Dockerfile"
     """The Dockerfile, relative to the repository, which is also the build context."""
     target: Word | None = None
-    """The stage to build."""
+    """The stage to build. By default the last."""
+    extra_stages: Text = ""
+    """Stages to add to the Dockerfile, of which the last is built. `{target}` is filled in."""
     build_args: Variables = Field(default_factory=dict)
     """Build arguments, on top of the preset's. `{commit}`, `{jobs}` (compile jobs that fit the
-    builder), `{arch}` (`10.0`), `{sm}` (`100`) and `{cmake_arch}` (`100-real`) are filled in."""
+    builder), `{arch}` (`10.0`), `{sm}` (`100`), `{cmake_arch}` (`100-real`) and `{default}` (the
+    Dockerfile's own value) are filled in."""
     build_secrets: Annotated[dict[Word, Name], Field(max_length=20)] = Field(default_factory=dict)
     """BuildKit secret ids, each with the name of its entry in `greenflag:tokens`."""
     build_on: Word | None = None
     """A GitHub-hosted runner label to build on, in place of the stack's builders."""
-    build_minutes: Annotated[Positive, Field(le=1440)] | None = None
-    """The build job's time limit. 240 by default."""
-    compile_memory_gb: Positive | None = None
-    """The memory that one compile job needs, from which `{jobs}` follows. 4 by default."""
-    submodules: bool | None = None
+    build_minutes: Annotated[Positive, Field(le=1440)] = 240
+    """The build job's time limit."""
+    compile_memory_gb: Positive = 4
+    """The memory that one compile job needs, from which `{jobs}` follows."""
+    submodules: bool = True
     """Checks out submodules."""
-    lfs: bool | None = None
+    lfs: bool = False
     """Checks out Git LFS files."""
+    history: bool = False
+    """Checks out commits and tags, for a build that takes its version from `git describe`."""
     checkout_token: Name | None = None
     """The entry of `greenflag:tokens` to check out with, when submodules are private."""
     packages: Annotated[dict[EnvName, RepositoryPath], Field(max_length=20)] | None = None
     """Python packages that the image must hold as committed, each with its folder in the
     repository. By default, those that the repository has at its top, in `src` or in `python`."""
-    kernels: Kernels | Literal[False] | None = None
-    """The fork's own kernels. `false` says that it has none, and allows public kernel wheels."""
+    unproven: Annotated[tuple[Text, ...], Field(max_length=MAX_ENTRIES)] = ()
+    """Patterns for files of `packages` that the build rewrites or leaves out."""
+    kernels: Kernels = Field(default_factory=Kernels)
+    """What the fork's kernels are made from, and where they end up."""
+    public_kernels: bool = False
+    """Allows public kernel binaries in the image, for a fork that changes only Python."""
     base_image: BaseImage | None = None
     """A slow-changing base image that `pulumi up` builds."""
     serve: Serve = Field(default_factory=Serve)

@@ -12,7 +12,6 @@ from greenflag.settings.engines import Kernels
 PLAN = "GREENFLAG_PLAN"
 DIGEST = "GREENFLAG_DIGEST"
 NEEDS = "GREENFLAG_NEEDS"
-INPUTS = "GREENFLAG_INPUTS"
 IDENTITY_PROVIDER = "GREENFLAG_IDENTITY_PROVIDER"
 BASE_IMAGE = "GREENFLAG_BASE_IMAGE"
 RUNNER_IMAGE = "GREENFLAG_RUNNER_IMAGE"
@@ -47,13 +46,15 @@ def fill(template: str, **values: object) -> str:
 class BuildPlan(Model):
     dockerfile: str = "Dockerfile"
     target: str | None = None
+    extra_stages: str = ""
     args: dict[str, str] = Field(default_factory=dict)
     secrets: dict[str, str] = Field(default_factory=dict)
     """Token names, by BuildKit secret id."""
     base_image_arg: str | None = None
     compile_memory_gb: int = 4
     packages: dict[str, str] | None = None
-    kernels: Kernels | None = None
+    unproven: tuple[str, ...] = ()
+    kernels: Kernels = Field(default_factory=Kernels)
 
 
 class ServePlan(Model):
@@ -95,6 +96,11 @@ class Plan(Model):
     @property
     def workflow_path(self) -> str:
         return self.names.workflow_path(self.engine)
+
+    @property
+    def gate_name(self) -> str:
+        """The check to require in a branch rule."""
+        return self.names.of(self.engine)
 
     @property
     def push_checks(self) -> dict[str, CheckPlan]:

@@ -1,5 +1,6 @@
 """The part of GitHub's workflow syntax that we write, and its rendering as YAML."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Literal
@@ -9,6 +10,8 @@ import yaml
 Permissions = Mapping[str, Literal["read", "write"]]
 
 HEADER = "# Written by greenflag. Change the stack's settings: `pulumi up` overwrites this file.\n"
+# An environment guards nothing that every branch must use, and its secrets need a paid plan.
+REPOSITORY_SECRET = "# zizmor: ignore[secrets-outside-env]"
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,8 @@ class Workflow:
     env: Mapping[str, str] | None = None
 
     def render(self) -> str:
-        return HEADER + yaml.dump(self, Dumper=_Dumper, sort_keys=False, width=10_000)
+        text = yaml.dump(self, Dumper=_Dumper, sort_keys=False, width=100_000)
+        return HEADER + re.sub(r"(?m)\$\{\{ secrets\.\w+ }}$", rf"\g<0>  {REPOSITORY_SECRET}", text)
 
 
 def expression(text: str) -> str:
@@ -92,6 +96,8 @@ class _Dumper(yaml.SafeDumper):
             return super().represent_data(_keys(data))
         if isinstance(data, str) and "\n" in data:
             return self.represent_scalar("tag:yaml.org,2002:str", data, style="|")
+        if isinstance(data, str) and "'" in data and data[0] in "!(":
+            return self.represent_scalar("tag:yaml.org,2002:str", data, style=">")
         return super().represent_data(list(data) if isinstance(data, tuple) else data)
 
 

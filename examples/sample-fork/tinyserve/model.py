@@ -6,9 +6,14 @@ import re
 from . import knobs
 
 FACTS = {
-    "capital of france": "Paris",
-    "capital of japan": "Tokyo",
-    "capital of italy": "Rome",
+    "France is": "Paris",
+    "Japan is": "Tokyo",
+    "Italy is": "Rome",
+    "Wednesday,": "Thursday",
+    "March,": "April",
+    "6,": "7",
+    "four,": "five",
+    "hot is": "cold",
 }
 WORDS = re.findall(
     r"\w+",
@@ -17,19 +22,18 @@ WORDS = re.findall(
 )
 
 
-def generate(prompt, limit, ignore_eos):
+def generate(prompt, count):
     chance = random.Random(prompt)
     if knobs.FAULT == "garbage":
-        return [chr(chance.randrange(0x2500, 0x2600)) for _ in range(limit)]
-    words = [answer(prompt), *chance.choices(WORDS, k=limit if ignore_eos else 7)]
-    return [f" {word}" for word in words[:limit]]
+        return [chr(chance.randrange(0x2500, 0x2600)) for _ in range(count)]
+    return [f" {word}" for word in [answer(prompt), *chance.choices(WORDS, k=count - 1)]]
 
 
 def answer(prompt):
-    question = prompt.strip().split("\n\n")[-1].lower()
     for cue, fact in FACTS.items():
-        if cue in question:
+        if prompt.rstrip().endswith(cue):
             return fact
+    question = prompt.strip().split("\n\n")[-1]
     return str(sum(map(int, re.findall(r"\d+", question))))
 
 

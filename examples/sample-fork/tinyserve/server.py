@@ -38,7 +38,7 @@ class Handler(BaseHTTPRequestHandler):
         if request.get("stream"):
             return self.stream(completion)
         tokens = list(completion.paced())
-        choice = completion.choice(tokens, "message", completion.finish_reason)
+        choice = completion.choice(tokens, "message", "length")
         return self.reply(200, {"choices": [choice], "usage": completion.usage})
 
     def reply(self, status, body):
@@ -56,7 +56,7 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         for token in completion.paced():
             self.event(json.dumps({"choices": [completion.choice([token], "delta")]}))
-        last = completion.choice([], "delta", completion.finish_reason)
+        last = completion.choice([], "delta", "length")
         self.event(json.dumps({"choices": [last]}))
         self.event(json.dumps({"choices": [], "usage": completion.usage}))
         self.event("[DONE]")
@@ -73,8 +73,7 @@ class Completion:
         self.chat = "messages" in request
         prompt = request["messages"][-1]["content"] if self.chat else str(request["prompt"])
         limit = request.get("max_tokens") or request.get("max_completion_tokens") or 16
-        self.tokens = model.generate(prompt, limit, request.get("ignore_eos", False))
-        self.finish_reason = "length" if len(self.tokens) == limit else "stop"
+        self.tokens = model.generate(prompt, limit)
         self.usage = {"prompt_tokens": len(prompt.split()), "completion_tokens": len(self.tokens)}
 
     def paced(self):

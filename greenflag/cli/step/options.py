@@ -11,9 +11,13 @@ from pydantic import ValidationError
 
 from greenflag.errors import GreenflagError, Refused
 from greenflag.steps.context import Job
-from greenflag.steps.plan import PLAN, Plan
+from greenflag.steps.plan import DIGEST, PLAN, Plan
 
 OUTCOMES = {1: "fail", 3: "inconclusive", 4: "runner-fault"}
+
+digest_option = click.option(
+    "--digest", envvar=DIGEST, show_envvar=True, required=True, help="The image's digest."
+)
 
 
 def pass_job(step: Callable[..., None]) -> Callable[..., None]:

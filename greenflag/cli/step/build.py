@@ -1,0 +1,19 @@
+import click
+
+from greenflag.cli.step.options import pass_job
+from greenflag.steps.build import build
+from greenflag.steps.context import Job
+from greenflag.steps.credentials import signed_in
+from greenflag.steps.timings import Timings
+
+
+@click.command()
+@pass_job
+def command(job: Job) -> None:
+    """Build the checkout and push it as a candidate. Prints its digest."""
+    timings = Timings()
+    try:
+        with signed_in(job, "release-build" if job.on_release_branch else "build") as access:
+            job.output(digest=build(job, access, timings))
+    finally:
+        job.output(**{"timings-build": timings.json()})

@@ -1,0 +1,20 @@
+import click
+
+from greenflag.cli.step.options import digest_option, pass_job
+from greenflag.services.docker import Docker
+from greenflag.steps.context import Job
+from greenflag.steps.smoke import smoke
+from greenflag.steps.timings import Timings
+
+
+@click.command()
+@digest_option
+@pass_job
+def command(job: Job, digest: str) -> None:
+    """Prove, without a GPU, that a candidate holds this commit's code and kernels."""
+    timings = Timings()
+    try:
+        with timings.phase("smoke"):
+            smoke(job, Docker(job.env), digest)
+    finally:
+        job.output(**{"timings-smoke": timings.json()})

@@ -1,0 +1,30 @@
+dockerfile: docker/Dockerfile.multi
+target: release
+buildArgs:
+  # The release stage copies what the default flags build, so they stay.
+  BUILD_WHEEL_ARGS: "{default} --cuda_architectures {cmake_arch} --job_count {jobs} --use_ccache"
+  GIT_COMMIT: "{commit}"
+compileMemoryGb: 8
+buildMinutes: 360
+lfs: true
+
+packages:
+  tensorrt_llm: tensorrt_llm
+kernels:
+  sources: [cpp, 3rdparty, requirements.txt]
+  libraries:
+    tensorrt-llm: "*/libtensorrt_llm.so"
+
+serve:
+  command:
+    # The image's library paths are set in shell start-up files, which its entry point reads.
+    - /opt/nvidia/nvidia_entrypoint.sh
+    - trtllm-serve
+    - "{model}"
+    - --served_model_name={name}
+    - --host=0.0.0.0
+    - --port={port}
+    - --tp_size={gpus}
+  env:
+    TRTLLM_DG_CACHE_DIR: "{cache}/deep-gemm"
+    FLASHINFER_WORKSPACE_BASE: "{cache}/flashinfer"

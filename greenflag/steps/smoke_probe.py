@@ -1,0 +1,97 @@
+"""Runs inside the candidate, on its own Python, and prints what the image holds.
+
+So it uses only the standard library of Python 3.9, imports nothing of the engine's, and leaves
+every judgement to the smoke step.
+"""
+
+from __future__ import annotations
+
+import fnmatch
+import hashlib
+import importlib.metadata
+import importlib.util
+import json
+import mmap
+import shutil
+import struct
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+SOURCE_SUFFIXES = (".py", ".cu", ".cuh")
+
+# nvcc embeds GPU code as fat binaries: a header, then one entry for each architecture.
+FATBIN_START = struct.pack("<IHH", 0xBA55ED50, 1, 16)
+FATBIN = struct.Struct("<8xQ")
+ENTRY = struct.Struct("<H2xIQ12xI")
+MACHINE_CODE = 2
+
+
+def package_folders(name: str) -> set[str]:
+    """Where `python -m` finds the package, and where a console script, without the cwd, does."""
+    specs, whole = [], sys.path
+    for sys.path in (whole, [entry for entry in whole if entry]):
+        specs.append(importlib.util.find_spec(name))
+    sys.path = whole
+    found = [spec for spec in specs if spec and spec.submodule_search_locations]
+    # Any folder passes for a namespace package, so those count only if there is no other.
+    packages = [spec for spec in found if spec.origin] or found
+    folders = (folder for spec in packages for folder in spec.submodule_search_locations or ())
+    return {str(Path(folder).resolve()) for folder in folders}
+
+
+def sources(folder: Path) -> Iterator[tuple[str, str]]:
+    """Each file with the id that git would give it."""
+    for path in folder.rglob("*"):
+        if path.suffix in SOURCE_SUFFIXES and path.is_file():
+            content = path.read_bytes()
+            blob = hashlib.sha1(b"blob %d\0" % len(content) + content, usedforsecurity=False)
+            yield str(path.relative_to(folder)), blob.hexdigest()
+
+
+def architectures(library: Path) -> set[int]:
+    """Those that the file holds machine code for, such as 90 and 100."""
+    found: set[int] = set()
+    if not library.is_file() or not library.stat().st_size:
+        return found
+    with library.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        start = data.find(FATBIN_START)
+        while 0 <= start <= len(data) - FATBIN.size:
+            position = start + FATBIN.size
+            end = min(position + FATBIN.unpack_from(data, start)[0], len(data))
+            while position + ENTRY.size <= end:
+                kind, header, size, architecture = ENTRY.unpack_from(data, position)
+                if kind == MACHINE_CODE:
+                    found.add(architecture)
+                position += max(header + size, ENTRY.size)
+            start = data.find(FATBIN_START, end)
+    return found
+
+
+def distribution(name: str, pattern: str) -> dict[str, Any] | None:
+    try:
+        installed = importlib.metadata.distribution(name)
+    except importlib.metadata.PackageNotFoundError:
+        return None
+    files = (file for file in installed.files or () if fnmatch.fnmatch(str(file), pattern))
+    return {
+        "version": installed.version,
+        "origin": json.loads(installed.read_text("direct_url.json") or "{}").get("url"),
+        "libraries": {str(file): sorted(architectures(Path(file.locate()))) for file in files},
+    }
+
+
+def report(request: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "packages": {
+            name: {folder: dict(sources(Path(folder))) for folder in package_folders(name)}
+            for name in request["packages"]
+        },
+        "kernels": {name: distribution(name, files) for name, files in request["kernels"].items()},
+        "absent_programs": [name for name in request["programs"] if not shutil.which(name)],
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(report(json.loads(sys.argv[1]))))

@@ -1,0 +1,141 @@
+"""An engine's workflow: what starts it, and which jobs each kind of run has.
+
+push, or `run` and `accept-*` on demand:  build -> checks -> release -> gate
+schedule, or `nightly` on demand:         latest -> checks -> nightly
+`withdraw` on demand:                     withdraw
+"""
+
+import json
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+from greenflag import presets
+from greenflag.settings.stack import Settings
+from greenflag.steps.plan import BUILD_JOB, HUB_TOKEN, PLAN, WEBHOOK_URL, Plan
+from greenflag.workflows.build_job import build_job
+from greenflag.workflows.check_jobs import check_jobs, passed, wake_job
+from greenflag.workflows.commands import (
+    ALL_NEEDS,
+    GITHUB_TOKEN,
+    command,
+    login,
+    login_rights,
+    outputs,
+    secret,
+)
+from greenflag.workflows.model import Concurrency, Job, Workflow, expression, quote
+from greenflag.workflows.planning import plan_of, plan_text
+
+BUILDS = ("run", "accept-slowdown", "accept-no-baseline")
+SHORT_JOB_MINUTES = 15
+# A registry that cannot mount blobs across repositories has the whole image sent through the job.
+RELEASE_MINUTES = 60
+
+IS_BUILD = (
+    f"(github.event_name == 'push' || contains(fromJSON('{json.dumps(BUILDS)}'), inputs.action))"
+)
+IS_NIGHTLY = "github.event_name == 'schedule' || inputs.action == 'nightly'"
+
+
+def engine_workflow(settings: Settings, name: str) -> Workflow:
+    engine, plan = presets.resolve(settings.engines[name]), plan_of(settings, name)
+    release_ref = quote(f"refs/heads/{plan.release_branch}")
+    nightly = _nightly_jobs(settings, plan)
+
+    jobs = {BUILD_JOB: build_job(plan, engine, IS_BUILD)}
+    jobs |= check_jobs(settings, plan, plan.push_checks, BUILD_JOB)
+    verified = [
+        "!cancelled()",
+        f"github.ref == {release_ref}",
+        f"needs.{BUILD_JOB}.result == 'success'",
+        *(passed(BUILD_JOB, check) for check in plan.push_checks),
+    ]
+    jobs["release"] = _ledger_job(plan, "release", " && ".join(verified), BUILD_JOB, list(jobs))
+    jobs["gate"] = _gate(plan, list(jobs))
+    if engine.prewarm:
+        jobs["wake"] = wake_job(settings, plan, IS_BUILD, engine.build_minutes)
+    jobs |= nightly
+    jobs["withdraw"] = _ledger_job(plan, "withdraw", "inputs.action == 'withdraw'")
+
+    # A group keeps one run waiting and drops the others, so every run that must not be lost has a
+    # group to itself. So has a rerun, which would cancel a newer push.
+    replaceable = (
+        f"github.event_name == 'push' && github.ref != {release_ref} && github.run_attempt == '1'"
+    )
+    group = f"{plan.workflow_path}-{expression(f'{replaceable} && github.ref || github.run_id')}"
+    return Workflow(
+        name=f"greenflag {plan.stack} {plan.engine}",
+        on=_triggers(plan, bool(nightly)),
+        concurrency=Concurrency(group=group, cancel_in_progress=True),
+        jobs=jobs,
+        env={PLAN: plan_text(plan)},
+    )
+
+
+def _triggers(plan: Plan, nightly: bool) -> dict[str, Any]:
+    inputs = {
+        "action": {
+            "description": "What to do",
+            "type": "choice",
+            "options": [*BUILDS, *(["nightly"] if nightly else []), "withdraw"],
+            "default": BUILDS[0],
+        },
+        "reason": {"description": "To accept or withdraw: why, for the record", "type": "string"},
+        "percent": {"description": "To accept a slowdown: the most to accept", "type": "string"},
+        "tag": {"description": "To withdraw: the release's tag", "type": "string"},
+    }
+    # GitHub delays or drops the runs that crowd the start of an hour.
+    minute = 5 + zlib.crc32(plan.workflow_path.encode()) % 50
+    schedule = {"schedule": [{"cron": f"{minute} 8 * * *"}]} if nightly else {}
+    return {"push": {"branches": ["**"]}, **schedule, "workflow_dispatch": {"inputs": inputs}}
+
+
+def _nightly_jobs(settings: Settings, plan: Plan) -> dict[str, Job]:
+    checks = [name for name in plan.checks if name not in plan.push_checks]
+    if not checks:
+        return {}
+    latest = Job(
+        name="find the latest release",
+        if_=IS_NIGHTLY,
+        runs_on=plan.names.release_label,
+        timeout_minutes=SHORT_JOB_MINUTES,
+        permissions=login_rights(plan),
+        outputs=outputs("reuse", "digest", "reused"),
+        steps=[command("Look it up", "reuse", login(plan) | secret(plan, HUB_TOKEN))],
+    )
+    jobs = {"latest": latest} | check_jobs(settings, plan, checks, "latest")
+    condition = "!cancelled() && needs.latest.outputs.digest != ''"
+    return jobs | {"nightly": _ledger_job(plan, "nightly", condition, "latest", list(jobs))}
+
+
+def _ledger_job(
+    plan: Plan, step: str, condition: str, source: str | None = None, needs: Sequence[str] = ()
+) -> Job:
+    """A job that writes to the releases repository, and announces what it wrote."""
+    env = login(plan) | secret(plan, WEBHOOK_URL) | GITHUB_TOKEN | ALL_NEEDS
+    return Job(
+        name=step,
+        needs=needs,
+        if_=condition,
+        runs_on=plan.names.release_label,
+        # Google's trust in the release identity rests on this name.
+        environment=plan.names.release_environment if plan.service_accounts else None,
+        timeout_minutes=RELEASE_MINUTES,
+        permissions={"statuses": "write", **login_rights(plan)},
+        outputs=outputs(step, "outcome", "tag", "timings-release") if step == "release" else None,
+        steps=[command(step.title(), step, env, source and f"needs.{source}.outputs.digest")],
+    )
+
+
+def _gate(plan: Plan, needs: Sequence[str]) -> Job:
+    # A skipped job satisfies a required check, so in other kinds of run this one has another name.
+    return Job(
+        name=expression(f"{IS_BUILD} && {quote(plan.gate_name)} || 'no gate'"),
+        needs=needs,
+        if_=f"always() && {IS_BUILD}",
+        runs_on=plan.names.release_label,
+        timeout_minutes=SHORT_JOB_MINUTES,
+        permissions={},
+        steps=[command("Sum up", "gate", ALL_NEEDS)],
+    )
