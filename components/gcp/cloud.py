@@ -10,6 +10,7 @@ from greenflag.fleet.google import APIS
 from greenflag.settings.stack import Settings
 
 from .cluster import Cluster, ClusterArgs
+from .monitoring import Monitoring, MonitoringArgs
 from .network import Network, NetworkArgs
 from .registry import Registry, RegistryArgs
 
@@ -29,6 +30,7 @@ class GoogleCloud(pulumi.ComponentResource):
     node_pools: list[gcp.container.NodePool]
     """For `depends_on`. Were the kubeconfig to wait for them, the replacement of one pool would
     replace the Kubernetes provider and all that it manages."""
+    dashboard_url: pulumi.Output[str]
     registry_login: pulumi.Output[str] | None = None
     """The deployer's access token, for the user `oauth2accesstoken`. It is new on every run."""
     identity_providers: Mapping[str, pulumi.Output[str]]
@@ -54,6 +56,11 @@ class GoogleCloud(pulumi.ComponentResource):
         network = Network(f"{name}/network", NetworkArgs(settings), child)
         cluster = Cluster(f"{name}/cluster", ClusterArgs(settings, network), child)
         self.kubeconfig, self.node_pools = cluster.kubeconfig, cluster.node_pools
+
+        # Made any sooner, its alerts would report the listeners as lost while the cluster starts.
+        late = pulumi.ResourceOptions(parent=self, depends_on=self.node_pools)
+        monitoring = Monitoring(f"{name}/monitoring", MonitoringArgs(settings), late)
+        self.dashboard_url = monitoring.dashboard_url
 
         self.identity_providers = {}
         if not settings.registry:
