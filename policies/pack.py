@@ -62,8 +62,9 @@ class _Adapter:
     def _resource(self, args: sdk.ResourceValidationArgs) -> Resource:
         if args.urn not in self._inventory.resources:
             provider = _plain(args.provider.props) if args.provider else {}
+            props, ignored = _plain(args.props), tuple(args.opts.ignore_changes)
             self._inventory.add(
-                Resource(args.resource_type, args.name, args.urn, _plain(args.props), provider)
+                Resource(args.resource_type, args.name, args.urn, props, provider, ignored)
             )
         return self._inventory.resources[args.urn]
 

@@ -54,16 +54,18 @@ def pods_outside_pools(stack: Stack) -> Iterator[tuple[Resource, str]]:
 
 def live_quota(stack: Stack) -> Iterator[tuple[Resource, str]]:
     # Off by default, and its HTTP and sign-in libraries would slow every other preview.
-    from greenflag.services.quota import Project, shortfalls
+    from greenflag.services.google_api import GoogleApi
+    from greenflag.services.quota import shortfalls
 
     by_project: dict[str, Sources] = {}
     for group, (resource, *_) in _counted(stack, "gpu-quota-live").items():
         if group.peak_gpus and group.rent is None:
             name = known(resource.props, "project") or known(resource.provider, "project")
-            by_project.setdefault(name or stack.config.get("gcp:project"), {})[group] = [resource]
+            name = str(name or stack.config.get("gcp:project"))
+            by_project.setdefault(name, {})[group] = [resource]
     for name, groups in by_project.items():
         try:
-            for breach in shortfalls(Project.from_config(name, stack.config), groups):
+            for breach in shortfalls(GoogleApi(stack.config, name), groups):
                 yield groups[breach.groups[0]][0], breach.message
         except GreenflagError as error:
             yield next(iter(groups.values()))[0], str(error)

@@ -19,6 +19,7 @@ class Resource:
     props: dict[str, Any]
     provider: dict[str, Any] = field(default_factory=dict)
     """The settings of its provider."""
+    ignore_changes: tuple[str, ...] = ()
 
     @property
     def kind(self) -> str:

@@ -27,6 +27,7 @@ POOL_TYPE = "gcp:container/nodePool:NodePool"
 VM_TYPE = "gcp:compute/instance:Instance"
 
 DEFAULT_MACHINE = "e2-medium"
+START_COUNTS = {"initialNodeCount", "nodeCount"}
 DEFAULT_SURGE = 1
 DEFAULT_ZONES = 3
 REGION_ZONES = {"us-central1": 4}
@@ -50,7 +51,13 @@ def read_nodes(resource: Resource, clusters: Sequence[Resource]) -> list[Nodes]:
         cluster = known(resource.props, "cluster")
         name = str(cluster).rpartition("/")[2]
         owners = [c for c in clusters if cluster is None or known(c.props, "name") in (name, None)]
-        return list(_pool(resource, resource.props, _name(resource), owners))
+        pool = resource.props
+        if entries(pool, "autoscaling"):
+            # An ignored count is the one from the pool's creation, which may since have shrunk.
+            pool = {
+                k: v for k, v in pool.items() if k not in START_COUNTS & {*resource.ignore_changes}
+            }
+        return list(_pool(resource, pool, _name(resource), owners))
     if resource.type == VM_TYPE:
         return [_vm(resource)]
     if resource.type.startswith(("gcp:", "google-native:")) and _mentions_gpus(resource.props):

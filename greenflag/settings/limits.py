@@ -54,6 +54,13 @@ def _limited_gpu(text: str) -> str:
     raise ValueError(f"{text[:80]!r} is not a known GPU. {suggest(text, known)}")
 
 
+def _as_day(value: Any) -> Any:
+    """Pulumi hands over an unquoted date as a time. Pydantic would read a number as one, too."""
+    if not re.fullmatch(r"\d{4}-\d\d-\d\d([ T]00:00:00.*)?", str(value)):
+        raise ValueError(f"{str(value)[:40]!r} is not a date. Write it as YYYY-MM-DD.")
+    return str(value)[:10]
+
+
 def _for_any_capacity(price: Any) -> Any:
     return price if isinstance(price, dict) else dict.fromkeys(ANY_CAPACITY, price)
 
@@ -98,7 +105,7 @@ class Waiver(Model):
     """The resource's name, as the refusal gives it."""
     reason: Annotated[Text, Field(pattern=r"\S")]
     """Why the rule does not apply."""
-    until: date
+    until: Annotated[date, BeforeValidator(_as_day)]
     """The last day, in UTC, on which the waiver holds."""
 
     @property
