@@ -125,6 +125,11 @@ class Engine(Model):
     """Starts the GPU nodes and fetches weights while the build runs."""
 
     @property
+    def tokens(self) -> list[str]:
+        """The entries of `greenflag:tokens` that its workflow uses."""
+        return sorted(filter(None, {*self.build_secrets.values(), self.checkout_token}))
+
+    @property
     def named_checks(self) -> dict[str, Check]:
         return {check_name(check): check for check in self.checks}
 

@@ -23,7 +23,7 @@ MAX_SECRET_BYTES = 48 * 1024
 
 def required(settings: Settings) -> list[str]:
     """Paths under `greenflag:`, such as `githubAppKey` and `tokens.flash-attention`."""
-    tokens = {name for e in settings.engines.values() for name in e.build_secrets.values()}
+    tokens = {name for e in settings.engines.values() for name in e.tokens}
     return [
         "githubAppKey",
         *(["registryPassword"] if settings.registry else []),

@@ -8,6 +8,7 @@ schedule, or `nightly` on demand:         latest -> checks -> nightly
 import json
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from greenflag import presets
@@ -23,9 +24,13 @@ from greenflag.workflows.commands import (
     login_rights,
     outputs,
     secret,
+    stored_name,
 )
 from greenflag.workflows.model import Concurrency, Job, Workflow, expression, quote
 from greenflag.workflows.planning import plan_of, plan_text
+
+DEPLOYED = "GREENFLAG_DEPLOYED"
+"""A variable that lasts as long as the stack."""
 
 BUILDS = ("run", "accept-slowdown", "accept-no-baseline")
 SHORT_JOB_MINUTES = 15
@@ -57,6 +62,10 @@ def engine_workflow(settings: Settings, name: str) -> Workflow:
         jobs["wake"] = wake_job(settings, plan, IS_BUILD, engine.build_minutes)
     jobs |= nightly
     jobs["withdraw"] = _ledger_job(plan, "withdraw", "inputs.action == 'withdraw'")
+    if engine.delivery == "pull-request":
+        # `pulumi destroy` cannot take the file off a protected branch, so it switches it off.
+        deployed = f"vars.{stored_name(plan.names, name, DEPLOYED)} == 'true'"
+        jobs = {key: replace(job, if_=f"{deployed} && ({job.if_})") for key, job in jobs.items()}
 
     # A group keeps one run waiting and drops the others, so every run that must not be lost has a
     # group to itself. So has a rerun, which would cancel a newer push.

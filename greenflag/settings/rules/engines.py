@@ -39,8 +39,10 @@ def _problems(settings: Settings, name: str, engine: Engine) -> Iterator[tuple[s
     if engine.build_on and (engine.build_on == "self-hosted" or engine.build_on.startswith("gf-")):
         yield (
             "buildOn",
-            f"{engine.build_on} is not a GitHub-hosted label. Remove it to use the stack's builders.",
+            f"{engine.build_on} is not a GitHub-hosted label. Remove it to use our builders.",
         )
+    if "{target}" in engine.extra_stages and not engine.target:
+        yield "target", "is missing, and extraStages builds on it. Name the stage."
     if engine.base_image and engine.base_image.arg in engine.build_args:
         yield (
             f"buildArgs {engine.base_image.arg}",

@@ -1,0 +1,1 @@
+"""What the stack puts on GitHub."""

@@ -1,0 +1,36 @@
+"""Reads GitHub through the provider, so with the same credential that will write to it."""
+
+import json
+import os
+from http import HTTPStatus
+from typing import Any
+
+import pulumi
+import pulumi_github as github
+
+from greenflag.preflight import inspect
+from greenflag.services.github import GitHubError
+from greenflag.settings.problems import Problem, SettingsError
+from greenflag.settings.stack import Settings
+
+
+def preflight(settings: Settings) -> dict[str, int]:
+    """Each engine's repository id. Call it before any resource: it raises SettingsError."""
+    found = inspect(settings, read)
+    for variable in ("GITHUB_ORGANIZATION", "GITHUB_OWNER"):
+        if (owner := os.environ.get(variable)) and owner.lower() != settings.owner.lower():
+            message = f"is overridden by {variable}={owner} in the environment. Unset it."
+            found.problems.append(Problem("github:owner", message))
+    if found.problems:
+        raise SettingsError(found.problems)
+    for key, message in found.warnings:
+        pulumi.warn(f"{key}: {message}")
+    return found.repository_ids
+
+
+def read(path: str) -> Any:
+    try:
+        reply = github.get_rest_api(endpoint=path)
+    except Exception as error:  # The SDK has no narrower type for a failed invoke.
+        raise GitHubError(" ".join(str(error).split()), None) from error
+    return None if reply.code == HTTPStatus.NOT_FOUND else json.loads(reply.body)
