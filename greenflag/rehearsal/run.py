@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from importlib import resources
-from pathlib import Path
 from typing import Any
 
 from greenflag.errors import Refused
-from greenflag.rehearsal.outcome import Outcome
+from greenflag.pulumi_cli.outcome import Outcome
 from greenflag.rehearsal.stack import Stack
 from greenflag.rehearsal.stand_ins.github import FILE
-from greenflag.rehearsal.throwaway import OPTIONAL, replace_secrets
+from greenflag.rehearsal.throwaway import OPTIONAL, is_encrypted, replace_secrets
 from greenflag.settings import secrets
 from greenflag.settings.parse import parse_settings
 from greenflag.settings.stack import Settings
+
+TOKENS = "greenflag:tokens"
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,17 @@ def prepare(config: Mapping[str, Any], stack: str) -> Inputs:
     required, given = secrets.required(settings), secrets.given(config)
     unset = [path for path in (*required, *OPTIONAL) if path not in given]
     missing = [path for path in required if path in unset]
+    if is_encrypted(config.get(TOKENS)):
+        # Encrypted as a whole, so its names cannot be read.
+        config = {key: value for key, value in config.items() if key != TOKENS}
+        missing = [path for path in missing if not path.startswith("tokens.")]
     return Inputs(settings, *replace_secrets(config, unset), missing)
 
 
 def rehearse(
-    stack: Stack, inputs: Inputs, pack: Path, progress: Callable[[str], object] = lambda _: None
+    stack: Stack, inputs: Inputs, progress: Callable[[str], object] = lambda _: None
 ) -> Rehearsal:
+    pack = stack.sandbox.project.policy_pack
     stack.configure(inputs.config, inputs.secrets)
     progress("Preview, with policies")
     outcomes = [stack.preview(pack=pack).check()]
@@ -57,13 +62,6 @@ def rehearse(
         lines = "".join(f"\n  {step}" for step in changes)
         raise Refused(f"The second preview is not empty, so each `up` would do this:{lines}")
     return Rehearsal(inputs, outcomes, stack.export())
-
-
-def policy_pack(project: Path) -> Path:
-    """The project's own pack, or else greenflag's."""
-    if (project / "policies/PulumiPolicy.yaml").is_file():
-        return project / "policies"
-    return Path(str(resources.files("greenflag.policies")))
 
 
 def committed_files(state: Mapping[str, Any]) -> dict[str, str]:

@@ -6,30 +6,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
 
-from greenflag.errors import Refused
+from greenflag.pulumi_cli.project import Project, read_declaration
 
 PASSPHRASE = "rehearsal"
 """It guards only throwaway values, and lets anyone open a rehearsal's state."""
 INHERITED = ("PATH", "LANG", "LC_ALL", "TMPDIR", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE")
 RUNTIME = {"name": "python", "options": {"toolchain": "pip"}}
-
-
-def find_project(start: Path) -> Path:
-    """The nearest folder with a Pulumi.yaml, as the Pulumi CLI finds it."""
-    for folder in (start, *start.parents):
-        if (folder / "Pulumi.yaml").is_file():
-            return folder
-    raise Refused(f"There is no Pulumi.yaml in or above {start}. `greenflag init` writes one.")
-
-
-def find_pulumi() -> str:
-    """The pinned CLI that `make` put beside this environment, or else the one on the PATH."""
-    pinned = Path(sys.prefix).parent / ".tools/bin"
-    if found := shutil.which("pulumi", path=pinned) or shutil.which("pulumi"):
-        return found
-    raise Refused("The Pulumi CLI is not on the PATH. See https://www.pulumi.com/docs/install/")
 
 
 def write_yaml(path: Path, document: Any) -> None:
@@ -41,17 +25,13 @@ def write_yaml(path: Path, document: Any) -> None:
 
 
 class Sandbox:
-    def __init__(self, project: Path, folder: Path) -> None:
-        self.folder = folder
-        declared = _read_project(project / "Pulumi.yaml")
-        self.project_name = str(declared["name"])
-        main = project / declared.get("main", "")
-        self.program = main.parent if main.is_file() else main
-        self.python = _python(project, declared["runtime"])
+    def __init__(self, project: Project, folder: Path) -> None:
+        self.project, self.folder = project, folder
+        self.program = project.main.parent if project.main.is_file() else project.main
         (folder / "home").mkdir(parents=True, exist_ok=True)
         # Its backend and its plugins are left out, so nothing real can be reached through them.
-        kept = {key: declared[key] for key in ("name", "config") if key in declared}
-        write_yaml(folder / "Pulumi.yaml", {**kept, "runtime": RUNTIME, "main": str(main)})
+        kept = {"name": project.name, "config": project.config, "main": str(project.main)}
+        write_yaml(folder / "Pulumi.yaml", {**kept, "runtime": RUNTIME})
 
     def environment(self) -> dict[str, str]:
         """Built from nothing, with an empty home, since credentials hide in both."""
@@ -65,7 +45,7 @@ class Sandbox:
             "PULUMI_DEBUG_COMMANDS": "true",  # For --event-log.
             "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
             "PULUMI_IGNORE_AMBIENT_PLUGINS": "true",
-            "PULUMI_PYTHON_CMD": self.python,
+            "PULUMI_PYTHON_CMD": self.project.python,
             "PULUMI_SKIP_UPDATE_CHECK": "true",
         }
 
@@ -74,24 +54,6 @@ class Sandbox:
         pack = self.folder / "packs" / source.name
         shutil.rmtree(pack, ignore_errors=True)
         shutil.copytree(source, pack, ignore=shutil.ignore_patterns(".*", "venv", "__pycache__"))
-        declared = _read_project(source / "PulumiPolicy.yaml")
+        declared = read_declaration(source / "PulumiPolicy.yaml")
         write_yaml(pack / "PulumiPolicy.yaml", {**declared, "runtime": "python"})
         return pack
-
-
-def _read_project(path: Path) -> dict[str, Any]:
-    try:
-        declared = YAML(typ="safe", pure=True).load(path)
-    except (OSError, YAMLError) as error:
-        raise Refused(f"Cannot read {path}: {error}") from error
-    runtime = declared.get("runtime") if isinstance(declared, dict) else None
-    runtime = runtime if isinstance(runtime, dict) else {"name": runtime}
-    if runtime.get("name") != "python":
-        raise Refused(f"{path} does not declare `runtime: python`. Only Python can be rehearsed.")
-    return {"name": path.parent.name, **declared, "runtime": runtime}
-
-
-def _python(project: Path, runtime: dict[str, Any]) -> str:
-    """The project's own, once its environment exists."""
-    own = project / (runtime.get("options") or {}).get("virtualenv", ".venv") / "bin/python"
-    return str(own) if own.exists() else sys.executable

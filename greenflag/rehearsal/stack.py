@@ -9,8 +9,10 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from greenflag.rehearsal.outcome import Outcome
-from greenflag.rehearsal.sandbox import Sandbox, find_pulumi, write_yaml
+from greenflag.pulumi_cli.binary import find_pulumi
+from greenflag.pulumi_cli.outcome import Outcome
+from greenflag.pulumi_cli.project import Project
+from greenflag.rehearsal.sandbox import Sandbox, write_yaml
 from greenflag.rehearsal.server import serve
 from greenflag.rehearsal.stand_ins.base import StandIn
 from greenflag.rehearsal.stand_ins.docker import Docker
@@ -37,9 +39,9 @@ class Stack:
         self.name = name
         self.folder = folder.resolve()
         self.world = world or World()
-        self.sandbox = Sandbox(project.resolve(), self.folder)
-        built_in = [Docker(self.world, self.sandbox.program)]
-        built_in += [kind(self.world) for kind in (Gcp, GitHub, Kubernetes)]
+        self.sandbox = Sandbox(Project(project), self.folder)
+        built_in: list[StandIn] = [kind(self.world) for kind in (Gcp, GitHub, Kubernetes)]
+        built_in.append(Docker(self.world, self.sandbox.program))
         self.stand_ins = {stand_in.package: stand_in for stand_in in (*built_in, *stand_ins)}
         self._file = self.folder / f"Pulumi.{name}.yaml"
         if not self._file.exists():

@@ -23,7 +23,7 @@ def replace_secrets(
     """
     paths = [f"greenflag:{path}" for path in wanted]
     for key, value in config.items():
-        found = (location for location, item in walk(value, (key,)) if _is_encrypted(item))
+        found = (location for location, item in walk(value, (key,)) if is_encrypted(item))
         paths += [key + "".join(f"[{json.dumps(step)}]" for step in steps) for _, *steps in found]
     return _emptied(dict(config)), {path: _value(path) for path in paths}
 
@@ -36,12 +36,12 @@ def rsa_key() -> str:
     ).decode()
 
 
-def _is_encrypted(value: Any) -> bool:
+def is_encrypted(value: Any) -> bool:
     return isinstance(value, dict) and list(value) == ["secure"]
 
 
 def _emptied(value: Any) -> Any:
-    if _is_encrypted(value):
+    if is_encrypted(value):
         return ""
     if isinstance(value, dict):
         return {key: _emptied(item) for key, item in value.items()}

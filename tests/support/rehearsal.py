@@ -8,12 +8,12 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from greenflag.rehearsal.run import Rehearsal, committed_files, policy_pack, prepare, rehearse
+from greenflag.rehearsal.run import Rehearsal, committed_files, prepare, rehearse
 from greenflag.rehearsal.stack import Stack
 from greenflag.rehearsal.world import World
 from tests.support.stacks import ROOT, stack_config
 
-PACK = policy_pack(ROOT)
+PACK = ROOT / "policies"
 SECRET_SIGNATURE = "4dabf18193072939515e22adb298388d"
 
 
@@ -82,7 +82,7 @@ def rehearse_once(name, shared):
         if not result.exists():
             shutil.rmtree(folder, ignore_errors=True)
             stack = Stack(ROOT, name, folder / "stack")
-            rehearsal = rehearse(stack, prepare(stack_config(name), name), PACK)
+            rehearsal = rehearse(stack, prepare(stack_config(name), name))
             stack.world.save(folder / "world.json")
             opened = _opened(stack.export("--show-secrets"))
             result.write_bytes(pickle.dumps(Rehearsed(name, folder, rehearsal, opened)))

@@ -124,7 +124,7 @@ class Gcp(StandIn):
         if f"{project}/artifactregistry.googleapis.com" not in self.world:
             raise Refused(f"403: the Artifact Registry API has not been used in {project}")
         return [
-            {"id": thing.id, "repositoryId": thing.inputs["repositoryId"]}
+            {"id": thing.id, "description": "", **thing.inputs}
             for thing in self.world.of_type(kinds.REPOSITORY)
             if thing.address.startswith(f"projects/{project}/locations/{location}/")
         ]

@@ -96,9 +96,14 @@ class GitHub(StandIn):
             full_name = args.get("fullName") or f"{provider.get('owner')}/{args['name']}"
             name = full_name.rpartition("/")[2]
             return {
-                "id": name, "name": name, "fullName": full_name,
-                "repoId": number(full_name.lower()), "defaultBranch": DEFAULT_BRANCH,
-                "private": True, "visibility": "private", "archived": False,
+                "id": name,
+                "name": name,
+                "fullName": full_name,
+                "repoId": number(full_name.lower()),
+                "defaultBranch": DEFAULT_BRANCH,
+                "private": True,
+                "visibility": "private",
+                "archived": False,
             }
         if token == "github:index/getRestApi:getRestApi":
             body = self.get(args["endpoint"].lstrip("/").partition("?")[0])

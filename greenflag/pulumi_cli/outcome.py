@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from greenflag.errors import Refused
-from greenflag.rehearsal.urns import STACK, name_of, type_of
+from greenflag.pulumi_cli.urns import STACK, name_of, type_of
 
 Event = dict[str, Any]
 # The engine's own closing words add nothing to the cause.

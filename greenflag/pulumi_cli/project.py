@@ -1,0 +1,74 @@
+"""A Pulumi Python project, as its Pulumi.yaml declares it."""
+
+import sys
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+
+from greenflag.errors import Refused
+
+
+class Project:
+    def __init__(self, root: Path) -> None:
+        self.root = root.resolve()
+        declared = read_declaration(self.root / "Pulumi.yaml")
+        self.name = str(declared.get("name", self.root.name))
+        self.config: dict[str, Any] = declared.get("config") or {}
+        self.main = self.root / declared.get("main", "")
+        self._stack_files = self.root / declared.get("stackConfigDir", "")
+        self._options = declared["runtime"].get("options") or {}
+
+    @classmethod
+    def around(cls, start: Path) -> "Project":
+        """The nearest one, as the Pulumi CLI finds it."""
+        for folder in (start, *start.parents):
+            if (folder / "Pulumi.yaml").is_file():
+                return cls(folder)
+        raise Refused(f"There is no Pulumi.yaml in or above {start}. `greenflag init` writes one.")
+
+    @property
+    def python(self) -> str:
+        """Its own, once its environment exists."""
+        own = self.root / self._options.get("virtualenv", ".venv") / "bin/python"
+        return str(own) if own.exists() else sys.executable
+
+    @property
+    def policy_pack(self) -> Path:
+        """Its own, or else greenflag's."""
+        if (self.root / "policies/PulumiPolicy.yaml").is_file():
+            return self.root / "policies"
+        return Path(str(resources.files("greenflag.policies")))
+
+    @property
+    def stack_files(self) -> dict[str, Path]:
+        return {stack_of(file): file for file in sorted(self._stack_files.glob("Pulumi.*.yaml"))}
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """The settings that Pulumi.yaml gives every stack, by full key."""
+        values = {
+            key if ":" in key else f"{self.name}:{key}": (
+                entry.get("value", entry.get("default")) if isinstance(entry, dict) else entry
+            )
+            for key, entry in self.config.items()
+        }
+        return {key: value for key, value in values.items() if value is not None}
+
+
+def stack_of(file: Path) -> str:
+    return file.stem.removeprefix("Pulumi.")
+
+
+def read_declaration(path: Path) -> dict[str, Any]:
+    """A Pulumi.yaml or PulumiPolicy.yaml, with `runtime` in its long form."""
+    try:
+        declared = YAML(typ="safe", pure=True).load(path)
+    except (OSError, YAMLError) as error:
+        raise Refused(f"Cannot read {path}: {error}") from error
+    runtime = declared.get("runtime") if isinstance(declared, dict) else None
+    runtime = runtime if isinstance(runtime, dict) else {"name": runtime}
+    if runtime.get("name") != "python":
+        raise Refused(f"{path} does not declare `runtime: python`. greenflag needs a Python one.")
+    return {**declared, "runtime": runtime}

@@ -1,0 +1,1 @@
+"""The project that `greenflag init` writes. Its fixed files are in template/."""
