@@ -33,8 +33,8 @@ def command(stack: str | None, config_file: Path | None, out: Path | None) -> No
 
     from greenflag.rehearsal import output
     from greenflag.rehearsal.report import report
-    from greenflag.rehearsal.run import prepare, rehearse
-    from greenflag.rehearsal.stack import Stack
+    from greenflag.rehearsal.run import prepare, rehearse, stage
+    from greenflag.rehearsal.world import World
 
     project = Project.around(Path.cwd())
     name, file = _choose(project, stack, config_file)
@@ -44,7 +44,7 @@ def command(stack: str | None, config_file: Path | None, out: Path | None) -> No
 
     click.echo(f"Rehearsing stack {name} with {file.name}")
     with TemporaryDirectory(prefix="greenflag-") as folder:
-        staged = Stack(project.root, name, Path(folder))
+        staged = stage(project.root, name, Path(folder), inputs, World())
         rehearsal = rehearse(staged, inputs, lambda phase: click.echo(f"  {phase}"))
     console = Console(highlight=False)
     for part in report(rehearsal, output.write(rehearsal.state, out)):

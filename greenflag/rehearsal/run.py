@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from greenflag.errors import Refused
 from greenflag.pulumi_cli.outcome import Outcome
 from greenflag.rehearsal.stack import Stack
-from greenflag.rehearsal.stand_ins.github import FILE
+from greenflag.rehearsal.stand_ins.github import FILE, GitHub
 from greenflag.rehearsal.throwaway import OPTIONAL, is_encrypted, replace_secrets
+from greenflag.rehearsal.world import World
 from greenflag.settings import secrets
 from greenflag.settings.parse import parse_settings
 from greenflag.settings.stack import Settings
@@ -47,11 +49,24 @@ def prepare(config: Mapping[str, Any], stack: str) -> Inputs:
     return Inputs(settings, *replace_secrets(config, unset), missing)
 
 
+def stage(project: Path, name: str, folder: Path, inputs: Inputs, world: World) -> Stack:
+    """The stack with its settings, and a GitHub that is as those settings describe it."""
+    settings = inputs.settings
+    forks = [(settings.repository_name(e.repository), e) for e in settings.engines.values()]
+    github = GitHub(
+        world,
+        protected={(fork, e.release_branch) for fork, e in forks if e.delivery == "pull-request"},
+        default_branches={fork: engine.release_branch for fork, engine in forks},
+    )
+    stack = Stack(project, name, folder, world, [github])
+    stack.configure(inputs.config, inputs.secrets)
+    return stack
+
+
 def rehearse(
     stack: Stack, inputs: Inputs, progress: Callable[[str], object] = lambda _: None
 ) -> Rehearsal:
     pack = stack.sandbox.project.policy_pack
-    stack.configure(inputs.config, inputs.secrets)
     progress("Preview, with policies")
     outcomes = [stack.preview(pack=pack).check()]
     progress("Up, with policies")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from greenflag.rehearsal.run import Rehearsal, committed_files, prepare, rehearse
+from greenflag.rehearsal.run import Rehearsal, committed_files, prepare, rehearse, stage
 from greenflag.rehearsal.stack import Stack
 from greenflag.rehearsal.world import World
 from tests.support.stacks import ROOT, stack_config
@@ -81,8 +81,9 @@ def rehearse_once(name, shared):
     with FileLock(f"{folder}.lock"):
         if not result.exists():
             shutil.rmtree(folder, ignore_errors=True)
-            stack = Stack(ROOT, name, folder / "stack")
-            rehearsal = rehearse(stack, prepare(stack_config(name), name))
+            inputs = prepare(stack_config(name), name)
+            stack = stage(ROOT, name, folder / "stack", inputs, World())
+            rehearsal = rehearse(stack, inputs)
             stack.world.save(folder / "world.json")
             opened = _opened(stack.export("--show-secrets"))
             result.write_bytes(pickle.dumps(Rehearsed(name, folder, rehearsal, opened)))

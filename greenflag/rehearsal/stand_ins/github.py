@@ -1,10 +1,10 @@
 """pulumi-github, in an organisation where every repository exists and is private."""
 
+import hashlib
 import json
-import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import ClassVar
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from greenflag.errors import Refused
 from greenflag.rehearsal.properties import Props
@@ -40,10 +40,16 @@ class GitHub(StandIn):
         ENVIRONMENT_VARIABLE: ["repository", "environment", "variableName"],
     }
 
-    def __init__(self, world: World, protected: Collection[tuple[str, str]] = ()) -> None:
+    def __init__(
+        self,
+        world: World,
+        protected: Collection[tuple[str, str]] = (),
+        default_branches: Mapping[str, str] = {},
+    ) -> None:
         super().__init__(world)
         self.protected = protected
         """The repository and name of each protected branch."""
+        self.default_branches = default_branches
 
     def describe(self, resource: Resource) -> Thing:
         inputs, owner = resource.inputs, resource.provider.get("owner")
@@ -52,8 +58,7 @@ class GitHub(StandIn):
         environment = f"{repository}/environments/{inputs.get('environment')}"
         if resource.type == FILE:
             address = f"{branch}/contents/{inputs['file']}"
-            sha = digest(address, inputs["content"])[:40]
-            return Thing(address, [branch] if branch in self.world else [], {"commitSha": sha})
+            return Thing(address, [branch] if branch in self.world else [], _file_outputs(inputs))
         if resource.type == BRANCH:
             return Thing(branch, [], {"sha": digest(branch)[:40]})
         if resource.type == PULL_REQUEST:
@@ -92,32 +97,50 @@ class GitHub(StandIn):
         super().delete(resource)
 
     def invoke(self, token: str, args: Props, provider: Props) -> Props:
-        if token == "github:index/getRepository:getRepository":
-            full_name = args.get("fullName") or f"{provider.get('owner')}/{args['name']}"
-            name = full_name.rpartition("/")[2]
-            return {
-                "id": name,
-                "name": name,
-                "fullName": full_name,
-                "repoId": number(full_name.lower()),
-                "defaultBranch": DEFAULT_BRANCH,
-                "private": True,
-                "visibility": "private",
-                "archived": False,
-            }
-        if token == "github:index/getRestApi:getRestApi":
-            body = self.get(args["endpoint"].lstrip("/").partition("?")[0])
-            return {"code": 404 if body is None else 200, "body": json.dumps(body)}
-        return super().invoke(token, args, provider)
+        if token != "github:index/getRestApi:getRestApi":
+            return super().invoke(token, args, provider)
+        url = urlsplit(args["endpoint"])
+        body = self.get(unquote(url.path).strip("/"), dict(parse_qsl(url.query)))
+        return {"code": 404 if body is None else 200, "body": json.dumps(body)}
 
-    def get(self, path: str) -> object:
+    def get(self, path: str, query: dict[str, str]) -> object:
         """The body of GitHub's answer, or None for a 404."""
-        if found := re.fullmatch(r"repos/[^/]+/([^/]+)/branches/(.+)", path):
-            branch = unquote(found[2])
-            return {"name": branch, "protected": (found[1], branch) in self.protected}
-        raise Refused(f"A rehearsal cannot answer GET /{path}")
+        match path.split("/"):
+            case ["orgs", _, "actions", "runners", "deprecations", version]:
+                dates = {"registration_deprecates_at": None, "runtime_deprecates_at": None}
+                return {"runner_version": version, **dates}
+            case ["repos", owner, name]:
+                return {
+                    "id": number(path.lower()),
+                    "full_name": f"{owner}/{name}",
+                    "owner": {"type": "Organization"},
+                    "private": True,
+                    "archived": False,
+                    "default_branch": self.default_branches.get(name, DEFAULT_BRANCH),
+                }
+            case ["repos", _, name, "branches", *parts]:
+                branch = "/".join(parts)
+                return {"name": branch, "protected": (name, branch) in self.protected}
+            case ["repos", _, _, "actions", "permissions", "fork-pr-workflows-private-repos"]:
+                return {"run_workflows_from_fork_pull_requests": False}
+            case ["repos", owner, name, "contents", *parts]:
+                address = f"repos/{owner}/{name}/branches/{query['ref']}/contents/{'/'.join(parts)}"
+                file = self.world.things.get(address)
+                return file and {"sha": file.outputs["sha"]}
+            case ["repos", owner, name, "commits"]:
+                address = f"repos/{owner}/{name}/branches/{query['sha']}/contents/{query['path']}"
+                file = self.world.things.get(address)
+                return [{"sha": file.outputs["commitSha"]}] if file else []
+        raise Refused(f"A rehearsal cannot answer GET /{path}. Use `pulumi preview` for this.")
 
     def _refuse_protected(self, resource: Resource) -> None:
         target = resource.inputs.get("repository"), resource.inputs.get("branch", DEFAULT_BRANCH)
         if resource.type == FILE and target in self.protected:
             raise Refused(f"409: {target[1]} is protected. Changes must be made in a pull request")
+
+
+def _file_outputs(inputs: Props) -> Props:
+    content = inputs["content"].encode()
+    id = f"{inputs['repository']}:{inputs['file']}:{inputs.get('branch', DEFAULT_BRANCH)}"
+    blob = hashlib.sha1(b"blob %d\0" % len(content) + content, usedforsecurity=False).hexdigest()
+    return {"id": id, "sha": blob, "commitSha": digest(id, blob)[:40]}
