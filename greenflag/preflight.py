@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import quote
 
 from greenflag.services.github import GitHubError
-from greenflag.settings.problems import Problem, key_of
+from greenflag.settings.problems import Location, Problem, key_of
 from greenflag.settings.stack import Settings
 
 Reader = Callable[[str], Any]
@@ -27,65 +27,44 @@ class Findings:
     warnings: list[Problem] = field(default_factory=list)
     repository_ids: dict[str, int] = field(default_factory=dict)
     """By engine."""
+    ci_repository_id: int | None = None
+
+
+@dataclass(frozen=True)
+class Target:
+    """A branch that the stack puts workflows on."""
+
+    location: Location
+    """Of its settings."""
+    repository: str
+    branch: str
+    branch_key: str
+    delivery: str
+    scheduled: bool
+    uses_runners: bool
 
 
 def inspect(settings: Settings, read: Reader) -> Findings:
     found, read = runner_version(settings, read), cache(read)
-    for name, engine in sorted(settings.engines.items()):
-        path = f"repos/{settings.owner}/{settings.repository_name(engine.repository)}"
+
+    def identify(target: Target) -> int:
+        name = f"{settings.owner}/{settings.repository_name(target.repository)}"
         try:
-            problems = list(repository_problems(read, path, engine.release_branch))
-            if repository := read(path):
-                found.repository_ids[name] = repository["id"]
-                problems += _delivery_problems(settings, name, read, path)
+            problems = list(_problems(target, name, read))
         except GitHubError as error:
             remedy = "Set GITHUB_TOKEN, or github:appAuth, to a credential that administers it."
-            problems = [("repository", f"cannot be read: {error}. {remedy}")]
-        keys = {"branch": "releaseBranch"}
-        found.problems += [
-            Problem(key_of(("engines", name, keys.get(key, key))), text) for key, text in problems
-        ]
+            problems = [("repository", f"{name} cannot be read: {error}. {remedy}")]
+        found.problems += [Problem(key_of((*target.location, key)), text) for key, text in problems]
+        return 0 if problems else int(read(f"repos/{name}")["id"])
+
+    for name, engine in sorted(settings.engines.items()):
+        where = (("engines", name), engine.repository, engine.release_branch, "releaseBranch")
+        nightly = any(check.nightly for check in engine.checks)
+        found.repository_ids[name] = identify(Target(*where, engine.delivery, nightly, True))
+    if ci := settings.ci:
+        target = Target(("ci",), ci.repository, ci.branch, "branch", ci.delivery, True, False)
+        found.ci_repository_id = identify(target)
     return found
-
-
-def repository_problems(read: Reader, path: str, branch: str) -> Iterator[tuple[str, str]]:
-    """Why the repository cannot be trusted with credentials. Keys are `repository` and `branch`."""
-    name, repository = path.removeprefix("repos/"), read(path)
-    if repository is None:
-        yield (
-            "repository",
-            f"{name} does not exist, or the GitHub credential cannot see it. "
-            "Correct the name, or give the credential access.",
-        )
-        return
-    if repository["full_name"].lower() != name.lower():
-        yield "repository", f"{name} has moved to {repository['full_name']}. Use that name."
-    if repository["owner"]["type"] != "Organization":
-        yield "repository", f"{name} is a user's, and runner groups need an organisation. Move it."
-    if repository["archived"]:
-        yield "repository", f"{name} is archived, so nothing can be committed. Unarchive it."
-    if not repository["private"]:
-        yield (
-            "repository",
-            f"{name} is public, so anyone's pull request could run as root on your nodes. Push it "
-            "to a new private repository: GitHub cannot make a fork of a public one private.",
-        )
-    elif _runs_forks(read, path):
-        yield (
-            "repository",
-            f"{name} runs workflows from fork pull requests, so anyone who can read it could run "
-            "as root on your nodes. Turn that off under Settings, Actions, General.",
-        )
-    if read(branch_path(path, branch)) is None:
-        yield (
-            "branch",
-            f"{name} has no branch {branch}. Push it, or name another, such as its default, "
-            f"{repository['default_branch']}.",
-        )
-
-
-def branch_path(path: str, branch: str) -> str:
-    return f"{path}/branches/{quote(branch)}"
 
 
 def runner_version(settings: Settings, read: Reader) -> Findings:
@@ -115,23 +94,57 @@ def runner_version(settings: Settings, read: Reader) -> Findings:
     return Findings(problems=[Problem(RUNNER_KEY, message)])
 
 
-def _delivery_problems(
-    settings: Settings, name: str, read: Reader, path: str
-) -> Iterator[tuple[str, str]]:
-    engine, default = settings.engines[name], read(path)["default_branch"]
-    branch = read(branch_path(path, engine.release_branch))
+def _problems(target: Target, name: str, read: Reader) -> Iterator[tuple[str, str]]:
+    repository = read(f"repos/{name}")
+    if repository is None:
+        yield (
+            "repository",
+            f"{name} does not exist, or the GitHub credential cannot see it. "
+            "Correct the name, or give the credential access.",
+        )
+        return
+    if repository["full_name"].lower() != name.lower():
+        yield "repository", f"{name} has moved to {repository['full_name']}. Use that name."
+    if repository["owner"]["type"] != "Organization":
+        yield "repository", f"{name} is a user's, and runner groups need an organisation. Move it."
+    if repository["archived"]:
+        yield "repository", f"{name} is archived, so nothing can be committed. Unarchive it."
+    if not repository["private"]:
+        yield (
+            "repository",
+            f"{name} is public, so anyone could read its runs and start one. Push it to a new "
+            "private repository: GitHub cannot make a fork of a public one private.",
+        )
+    elif target.uses_runners and _runs_forks(read, f"repos/{name}"):
+        yield (
+            "repository",
+            f"{name} runs workflows from fork pull requests, so anyone who can read it could run "
+            "as root on your nodes. Turn that off under Settings, Actions, General.",
+        )
+    branch = read(f"repos/{name}/branches/{quote(target.branch)}")
+    yield from _branch_problems(target, branch, repository["default_branch"])
+
+
+def _branch_problems(target: Target, branch: Any, default: str) -> Iterator[tuple[str, str]]:
+    if branch is None:
+        yield (
+            target.branch_key,
+            f"{target.branch} is not a branch of the repository. "
+            f"Push it, or name another, such as the default, {default}.",
+        )
+        return
     # `protected` covers rulesets too.
-    if branch and branch["protected"] and engine.delivery == "commit":
+    if branch["protected"] and target.delivery == "commit":
         yield (
             "delivery",
-            f"{engine.release_branch} is protected, so the workflow cannot be committed to it. "
+            f"{target.branch} is protected, so a workflow cannot be committed to it. "
             "Set delivery to pull-request.",
         )
-    if engine.release_branch != default and any(check.nightly for check in engine.checks):
+    if target.scheduled and target.branch != default:
         yield (
-            "branch",
-            f"is not the default branch, {default}, and GitHub runs schedules only from that one. "
-            f"Make {engine.release_branch} the default, or remove the nightly checks.",
+            target.branch_key,
+            f"is not the default branch, {default}, and GitHub starts nightly runs only from that "
+            f"one. Name it here, or make {target.branch} the default.",
         )
 
 

@@ -8,14 +8,14 @@ from typing import Any
 import pulumi
 import pulumi_github as github
 
-from greenflag.preflight import inspect
+from greenflag.preflight import Findings, inspect
 from greenflag.services.github import GitHubError
 from greenflag.settings.problems import Problem, SettingsError
 from greenflag.settings.stack import Settings
 
 
-def preflight(settings: Settings) -> dict[str, int]:
-    """Each engine's repository id. Call it before any resource: it raises SettingsError."""
+def preflight(settings: Settings) -> Findings:
+    """Gives the repositories' ids. Call it before any resource: it raises SettingsError."""
     found = inspect(settings, read)
     for variable in ("GITHUB_ORGANIZATION", "GITHUB_OWNER"):
         if (owner := os.environ.get(variable)) and owner.lower() != settings.owner.lower():
@@ -25,7 +25,7 @@ def preflight(settings: Settings) -> dict[str, int]:
         raise SettingsError(found.problems)
     for key, message in found.warnings:
         pulumi.warn(f"{key}: {message}")
-    return found.repository_ids
+    return found
 
 
 def read(path: str) -> Any:

@@ -26,6 +26,8 @@ class WorkflowFileArgs:
     delivery: Literal["commit", "pull-request"]
     after: list[pulumi.Resource]
     """What the workflow needs, since its commit starts a run."""
+    message: str | None = None
+    """Of its commits. By default the provider's, which says what happened to which file."""
 
 
 class WorkflowFile(pulumi.ComponentResource):
@@ -97,6 +99,7 @@ def _commit(
         branch=branch,
         file=args.path,
         content=args.content,
+        commit_message=args.message,
         # The path holds the stack's name, so a file that is there is this stack's own.
         overwrite_on_create=True,
         opts=options,
