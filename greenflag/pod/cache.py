@@ -52,10 +52,10 @@ class Entry(NamedTuple):
         except FileNotFoundError:
             return 0
 
-    def acquire(self, operation: int) -> int | None:
+    def acquire(self, operation: int, flags: int = os.O_CREAT) -> int | None:
         """The descriptor that holds the lock, or None where LOCK_NB found it taken."""
         while True:
-            descriptor = os.open(self.lock, os.O_RDONLY | os.O_CREAT, 0o644)
+            descriptor = os.open(self.lock, os.O_RDONLY | flags, 0o644)
             try:
                 fcntl.flock(descriptor, operation)
             except BlockingIOError:
@@ -74,17 +74,19 @@ class Entry(NamedTuple):
             self.folder.rename(trash)
         shutil.rmtree(trash, ignore_errors=True)
 
-    def evict(self) -> bool:
-        """False where somebody holds the entry."""
-        descriptor = self.acquire(fcntl.LOCK_EX | fcntl.LOCK_NB)
+    def evict(self) -> None:
+        """Does nothing where somebody holds the entry, or has just evicted it."""
+        try:
+            descriptor = self.acquire(fcntl.LOCK_EX | fcntl.LOCK_NB, flags=0)
+        except FileNotFoundError:
+            return
         if descriptor is None:
-            return False
+            return
         try:
             self.empty()
             self.lock.unlink()
         finally:
             os.close(descriptor)
-        return True
 
 
 def entries(root: Path, pattern: str = "*/*") -> list[Entry]:

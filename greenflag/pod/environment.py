@@ -13,7 +13,6 @@ DOCKER_GID = 123
 
 RUNNER_HOME = Path("/home/runner")
 WORK = RUNNER_HOME / "_work"
-EXTERNALS = RUNNER_HOME / "externals"
 CACHE = Path("/cache")
 """The node's cache folder. The runner and dockerd see it at the same path."""
 SHARED = Path("/run/greenflag")
@@ -24,6 +23,8 @@ SEALED_CREDENTIAL = Path("/etc/greenflag/credential/sealed")
 SEAL_KEY = Path("/etc/greenflag/credential/key")
 DRIVER = Path("/usr/local/nvidia")
 """Where GKE mounts the driver, and where every nested container finds it."""
+MPS = {"gke": Path("/tmp/nvidia-mps"), "nvidia": Path("/mps")}
+"""Where each device plugin's MPS clients find the daemon. The sidecar mounts the same."""
 
 SOCKET = SHARED / "docker.sock"
 READY = SHARED / "ready"
@@ -32,6 +33,7 @@ IN_USE = SHARED / "in-use"
 """Exists once the job has called `docker`."""
 DAMAGED = SHARED / "damaged"
 STARTED = SHARED / "started"
+FINISHED = SHARED / "finished"
 HANDOVER = SHARED / "handover.json"
 
 
@@ -49,9 +51,16 @@ class Pod(NamedTuple):
     """The model's name in the GPU table. Empty without GPUs."""
     sharing: str
     """`mig`, `time-slicing`, `mps` or empty."""
+    device_plugin: str
+    """`gke`, `nvidia` or empty."""
     store: str
     """The family of Docker stores that the sidecar leases from. Empty without a sidecar."""
     keep_free_percent: int
+
+    @property
+    def shares_node_ipc(self) -> bool:
+        """GKE's MPS daemon reaches its clients through the node's shared memory."""
+        return self.sharing == "mps" and self.device_plugin == "gke"
 
     @property
     def started(self) -> float | None:

@@ -11,7 +11,8 @@ from tenacity import Retrying, retry_if_result, stop_after_delay, wait_fixed
 
 from greenflag.errors import RunnerFault
 from greenflag.fleet.gpus import GPUS
-from greenflag.pod.environment import DRIVER, Pod, this_pod
+from greenflag.pod.environment import HANDOVER, Pod, this_pod
+from greenflag.pod.handover import Handover, with_driver
 
 FIELDS = "uuid,name,driver_version,memory.total,memory.used,ecc.errors.uncorrected.volatile.total"
 DIRTY_SHARE = 0.05
@@ -85,6 +86,8 @@ def _report(node: str, devices: tuple[Device, ...]) -> GpuReport:
 
 def _faults(pod: Pod, devices: tuple[Device, ...]) -> list[str]:
     faults = []
+    if pod.gpus and HANDOVER.exists() and (problem := Handover.read(HANDOVER).problem):
+        faults.append(problem)
     if len(devices) != pod.gpus:
         seen = ", ".join(device.uuid for device in devices) or "none"
         faults.append(f"The pod has {pod.gpus} GPUs but sees {seen}. Check the device plugin.")
@@ -103,9 +106,7 @@ def _faults(pod: Pod, devices: tuple[Device, ...]) -> list[str]:
 
 def _query(node: str) -> tuple[Device, ...]:
     # GKE mounts the driver where neither the shell nor the linker looks.
-    env = dict(os.environ)
-    for name, folder in (("PATH", "bin"), ("LD_LIBRARY_PATH", "lib64")):
-        env[name] = os.pathsep.join(filter(None, [str(DRIVER / folder), env.get(name)]))
+    env = with_driver(os.environ)
     command = ["nvidia-smi", f"--query-gpu={FIELDS}", "--format=csv,noheader,nounits"]
     try:
         done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=60)

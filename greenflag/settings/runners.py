@@ -1,6 +1,7 @@
 """Runners: how many jobs of what size may use which pools."""
 
-from typing import Annotated, Literal
+from datetime import datetime
+from typing import Annotated, Literal, get_args
 from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field, field_validator
@@ -11,6 +12,7 @@ MACHINE_TYPE = r"^[a-z][a-z0-9]+-(standard|highmem|highcpu)-([1-9][0-9]{0,2})(-l
 
 Mode = Literal["scale-set", "deployment"]
 Day = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
+DAYS = get_args(Day)
 Hour = Annotated[int, Field(ge=0, le=24)]
 
 
@@ -35,6 +37,14 @@ class Warm(Model):
             raise ValueError(
                 f"{name[:80]!r} is not a time zone. Give an IANA name, such as Europe/Berlin."
             ) from None
+
+    def includes(self, moment: datetime) -> bool:
+        local = moment.astimezone(ZoneInfo(self.time_zone))
+        return any(
+            (local.weekday() * 24 + local.hour - DAYS.index(day) * 24 - self.from_hour) % (7 * 24)
+            < self.hours_a_day
+            for day in self.days
+        )
 
     @property
     def hours_a_day(self) -> int:

@@ -1,0 +1,137 @@
+"""Everything that one site needs in its cluster to run jobs."""
+
+from dataclasses import dataclass
+
+import pulumi
+import pulumi_kubernetes as kubernetes
+
+from greenflag.fleet.topology import RunnerSet, Site
+from greenflag.manifests import deployments, namespace, scale_sets
+from greenflag.manifests.site import Manifest, SitePlan
+from greenflag.settings.stack import Settings
+
+from ..secrets import Secrets
+
+HELM_SECONDS = 1800
+"""Removing a scale set waits for its running jobs."""
+
+
+@dataclass(frozen=True)
+class RunnersArgs:
+    settings: Settings
+    secrets: Secrets
+    site: Site
+    sets: list[RunnerSet]
+    runner_image: pulumi.Input[str]
+    dind_image: pulumi.Input[str]
+    group_name: pulumi.Input[str]
+    group_id: pulumi.Input[str]
+    kubeconfig: pulumi.Input[str] | None = None
+    """For the stack's own cluster. Other sites are reached through the user's kubeconfig."""
+
+
+class Runners(pulumi.ComponentResource):
+    """`opts.depends_on` should hold the node pools. Every object here is ordered after it."""
+
+    def __init__(
+        self, name: str, args: RunnersArgs, opts: pulumi.ResourceOptions | None = None
+    ) -> None:
+        super().__init__("greenflag:index:Runners", name, None, opts)
+        self._prefix = name
+        self._after = pulumi.ResourceOptions(depends_on=opts.depends_on if opts else None)
+        self._cluster = kubernetes.Provider(
+            name,
+            # Given None, the SDK would store this machine's KUBECONFIG path in the state.
+            kubeconfig=pulumi.Output.from_input(None if args.site.context else args.kubeconfig),
+            context=args.site.context,
+            # A rotated key then updates its Secret, which is never absent.
+            enable_secret_mutable=True,
+            opts=pulumi.ResourceOptions(parent=self),
+        )
+        plan = SitePlan(
+            args.settings,
+            args.site,
+            args.sets,
+            args.runner_image,
+            args.dind_image,
+            args.group_name,
+            args.group_id,
+        )
+        ground = self._ground(plan, args.secrets)
+        if plan.in_mode("scale-set"):
+            self._scale_sets(plan, ground)
+        if plan.in_mode("deployment"):
+            self._deployments(plan, args.secrets, ground)
+        self.register_outputs({"labels": [runners.label for runners in args.sets]})
+
+    def _ground(self, plan: SitePlan, secrets: Secrets) -> list[pulumi.Resource]:
+        first = namespace.admission_test(plan) if plan.host else namespace.namespace(plan)
+        home = self._declare([first], [])
+        registry, login = plan.settings.registry, None
+        if registry and secrets.registry_password:
+            login = secrets.registry_password.apply(lambda p: namespace.docker_config(registry, p))
+        objects = [
+            namespace.app_secret(plan, secrets.github_app_key),
+            namespace.no_inbound(plan),
+            *namespace.pull_secret(plan, login),
+            *namespace.gpu_quota(plan),
+            *namespace.pool_preferences(plan),
+        ]
+        return self._declare(objects, home)
+
+    def _scale_sets(self, plan: SitePlan, ground: list[pulumi.Resource]) -> None:
+        name, values = scale_sets.controller_name(plan), scale_sets.controller_values(plan)
+        controller = self._release(plan, name, scale_sets.CONTROLLER_CHART, values, ground)
+        self._declare(scale_sets.listener_scraping(plan), ground)
+        # The controller brings the CRDs, and alone can clear a scale set's finalizers. For that it
+        # needs the App's Secret, the runner group and a node, so all of them outlast the set.
+        for runners in plan.in_mode("scale-set"):
+            chart, values = scale_sets.SCALE_SET_CHART, scale_sets.scale_set_values(plan, runners)
+            scale_set = self._release(plan, runners.label, chart, values, [controller])
+            self._declare(scale_sets.warm_hours(plan, runners), [scale_set])
+
+    def _deployments(self, plan: SitePlan, secrets: Secrets, ground: list[pulumi.Resource]) -> None:
+        key = secrets.github_app_key.apply(deployments.seal_key)
+        access = self._declare(deployments.broker_access(plan, key), ground)
+        # The broker goes last on destroy, having taken the runners off GitHub's list.
+        broker = self._declare([deployments.broker(plan)], access)
+        self._declare([deployments.deployment(plan, r) for r in plan.in_mode("deployment")], broker)
+
+    def _declare(
+        self, manifests: list[Manifest], needs: list[pulumi.Resource]
+    ) -> list[pulumi.Resource]:
+        """The SDK's classes send the same tokens and properties, but are slow to import."""
+        resources: list[pulumi.Resource] = []
+        for manifest in manifests:
+            api, kind = manifest["apiVersion"], manifest["kind"]
+            token = f"kubernetes:{'core/v1' if api == 'v1' else api}:{kind}"
+            name = f"{self._prefix}-{manifest['metadata']['name']}"
+            options = self._options(needs)
+            if kind == "Secret":
+                options.additional_secret_outputs = ["data", "stringData"]
+            resources.append(pulumi.CustomResource(token, name, manifest, options))
+        return resources
+
+    def _release(
+        self, plan: SitePlan, name: str, chart: str, values: Manifest, needs: list[pulumi.Resource]
+    ) -> pulumi.Resource:
+        return kubernetes.helm.v3.Release(
+            f"{self._prefix}-{name}",
+            name=name,
+            namespace=plan.site.namespace,
+            chart=chart,
+            version=scale_sets.CHART_VERSION,
+            values=values,
+            max_history=3,
+            timeout=HELM_SECONDS,
+            opts=self._options(needs),
+        )
+
+    def _options(self, needs: list[pulumi.Resource]) -> pulumi.ResourceOptions:
+        # Older CLIs do not pass a component's dependencies on to its children. And names are
+        # fixed, so a replacement cannot stand beside the original.
+        return self._after.merge(
+            pulumi.ResourceOptions(
+                parent=self, provider=self._cluster, depends_on=needs, delete_before_replace=True
+            )
+        )

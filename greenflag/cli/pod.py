@@ -1,0 +1,58 @@
+"""`greenflag pod`: the programs of the stack's own service pods."""
+
+import logging
+import signal
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from greenflag.pod.broker import Broker, Config
+from greenflag.pod.cluster import Collection
+from greenflag.services.github import API_URL
+from greenflag.settings.runners import Warm
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.group("pod")
+def command() -> None:
+    """What runs inside the stack's service pods. The manifests call these."""
+
+
+@command.command()
+@click.option("--owner", required=True)
+@click.option("--app-id", type=int, required=True)
+@click.option("--installation-id", type=int, required=True)
+@click.option("--group-id", type=int, required=True, envvar="GREENFLAG_RUNNER_GROUP_ID")
+@click.option("--selector", required=True)
+@click.option("--tag", required=True)
+@click.option("--app-key", type=FILE, required=True)
+@click.option("--seal-key", type=FILE, required=True)
+@click.option("--api-url", default=API_URL, envvar="GITHUB_API_URL")
+@click.option("--ready-file", type=click.Path(path_type=Path), required=True)
+def broker(ready_file: Path, **options: Any) -> None:
+    """Give each pod of a runner Deployment a single-use credential, and replace it afterwards."""
+    logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
+    # Process 1 has no default action for a signal.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    service = Broker(Config(**options), Collection("api/v1", "pods"))
+    # A wrong key or a missing right ends the pod here, and `pulumi up` shows the reason.
+    service.sweep(service.pods.list(service.config.selector)["items"])
+    ready_file.touch()
+    service.run()
+
+
+@command.command()
+@click.argument("scale_set")
+@click.option("--hours", required=True, help="The runner's `warm` setting, as JSON.")
+@click.option("--otherwise", type=int, required=True, help="Idle runners outside those hours.")
+def warm(scale_set: str, hours: str, otherwise: int) -> None:
+    """Set a scale set's idle runners to what this hour calls for."""
+    schedule = Warm.model_validate_json(hours)
+    wanted = schedule.runners if schedule.includes(datetime.now(UTC)) else otherwise
+    sets = Collection("apis/actions.github.com/v1alpha1", "autoscalingrunnersets")
+    sets.patch(scale_set, {"spec": {"minRunners": wanted}})
+    click.echo(f"{scale_set} keeps {wanted} idle runners.")

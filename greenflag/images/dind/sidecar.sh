@@ -1,0 +1,29 @@
+#!/bin/sh
+# Fits the container to its node's kernel, then hands over to greenflag.pod.sidecar.
+set -eu
+cgroups=/sys/fs/cgroup
+
+# On cgroup v2 a privileged container sees the node's whole tree, so its containers would land
+# beside the pod, free of its limits. A cgroup namespace keeps them below this container.
+if [ -e "$cgroups/cgroup.controllers" ]; then
+    if [ "${1:-}" != --nested ]; then
+        exec unshare --cgroup "$0" --nested
+    fi
+    umount --lazy "$cgroups"
+    mount -t cgroup2 cgroup2 "$cgroups"
+    # A group may hold processes or pass controllers down, but not both.
+    mkdir -p "$cgroups/daemon"
+    echo $$ >"$cgroups/daemon/cgroup.procs"
+    read -r controllers <"$cgroups/cgroup.controllers"
+    for controller in $controllers; do
+        echo "+$controller" >"$cgroups/cgroup.subtree_control"
+    done
+fi
+
+# Some nodes' kernels have no nf_tables, or hold their rules in the legacy tables.
+if grep -qs . /proc/net/ip_tables_names || ! iptables -t nat -nL >/dev/null 2>&1; then
+    update-alternatives --quiet --set iptables /usr/sbin/iptables-legacy
+fi
+
+mount --make-rshared /
+exec python3 -I -m greenflag.pod.sidecar

@@ -1,0 +1,1 @@
+"""Kubernetes objects and Helm values as plain data, with no provider imports."""

@@ -1,0 +1,128 @@
+"""Which nodes each kind of pod may use, and which it prefers."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from greenflag.fleet.compute_classes import CLASS_LABEL, compute_class_of
+from greenflag.fleet.cpu_pools import POOL_LABEL, ROLE_LABEL
+from greenflag.fleet.topology import RunnerSet
+from greenflag.manifests.site import GPU_RESOURCE, Manifest, SitePlan
+from greenflag.pod import labels
+from greenflag.settings.pools import ExistingPool, GkePool
+
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+FLEX_START_LABEL = "cloud.google.com/gke-flex-start"
+GKE_GPU_TAINTS = (GPU_RESOURCE, CLASS_LABEL, "cloud.google.com/gke-queued")
+# The images are built for this platform only, and someone else's cluster may have others.
+PLATFORM = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
+
+Term = dict[str, list[Manifest]]
+
+
+def place_runners(plan: SitePlan, runners: RunnerSet) -> Manifest:
+    if runners.role == "gpu":
+        return _on_existing_gpus(plan, runners) if plan.host else _on_gke_gpus(plan, runners)
+    if not plan.host:
+        return {"nodeSelector": {ROLE_LABEL: runners.role}, "tolerations": _tolerate([ROLE_LABEL])}
+    if runners.role == "release":
+        return place_trusted(plan)
+    affinity = {
+        "nodeAffinity": {**_off_gpu_nodes(plan), **_required(plan, [{}])},
+        "podAntiAffinity": _with_pods("release", "trusted"),
+    }
+    return {"nodeSelector": PLATFORM | plan.host.builder_labels, "affinity": _tidy(affinity)}
+
+
+def place_trusted(plan: SitePlan) -> Manifest:
+    """For the App key and the release job, since a privileged pod is root on its node."""
+    if not plan.host:
+        return {"nodeSelector": {ROLE_LABEL: "system"}}
+    # Only preferred, so that a cluster of one node still works.
+    affinity = {"nodeAffinity": _off_gpu_nodes(plan), "podAntiAffinity": _with_pods("build", "gpu")}
+    return {"nodeSelector": PLATFORM | plan.host.trusted_labels, "affinity": _tidy(affinity)}
+
+
+def _on_gke_gpus(plan: SitePlan, runners: RunnerSet) -> Manifest:
+    first, *others = runners.pools
+    selector = {} if others else {POOL_LABEL: first}
+    pool = plan.pools[first]
+    if compute_class := compute_class_of(plan.settings, first):
+        selector[CLASS_LABEL] = compute_class
+    elif isinstance(pool, GkePool) and pool.capacity == "flex-start":
+        selector[FLEX_START_LABEL] = "true"
+    # The class orders new nodes only. Among nodes that are up, the scheduler chooses.
+    terms = [_matching({POOL_LABEL: name}) for name in runners.pools]
+    affinity = {"nodeAffinity": _in_order(terms), "podAffinity": _with_pods("gpu")}
+    return {
+        "nodeSelector": selector,
+        "tolerations": _tolerate(GKE_GPU_TAINTS),
+        "affinity": _tidy(affinity),
+    }
+
+
+def _on_existing_gpus(plan: SitePlan, runners: RunnerSet) -> Manifest:
+    pools = [plan.settings.existing_pools[name] for name in runners.pools]
+    terms = [_matching(pool.labels, pool.node) for pool in pools]
+    affinity = {
+        "nodeAffinity": {**_in_order(terms), **_required(plan, terms)},
+        # Packing: the node with the most GPU runners wins, and whole nodes stay free.
+        "podAffinity": _with_pods("gpu"),
+        "podAntiAffinity": _with_pods("release", "trusted"),
+    }
+    return {
+        "nodeSelector": PLATFORM,
+        "tolerations": _tolerate([GPU_RESOURCE, *(key for pool in pools for key in pool.taints)]),
+        "affinity": _tidy(affinity),
+    }
+
+
+def _matching(wanted: Mapping[str, str], node: str | None = None, operator: str = "In") -> Term:
+    def rules(pairs: Iterable[tuple[str, str]]) -> list[Manifest]:
+        return [{"key": key, "operator": operator, "values": [value]} for key, value in pairs]
+
+    fields = [("metadata.name", node)] if node else []
+    return _tidy({"matchExpressions": rules(sorted(wanted.items())), "matchFields": rules(fields)})
+
+
+def _required(plan: SitePlan, terms: list[Term]) -> Manifest:
+    """A node that matches one of `terms`, and is not one of the trusted nodes."""
+    assert plan.host
+    trusted = sorted(plan.host.trusted_labels.items())
+    untrusted = [_matching({key: value}, operator="NotIn") for key, value in trusted] or [{}]
+    both = [
+        {kind: term.get(kind, []) + other.get(kind, []) for kind in term | other}
+        for term in terms
+        for other in untrusted
+    ]
+    # Kubernetes reads an empty term as no node, where here it stands for any.
+    return {REQUIRED: {"nodeSelectorTerms": both}} if all(both) else {}
+
+
+def _in_order(terms: list[Term]) -> Manifest:
+    weighted = [
+        {"weight": max(100 >> rank, 1), "preference": term} for rank, term in enumerate(terms[:-1])
+    ]
+    return _tidy({PREFERRED: [each for each in weighted if each["preference"]]})
+
+
+def _off_gpu_nodes(plan: SitePlan) -> Manifest:
+    pools = [pool for pool in plan.pools.values() if isinstance(pool, ExistingPool)]
+    terms = [_matching({}, pool.node, "NotIn") for pool in pools if pool.node]
+    terms += [_matching({k: v}, operator="NotIn") for p in pools for k, v in p.labels.items()]
+    return _tidy({PREFERRED: [{"weight": 100, "preference": term} for term in terms]})
+
+
+def _with_pods(*roles: str) -> Manifest:
+    """Nodes that run pods of these roles, of any stack in the namespace."""
+    rule = {"key": labels.ROLE, "operator": "In", "values": list(roles)}
+    term = {"labelSelector": {"matchExpressions": [rule]}, "topologyKey": "kubernetes.io/hostname"}
+    return {PREFERRED: [{"weight": 100, "podAffinityTerm": term}]}
+
+
+def _tolerate(keys: Iterable[str]) -> list[Manifest]:
+    return [{"key": key, "operator": "Exists"} for key in sorted(set(keys))]
+
+
+def _tidy(parts: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in parts.items() if value}

@@ -1,0 +1,1 @@
+"""What runs in the privileged `dind` container. Its image has Python's standard library only."""
