@@ -5,9 +5,6 @@ from typing import Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
-TopTokens = dict[str, float]
-"""The likeliest tokens at one position, each with its log probability."""
-
 
 class Record(BaseModel):
     """A stored format. Unknown fields are ignored, so an older reader opens a newer record."""
@@ -44,7 +41,16 @@ class Load(Record):
     """The share of the time in which the client could not have read a chunk."""
 
 
+class Position(Record):
+    """One step of a greedy continuation."""
+
+    token: str
+    top: dict[str, float]
+    """The likeliest tokens, each with its log probability."""
+
+
 Round = tuple[Load, ...]
+Continuation = tuple[Position, ...]
 
 
 class Measurement(Record):
@@ -61,7 +67,6 @@ class Measurement(Record):
     """Identifies the requests behind `offers`, `logprobs` and `answers`."""
     offers: tuple[str, ...] = ()
     """The optional parts of the API that the server has."""
-    logprobs: tuple[tuple[TopTokens, ...], ...] = ()
-    """For each prompt, each position of its greedy continuation."""
+    logprobs: tuple[Continuation, ...] = ()
     answers: str = ""
     """One character for each GSM8K question asked so far: 1 right, 0 wrong."""

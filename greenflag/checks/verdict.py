@@ -29,9 +29,8 @@ class Subject(Record):
 
 
 class Acceptance(Record):
-    """Someone's decision to ship a slowdown."""
+    """Someone's decision to ship this image even if it is slower."""
 
-    percent: float = Field(gt=0, le=1000)
     reason: str = Field(min_length=1)
     by: str
 
@@ -42,6 +41,11 @@ class Finding(Record):
     name: str
     outcome: Outcome
     detail: str
+
+    @property
+    def gist(self) -> str:
+        """The first line. Those after it hold such things as a server's log."""
+        return self.detail.partition("\n")[0]
 
 
 class Change(Record):
@@ -54,6 +58,10 @@ class Change(Record):
     high: float
     unit: Literal["%", "points"]
     outcome: Outcome
+
+    def __str__(self) -> str:
+        unit = "%" if self.unit == "%" else f" {self.unit}"
+        return f"{self.estimate:+z.1f}{unit} ({self.low:+z.1f} to {self.high:+z.1f})"
 
 
 class Metric(Record):
@@ -96,7 +104,7 @@ class Verdict(Record):
     def cause(self) -> str:
         """Why this is not a pass."""
         decisive = [f for f in self.findings if f.outcome == self.outcome != "pass"]
-        return "\n".join(f"{finding.name}: {finding.detail}" for finding in decisive)
+        return "; ".join(f"{finding.name}: {finding.gist}" for finding in decisive)
 
     def require_pass(self) -> None:
         """Raises the error that carries this verdict's exit code."""

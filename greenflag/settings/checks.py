@@ -66,6 +66,12 @@ class Check(Model):
     """Runs each night against the latest release, and not on every push."""
     reference: Text | None = None
     """A release, by tag or digest, that speed is also compared with, to catch slow drift."""
+    start_minutes: Annotated[Amount, Field(gt=0, le=600)] = 45
+    """The longest that a server may take to become healthy. A cold kernel cache can take 30."""
+    command_minutes: Annotated[Amount, Field(gt=0, le=1440)] = 60
+    """The longest that `command` may take."""
+    timeout_minutes: Annotated[Positive, Field(le=1440)] = 240
+    """The longest that the job may take."""
     request_seconds: Annotated[Amount, Field(gt=0, le=3600)] = 300
     """The longest that one request may take."""
     correctness: Correctness = Field(default_factory=Correctness)

@@ -1,0 +1,132 @@
+"""What the measurements so far amount to. An inconclusive finding here means "not yet"."""
+
+from dataclasses import dataclass, field
+
+from greenflag.checks import accuracy, logprobs, speed
+from greenflag.checks.side import Side
+from greenflag.checks.speed import Comparison
+from greenflag.checks.verdict import Acceptance, Change, Finding, Metric, Outcome, worst
+from greenflag.settings.checks import Correctness, Speed
+
+_VISIBLE = ("completions", "chat", "logprobs", "usage")
+
+
+@dataclass
+class Evidence:
+    correctness: Correctness
+    speed: Speed
+    candidate: Side
+    baseline: Side | None = None
+    reference: Side | None = None
+    questions: int = 0
+    accepted: Acceptance | None = None
+    paired: bool = False
+    settled: list[Finding] = field(default_factory=list)
+    """Findings that more measurement cannot change."""
+
+    @property
+    def rivals(self) -> list[Side]:
+        return [side for side in (self.baseline, self.reference) if side]
+
+    def agreement(self) -> list[Finding]:
+        """Compares the API and the logprobs, once both images have been asked."""
+        ours, theirs = self.candidate, self.baseline
+        if not (theirs and ours.offers and theirs.offers):
+            return []
+        if lost := [n for n in _VISIBLE if n in theirs.offers and n not in ours.offers]:
+            detail = f"the baseline offers {', '.join(lost)}, and the candidate does not"
+            return [Finding(name="API", outcome="fail", detail=detail)]
+        if ours.logprobs and theirs.logprobs:
+            limit = self.correctness.max_logprob_shift
+            return [logprobs.judge(ours.logprobs, theirs.logprobs, limit)]
+        return []
+
+    def accuracy_change(self) -> Change | None:
+        if not (self.baseline and self.baseline.answers and self.candidate.answers):
+            return None
+        limit = self.correctness.max_accuracy_loss
+        return accuracy.compare(
+            self.candidate.answers, self.baseline.answers, self.questions, limit
+        )
+
+    def accuracy(self) -> list[Finding]:
+        findings = []
+        answers, floor = self.candidate.answers, self.correctness.min_accuracy
+        if self.baseline and (change := self.accuracy_change()):
+            detail = (
+                f"{change} on {min(len(answers), len(self.baseline.answers))} paired questions; "
+                f"maxAccuracyLoss is {self.correctness.max_accuracy_loss:g}"
+            )
+            findings.append(Finding(name="GSM8K", outcome=change.outcome, detail=detail))
+        if answers and floor is not None:
+            outcome = accuracy.against_floor(answers, self.questions, floor)
+            detail = f"{answers.count('1')} of {len(answers)} right; minAccuracy is {floor:g}"
+            findings.append(Finding(name="GSM8K floor", outcome=outcome, detail=detail))
+        return findings
+
+    def comparison(self, rival: Side) -> Comparison | None:
+        ours = self.candidate.series
+        if not (ours and (rival.series or rival.stored)):
+            return None
+        return speed.compare(
+            ours,
+            rival.series,
+            rival.stored,
+            against=rival.role,
+            percent=self._limit(rival)[1],
+            paired=self.paired,
+            # One slow start may be a neighbour's doing.
+            may_fail=self.paired or len(ours) >= min(2, self.speed.max_starts),
+        )
+
+    def speed_outcome(self, comparison: Comparison | None) -> Outcome:
+        if not comparison:
+            return "inconclusive"
+        return "pass" if self.accepted else worst(change.outcome for change in comparison.changes)
+
+    def findings(self) -> list[Finding]:
+        return [*self.settled, *self.agreement(), *self.accuracy(), *self._speed_findings()]
+
+    def metrics(self) -> list[Metric]:
+        metrics = []
+        if answers := self.candidate.answers:
+            score, change = 100 * answers.count("1") / len(answers), self.accuracy_change()
+            changes = (change,) if change else ()
+            metrics.append(
+                Metric(name="GSM8K", value=score, unit="%", headline=True, changes=changes)
+            )
+        if self.candidate.series:
+            comparisons = [c for rival in self.rivals if (c := self.comparison(rival))]
+            metrics += speed.metrics(self.candidate.series, comparisons)
+        return metrics
+
+    def _limit(self, rival: Side) -> tuple[str, float]:
+        if rival is self.reference:
+            return "maxDrift", self.speed.max_drift
+        return "maxSlowdown", self.speed.max_slowdown
+
+    def _speed_findings(self) -> list[Finding]:
+        findings = []
+        for rival in self.rivals:
+            if not (comparison := self.comparison(rival)):
+                continue
+            outcome, (key, percent) = self.speed_outcome(comparison), self._limit(rival)
+            metrics = speed.metrics(self.candidate.series, [comparison])
+            shown = worst(change.outcome for change in comparison.changes)
+            moved = "; ".join(
+                f"{m.name} {m.changes[0]}" for m in metrics if m.changes[0].outcome == shown
+            )
+            if shown == "pass":
+                detail = f"a slowdown of {percent:g}% is ruled out"
+            elif self.accepted:
+                detail = f"accepted: {moved}"
+            elif shown == "fail":
+                detail = f"slower: {moved}"
+            else:
+                detail = (
+                    f"a slowdown of {percent:g}% ({key}) is neither shown nor ruled out: {moved}"
+                )
+            findings.append(
+                Finding(name=f"Speed against the {rival.role}", outcome=outcome, detail=detail)
+            )
+        return findings

@@ -1,0 +1,106 @@
+"""Quick probes that need no baseline. Each takes several replies to trip; none needs exact text."""
+
+import asyncio
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from greenflag.checks import prompts
+from greenflag.checks.client import Client
+from greenflag.checks.dialect import stream_fields
+from greenflag.checks.verdict import Finding, WrongOutput
+
+_LOOP = re.compile(r"(.{1,40}?)\1{5,}", re.DOTALL)
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0e-\x1f\ufffd]")
+_KEPT = 4000
+"""Characters of a reply that are judged and stored."""
+_OPENING = 16
+
+
+@dataclass(frozen=True)
+class Replies:
+    """Each maps prompts to what came back."""
+
+    plain: dict[str, str]
+    plain_again: dict[str, str]
+    streamed: dict[str, str]
+    chat: dict[str, str]
+
+
+async def ask(client: Client, offers: tuple[str, ...]) -> Replies:
+    async def texts(asker: Client, asked: Iterable[str], **fields: Any) -> dict[str, str]:
+        # Through the chat route, a model may think at length before it answers.
+        short = 512 if asker.chat else 12
+        replies = await asyncio.gather(
+            *(asker.complete(p, short if p in prompts.KNOWN else 64, **fields) for p in asked)
+        )
+        # A reply that is cut off may end inside a character.
+        cleaned = (reply.text[:_KEPT].rstrip("\ufffd").strip() for reply in replies)
+        return dict(zip(asked, cleaned, strict=True))
+
+    everything = (*prompts.KNOWN, *prompts.OPEN)
+    in_chat = prompts.OPEN[:4] if "chat" in offers and not client.chat else ()
+    return Replies(
+        plain=await texts(client, everything),
+        plain_again=await texts(client, everything),
+        streamed=await texts(client, everything, **stream_fields(offers)),
+        chat=await texts(replace(client, chat=True), in_chat, **stream_fields(offers)),
+    )
+
+
+def judge(replies: Replies) -> tuple[list[Finding], list[WrongOutput]]:
+    findings: list[Finding] = []
+    wrong: list[WrongOutput] = []
+
+    def gate(name: str, bad: dict[str, str], of: int, trips_at: int, what: str) -> None:
+        outcome = "fail" if len(bad) >= trips_at else "pass"
+        findings.append(Finding(name=name, outcome=outcome, detail=f"{len(bad)} of {of} {what}"))
+        for prompt, output in bad.items():
+            expected = replies.plain[prompt] if name == "Streaming" else prompts.KNOWN.get(prompt)
+            wrong.append(
+                WrongOutput(gate=name, prompt=prompt, expected=expected or "", output=output)
+            )
+
+    ways = (replies.plain, replies.streamed, replies.chat)
+    total = len(replies.plain)
+    missed = {p: text for way in ways for p, text in way.items() if _misses(p, text)}
+    gate("Known answers", missed, len(prompts.KNOWN), 4, "easy prompts were answered wrongly")
+    garbled = {p: text for way in ways for p, text in way.items() if is_garbage(text)}
+    gate("Garbage", garbled, total, 2, "prompts got an empty or unreadable reply")
+    looping = {p: text for way in ways for p, text in way.items() if _loops(text)}
+    gate("Repetition", looping, total, 3, "prompts got a reply that loops")
+
+    # Batching lets honest replies part ways. It does not lose or repeat pieces, and where two
+    # plain replies open alike, it seldom makes the streamed one open otherwise.
+    torn = {p: text for p, text in replies.streamed.items() if _torn(text, replies.plain[p])}
+    other = {
+        p: text
+        for p, text in replies.streamed.items()
+        if replies.plain[p][:_OPENING] == replies.plain_again[p][:_OPENING] != text[:_OPENING]
+    }
+    if len(torn) >= 3:
+        gate("Streaming", torn, total, 3, "streams lost or repeated text of the plain reply")
+    else:
+        gate("Streaming", other, total, 5, "streams disagreed with the plain reply")
+    return findings, wrong
+
+
+def _misses(prompt: str, text: str) -> bool:
+    return prompt in prompts.KNOWN and not re.search(rf"(?i)\b{prompts.KNOWN[prompt]}\b", text)
+
+
+def is_garbage(text: str) -> bool:
+    foreign = sum(not character.isascii() for character in text)
+    return not text or foreign > 0.3 * len(text) or len(_UNPRINTABLE.findall(text)) > 1
+
+
+def _loops(text: str) -> bool:
+    return any(len(match[0]) >= max(48, len(text) / 2) for match in _LOOP.finditer(text))
+
+
+def _torn(one: str, other: str) -> bool:
+    """Whether one text is the other with pieces left out."""
+    shorter, longer = sorted((one, other), key=len)
+    rest = iter(longer)
+    return len(shorter) < len(longer) and all(character in rest for character in shorter)

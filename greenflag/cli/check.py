@@ -1,0 +1,110 @@
+"""`greenflag check`: the GPU job's checks, against servers that are already up."""
+
+import os
+from collections.abc import Callable
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any, TextIO
+from urllib.parse import urlsplit
+
+import click
+from pydantic import ValidationError
+
+from greenflag.checks.measurement import Conditions
+from greenflag.checks.report import show
+from greenflag.checks.verdict import Subject
+from greenflag.settings.checks import Check, Correctness, Speed
+
+API_KEY = "GREENFLAG_API_KEY"
+Command = Callable[..., None]
+
+
+def _root(context: click.Context, option: click.Parameter, url: str | None) -> str | None:
+    if url is None:
+        return None
+    try:
+        parts = urlsplit(url if "://" in url else f"http://{url}")
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or parts.query or parts.fragment:
+        raise click.BadParameter("give the server's root, such as http://localhost:8000.")
+    if parts.username is not None:
+        raise click.BadParameter(f"the URL goes into the report. Give a key in {API_KEY}.")
+    return parts.geturl().rstrip("/").removesuffix("/v1")
+
+
+def _setting(
+    model: type[Correctness | Speed], name: str, kind: type, **more: Any
+) -> Callable[[Command], Command]:
+    field = model.model_fields[name]
+    more = {"default": field.default, "help": field.description, **more}
+    return click.option(f"--{name.replace('_', '-')}", type=kind, show_default=True, **more)
+
+
+@click.command(epilog=f"If the servers need a key, set {API_KEY}.")
+@click.option("--url", required=True, callback=_root, help="The server's root, without /v1.")
+@click.option("--baseline-url", callback=_root, help="A server to compare with.")
+@click.option("--model", required=True, help="The name that the servers know the model by.")
+@click.option("--only", type=click.Choice(["speed", "correctness"]), help="Run one half.")
+@click.option(
+    "--json",
+    "json_file",
+    type=click.File("w", encoding="utf-8", lazy=False),
+    help="Write the verdict, with measurements and wrong outputs, to this file.",
+)
+@click.option(
+    "--request-seconds",
+    default=120.0,
+    show_default=True,
+    help=Check.model_fields["request_seconds"].description,
+)
+@_setting(Correctness, "gsm8k", str, envvar="GREENFLAG_GSM8K", show_envvar=True)
+@_setting(Correctness, "questions", int)
+@_setting(Correctness, "max_accuracy_loss", float)
+@_setting(Correctness, "min_accuracy", float)
+@_setting(Correctness, "max_logprob_shift", float)
+@_setting(Speed, "max_slowdown", float)
+@_setting(Speed, "concurrency", int, multiple=True)
+@_setting(Speed, "input_tokens", int)
+@_setting(Speed, "output_tokens", int)
+@_setting(Speed, "round_seconds", float)
+@_setting(Speed, "rounds", int, default=30, help="The most rounds on each server.")
+def command(
+    url: str, baseline_url: str | None, model: str, json_file: TextIO | None, **options: Any
+) -> None:
+    """Check any OpenAI-compatible server for correctness and speed.
+
+    With a baseline, measuring goes on only until the comparison is clear. Without one, the probes
+    and any floor decide, and accuracy and speed are only reported.
+    """
+    from greenflag.checks.run import Rival, run_checks
+
+    verdict = run_checks(
+        _check(options),
+        Subject(conditions=Conditions(model=model)),
+        lambda: nullcontext(url),
+        baseline=Rival(baseline_url, lambda: nullcontext(baseline_url)) if baseline_url else None,
+        cache=Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "greenflag",
+        progress=lambda line: click.echo(line, err=True),
+        by_hand=True,
+        api_key=os.environ.get(API_KEY, "").strip(),
+    )
+    if json_file:
+        json_file.write(verdict.model_dump_json(indent=2) + "\n")
+    if not (json_file and json_file.name == "<stdout>"):
+        show(verdict)
+    verdict.require_pass()
+
+
+def _check(options: dict[str, Any]) -> Check:
+    def of(model: type[Check | Correctness | Speed]) -> dict[str, Any]:
+        return {name: value for name, value in options.items() if name in model.model_fields}
+
+    nested = {"runner": "by-hand", "correctness": of(Correctness), "speed": of(Speed)}
+    try:
+        return Check.model_validate(of(Check) | nested)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = next(str(part) for part in problem["loc"] if part in options)
+        raise click.BadParameter(problem["msg"], param_hint=f"--{name.replace('_', '-')}") from None
