@@ -11,6 +11,7 @@ from greenflag.errors import RunnerFault
 
 TAIL_LINES = 60
 MAX_LINE = 4096
+DAMAGED_STORE = r"snapshot \S+ does not exist|content digest \S+ not found"
 
 
 class DockerError(RunnerFault):

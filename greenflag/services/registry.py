@@ -66,7 +66,8 @@ class Registry:
 
     def tags(self, image: Image) -> list[str]:
         tags: list[str] = []
-        reply = self._find(image, f"{image.path}/tags/list", params={"n": 1000})
+        # No page size: Artifact Registry would cut the list there, with no link to the rest.
+        reply = self._find(image, f"{image.path}/tags/list")
         if reply is None:
             return tags
         for _ in range(MAX_TAG_PAGES):
@@ -170,13 +171,14 @@ class Registry:
             path = f"{source.path}/blobs/{digest}"
             with self._session.request("GET", path, (source.scope(),), stream=True) as download:
                 try:
-                    return self._session.put_once(
+                    self._session.put_once(
                         started.headers["Location"],
                         scopes,
                         params={"digest": digest},
                         data=_Relay(download, blob["size"]),
                         headers=OCTETS,
                     )
+                    return
                 except RegistryError:
                     if not attempts_left:
                         raise

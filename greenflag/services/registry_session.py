@@ -23,6 +23,10 @@ class RegistryError(RunnerFault):
         super().__init__(message)
         self.status = status
 
+    @property
+    def is_outage(self) -> bool:
+        return self.status is None or self.status == 429 or self.status >= 500
+
 
 class _Bearer(AuthBase):
     def __init__(self, token: str) -> None:

@@ -1,15 +1,18 @@
 """The job that a step runs in: GitHub's, or by hand, the git checkout in the current folder."""
 
+import getpass
 import json
 import os
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from greenflag.errors import Refused
+from greenflag.services.github import API_URL, GitHub
 from greenflag.steps.plan import NEEDS, Plan
 
 MAX_SUMMARY_BYTES = 1_000_000
@@ -50,6 +53,27 @@ class Job:
     @property
     def on_release_branch(self) -> bool:
         return self.ref == f"refs/heads/{self.plan.release_branch}"
+
+    def require_release_branch(self) -> None:
+        if not self.on_release_branch:
+            raise Refused(f"Only the branch {self.plan.release_branch} may write releases.")
+
+    def describe_commit(self) -> tuple[str, int]:
+        """The commit's subject and time. A job that was not started by a push knows neither."""
+        if not self.event:
+            time, _, subject = self.git("log", "-1", "--format=%ct %s", self.commit).partition(" ")
+            return subject.strip(), int(time)
+        head = self.payload.get("head_commit") or {}
+        time = head.get("timestamp") or datetime.now().isoformat()
+        subject = head.get("message", f"(run by {self.actor})").partition("\n")[0]
+        return subject, int(datetime.fromisoformat(time).timestamp())
+
+    @property
+    def actor(self) -> str:
+        return self.env.get("GITHUB_ACTOR") or getpass.getuser()
+
+    def github(self) -> GitHub:
+        return GitHub(self.env["GITHUB_TOKEN"], self.env.get("GITHUB_API_URL", API_URL))
 
     @property
     def event(self) -> str | None:

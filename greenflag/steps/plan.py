@@ -2,8 +2,9 @@
 
 from pydantic import Field
 
+from greenflag.errors import Refused
 from greenflag.names import Identity, Names, Repository
-from greenflag.settings.base import Model
+from greenflag.settings.base import Model, suggest
 from greenflag.settings.checks import Check
 from greenflag.settings.engines import Kernels
 
@@ -106,6 +107,11 @@ class Plan(Model):
     def push_checks(self) -> dict[str, CheckPlan]:
         """The checks that a release must pass."""
         return {name: each for name, each in self.checks.items() if not each.settings.nightly}
+
+    def check(self, name: str) -> CheckPlan:
+        if name not in self.checks:
+            raise Refused(f"{self.engine} has no check {name!r}. {suggest(name, self.checks)}")
+        return self.checks[name]
 
     def image(self, kind: Repository) -> str:
         """An address without tag or digest."""

@@ -13,7 +13,7 @@ command = LazyGroup(
         "check": "Run one check of a candidate on this runner's GPUs",
         "release": "Copy a verified candidate to its release tag, and announce it",
         "nightly": "Record and announce the nightly checks",
-        "amend": "Withdraw a release, or pin it as the reference",
+        "withdraw": "Record and announce a withdrawal",
         "gate": "Sum up a run, as its required check",
     },
     help="Run one step of an engine's workflow. By hand, run it in a checkout of the fork.",

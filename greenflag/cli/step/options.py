@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,29 @@ from greenflag.steps.plan import DIGEST, PLAN, Plan
 
 OUTCOMES = {1: "fail", 3: "inconclusive", 4: "runner-fault"}
 
+
+def as_digest(text: str) -> str:
+    if not re.fullmatch(r"sha256:[0-9a-f]{64}", text):
+        raise ValueError("give sha256: and 64 hex digits.")
+    return text
+
+
 digest_option = click.option(
-    "--digest", envvar=DIGEST, show_envvar=True, required=True, help="The image's digest."
+    "--digest",
+    type=as_digest,
+    metavar="DIGEST",
+    envvar=DIGEST,
+    show_envvar=True,
+    required=True,
+    help="The image's digest.",
+)
+verdict_option = click.option(
+    "--verdict",
+    "verdicts",
+    type=as_digest,
+    metavar="DIGEST",
+    multiple=True,
+    help="By hand: the `verdict` that `step check` printed. One for each check.",
 )
 
 

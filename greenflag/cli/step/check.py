@@ -1,0 +1,14 @@
+import click
+
+from greenflag.cli.step.options import digest_option, pass_job
+from greenflag.steps.context import Job
+from greenflag.steps.gpu.check import check
+
+
+@click.command()
+@click.argument("name")
+@digest_option
+@pass_job
+def command(job: Job, name: str, digest: str) -> None:
+    """Run the check NAME on this runner's GPUs: of a candidate, or if nightly, of a release."""
+    check(job, name, digest)

@@ -1,0 +1,12 @@
+import click
+
+from greenflag.cli.step.options import pass_job
+from greenflag.steps.context import Job
+from greenflag.steps.gate import gate
+
+
+@click.command()
+@pass_job
+def command(job: Job) -> None:
+    """Sum up a run: each result, whose fault a failure is, and where time and money went."""
+    gate(job)

@@ -1,0 +1,14 @@
+import click
+
+from greenflag.cli.step.options import digest_option, pass_job, verdict_option
+from greenflag.steps.context import Job
+from greenflag.steps.nightly import nightly
+
+
+@click.command()
+@digest_option
+@verdict_option
+@pass_job
+def command(job: Job, digest: str, verdicts: tuple[str, ...]) -> None:
+    """Record and announce what the nightly checks found in a release."""
+    nightly(job, digest, verdicts)

@@ -1,0 +1,14 @@
+import click
+
+from greenflag.cli.step.options import digest_option, pass_job, verdict_option
+from greenflag.steps.context import Job
+from greenflag.steps.release import release
+
+
+@click.command()
+@digest_option
+@verdict_option
+@pass_job
+def command(job: Job, digest: str, verdicts: tuple[str, ...]) -> None:
+    """Copy a verified candidate to its release tag, record it, and announce it."""
+    release(job, digest, verdicts)

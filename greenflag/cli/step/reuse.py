@@ -1,0 +1,24 @@
+import click
+
+from greenflag.cli.step.options import as_digest, pass_job
+from greenflag.steps.context import Job
+from greenflag.steps.plan import DIGEST
+from greenflag.steps.reuse import reuse, reuse_nightly
+
+
+@click.command()
+@click.option(
+    "--digest",
+    type=as_digest,
+    metavar="DIGEST",
+    envvar=DIGEST,
+    show_envvar=True,
+    help="A candidate. Without one: the latest release, and the nightly checks.",
+)
+@pass_job
+def command(job: Job, digest: str | None) -> None:
+    """Find the checks that an image's content has already passed."""
+    if digest:
+        reuse(job, digest)
+    else:
+        reuse_nightly(job)

@@ -1,0 +1,13 @@
+import click
+
+from greenflag.cli.step.options import pass_job
+from greenflag.steps.context import Job
+from greenflag.steps.gpu.wake import wake
+
+
+@click.command()
+@click.argument("name")
+@pass_job
+def command(job: Job, name: str) -> None:
+    """Fetch what the check NAME needs, and keep this node until the build has ended."""
+    wake(job, name)

@@ -1,0 +1,15 @@
+import click
+
+from greenflag.cli.step.options import pass_job
+from greenflag.steps.context import Job
+from greenflag.steps.decisions import given
+from greenflag.steps.withdraw import withdraw
+
+
+@click.command()
+@click.option("--tag", help="The release. By default the run's input.")
+@click.option("--reason", help="Why, for the record. By default the run's input.")
+@pass_job
+def command(job: Job, tag: str | None, reason: str | None) -> None:
+    """Record and announce a withdrawal. `greenflag releases withdraw` starts this step's job."""
+    withdraw(job, tag or given(job, "tag"), reason or given(job, "reason"))

@@ -1,0 +1,1 @@
+"""What is known about an engine's releases: append-only records, beside the images."""

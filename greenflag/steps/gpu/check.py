@@ -1,0 +1,140 @@
+"""The check step: one image, one check, this runner's GPUs, and a stored verdict."""
+
+import json
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import partial
+
+from greenflag.checks import report
+from greenflag.checks.measurement import Conditions
+from greenflag.checks.verdict import Acceptance, Finding, Outcome, Subject, Verdict
+from greenflag.errors import Inconclusive, Refused
+from greenflag.pod.probe import probe
+from greenflag.releases.baseline import Comparison, comparison
+from greenflag.releases.ledger import Ledger
+from greenflag.releases.records import Checked
+from greenflag.services.docker import quoted
+from greenflag.services.hub import Hub
+from greenflag.services.registry import Image
+from greenflag.services.registry_session import RegistryError
+from greenflag.steps import verdicts
+from greenflag.steps.content import content_of, label
+from greenflag.steps.context import Job
+from greenflag.steps.credentials import Access, signed_in
+from greenflag.steps.decisions import ACCEPT_NO_BASELINE, ACCEPT_SLOWDOWN, chosen
+from greenflag.steps.gpu import supplies
+from greenflag.steps.gpu.container import sweep
+from greenflag.steps.gpu.interrupts import interruptible
+from greenflag.steps.gpu.launch import Launch
+from greenflag.steps.gpu.rig import Rig
+from greenflag.steps.plan import COMMIT_LABEL
+from greenflag.steps.timings import Timings
+
+
+def check(job: Job, name: str, digest: str) -> None:
+    planned = job.plan.check(name)
+    timings, stored = Timings(), None
+    try:
+        with interruptible(planned.settings.timeout_minutes), signed_in(job, "check") as access:
+            kind = "releases" if planned.settings.nightly else "candidates"
+            image = Image(job.plan.image(kind), digest)
+            config = access.registry.config(image)
+            with _rig(job, access, name, image, timings) as rig, timings.phase("checks"):
+                verdict, against = _judge(rig, name, image, label(config, COMMIT_LABEL))
+            report.show(verdict, against.history)
+            job.summarize(report.markdown(verdict, against.history))
+            checked = Checked(
+                definition=verdicts.definition(job.plan, name),
+                verdict=verdict,
+                gpus=planned.gpus,
+                run_command=rig.launch.by_hand("{image}"),
+                on_release_branch=job.on_release_branch,
+                without_baseline=chosen(job, ACCEPT_NO_BASELINE),
+            )
+            try:
+                stored = verdicts.store(job.plan, access.registry, checked, content_of(config))
+            except RegistryError:
+                if verdict.outcome == "pass":  # Any other verdict must not be tried again.
+                    raise
+    finally:
+        job.output(result={"verdict": stored, "timings": json.loads(timings.json())})
+    if verdict.outcome != "pass":
+        error = Refused if verdict.outcome == "fail" else Inconclusive
+        raise error(f"Check {name} did not pass:\n{quoted(verdict.cause)}")
+    job.output(outcome="pass")
+
+
+@contextmanager
+def _rig(job: Job, access: Access, name: str, image: Image, timings: Timings) -> Iterator[Rig]:
+    planned = job.plan.check(name)
+    model = planned.settings.model
+    sweep(access.docker)
+    gpus = probe()
+    revision = model and Hub(job.env).resolve(model, planned.settings.revision)
+    with ExitStack() as stack:
+        with timings.phase("pull"), ThreadPoolExecutor(1) as pool:
+            pulling = pool.submit(supplies.pull, access.docker, image)
+            weights = stack.enter_context(supplies.weights(job, model, revision))
+            pulling.result()
+        yield Rig(job, access, Launch(job.plan.serve, planned, revision), gpus, weights, timings)
+
+
+def _judge(rig: Rig, name: str, image: Image, commit: str | None) -> tuple[Verdict, Comparison]:
+    job, gpus, launch = rig.job, rig.gpus, rig.launch
+    settings = launch.check.settings
+    conditions = Conditions(
+        model=settings.model or "",
+        revision=launch.revision,
+        flags=launch.flags,
+        gpu=gpus.model if gpus.devices else None,
+        gpu_ids=gpus.uuids,
+        driver=gpus.driver if gpus.devices else None,
+    )
+    subject = Subject(
+        conditions=conditions,
+        digest=image.reference,
+        commit=commit,
+        node=gpus.node,
+        real_gpu=gpus.real,
+    )
+
+    def only(gate: str, outcome: Outcome, detail: object) -> tuple[Verdict, Comparison]:
+        finding = Finding(name=gate, outcome=outcome, detail=str(detail))
+        return Verdict(subject=subject, findings=(finding,)), Comparison()
+
+    if settings.command:
+        try:
+            rig.run_command(image)
+        except Refused as error:
+            return only("command", "fail", error)
+        return only("command", "pass", "exited with code 0")
+
+    ledger, against = Ledger(rig.access.registry, job.plan.image("releases")), Comparison()
+    try:
+        if not chosen(job, ACCEPT_NO_BASELINE):
+            nightly_of = ledger.named(image.reference) if settings.nightly else None
+            against = comparison(ledger, name, conditions, settings.reference, nightly_of)
+    except Inconclusive as error:
+        return only("baseline", "inconclusive", error)
+
+    from greenflag.checks.run import Rival, run_checks  # A command check needs none of this.
+
+    baseline, reference = (
+        each and Rival(each.digest, partial(rig.serve_release, ledger.images.at(each.digest)))
+        for each in (against.baseline, against.reference)
+    )
+    accepted = chosen(job, ACCEPT_SLOWDOWN)
+    with supplies.datasets(job) as datasets:
+        verdict = run_checks(
+            settings,
+            subject,
+            partial(rig.serve, image),
+            baseline=baseline,
+            reference=reference,
+            stored=against.stored,
+            accepted=accepted and Acceptance(reason=accepted.reason, by=accepted.by),
+            cache=datasets,
+            progress=partial(print, flush=True),
+        )
+    return verdict, against

@@ -1,0 +1,35 @@
+"""Makes every early end of a check an exception, so that its container is removed."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from greenflag.errors import Inconclusive
+
+SHARE_OF_TIMEOUT = 0.95
+"""A job that GitHub times out looks like a lost runner, and would be run again."""
+
+
+class _OutOfTime(KeyboardInterrupt):
+    """Like Ctrl-C, it passes through an event loop and every `except Exception`."""
+
+
+@contextmanager
+def interruptible(minutes: float) -> Iterator[None]:
+    def out_of_time(*_: object) -> None:
+        raise _OutOfTime
+
+    # A cancelled job gets SIGINT, and a pod that is stopped or preempted SIGTERM.
+    handlers = {signal.SIGTERM: signal.default_int_handler, signal.SIGALRM: out_of_time}
+    before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
+    signal.setitimer(signal.ITIMER_REAL, minutes * 60 * SHARE_OF_TIMEOUT)
+    try:
+        yield
+    except _OutOfTime:
+        raise Inconclusive(
+            f"The check did not end within its {minutes:g} minutes (`timeoutMinutes`)."
+        ) from None
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        for number, handler in before.items():
+            signal.signal(number, handler)

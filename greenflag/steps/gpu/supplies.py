@@ -1,0 +1,72 @@
+"""What a check needs on its node: images, model weights and compiled kernels."""
+
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
+
+from greenflag.names import fit, slug
+from greenflag.pod import cache, environment
+from greenflag.services.docker import DAMAGED_STORE, Docker, DockerError
+from greenflag.services.hub import Hub
+from greenflag.services.registry import Image
+from greenflag.steps.content import fingerprint
+from greenflag.steps.context import Job
+
+PULL_ATTEMPTS = 3
+PULL_SECONDS = 30 * 60
+
+
+def cache_root(job: Job) -> Path:
+    if environment.this_pod(job.env):
+        return environment.CACHE
+    return Path(job.env.get("XDG_CACHE_HOME") or Path.home() / ".cache", "greenflag")
+
+
+def pull(docker: Docker, image: Image) -> None:
+    print(f"Pulling {image}", flush=True)
+    try:
+        Retrying(
+            retry=retry_if_exception_type(DockerError),
+            stop=stop_after_attempt(PULL_ATTEMPTS),
+            wait=wait_exponential(),
+            reraise=True,
+        )(docker.run, "pull", "--quiet", str(image), timeout=PULL_SECONDS)
+    except DockerError as error:
+        if re.search(DAMAGED_STORE, str(error)):
+            environment.report_damaged_store()
+        raise
+
+
+@contextmanager
+def weights(job: Job, model: str | None, commit: str | None) -> Iterator[Path | None]:
+    """The model's files. One job on a node fetches them, and the others wait for it."""
+    if not (model and commit):
+        yield None
+        return
+    with cache.hold(cache_root(job), "weights", f"{fit(slug(model), 80)}-{commit}") as entry:
+        with FileLock(entry / "fetching"):
+            if not (entry / "complete").exists():
+                print(f"Fetching {model} at {commit}", flush=True)
+                Hub(job.env).download(model, commit, entry / "files")
+                (entry / "complete").touch()
+        yield entry / "files"
+
+
+@contextmanager
+def kernel_cache(job: Job, kernels: str, gpu: str, driver: str) -> Iterator[Path]:
+    """`kernels` identifies an image's kernel sources, so a change to them starts a new folder."""
+    scope = "release" if job.on_release_branch else "branches"
+    key = f"{job.plan.engine}-{scope}-{fingerprint(job.plan.stack, kernels, gpu, driver)}"
+    with cache.hold(cache_root(job), "jit", key) as entry:
+        folder = entry / "kernels"
+        folder.mkdir(exist_ok=True)
+        folder.chmod(0o777)  # The image may run as any user.
+        yield folder
+
+
+def datasets(job: Job) -> AbstractContextManager[Path]:
+    return cache.hold(cache_root(job), "weights", "datasets")
