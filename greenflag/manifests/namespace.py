@@ -21,13 +21,13 @@ def namespace(plan: SitePlan) -> Manifest:
 def admission_test(plan: SitePlan) -> Manifest:
     """A pod that needs what runners need, and is never scheduled.
 
-    Pod Security admits a Deployment or scale set and then refuses its pods out of sight. It refuses
-    this pod at preview, with the cause.
+    Pod Security admits a Deployment or scale set and then refuses its pods out of sight. This pod is
+    the first object of `up` in the namespace, and its refusal names the cause.
     """
     assert plan.host
     container = {
         "name": "dind",
-        # Known at preview, or the provider would skip its dry run. Never pulled.
+        # Never pulled. A digest would tie the test to the images, which take minutes to build.
         "image": f"{plan.settings.registry_url}/{plan.settings.names.support_repository}/dind:none",
         "securityContext": {"privileged": True},
         "resources": {"limits": {"cpu": "100m", "memory": "128Mi"}},

@@ -100,9 +100,7 @@ def _required(plan: SitePlan, terms: list[Term]) -> Manifest:
 
 
 def _in_order(terms: list[Term]) -> Manifest:
-    weighted = [
-        {"weight": max(100 >> rank, 1), "preference": term} for rank, term in enumerate(terms[:-1])
-    ]
+    weighted = [{"weight": 100 >> rank, "preference": term} for rank, term in enumerate(terms[:-1])]
     return _tidy({PREFERRED: [each for each in weighted if each["preference"]]})
 
 

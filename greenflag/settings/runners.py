@@ -56,7 +56,9 @@ class Warm(Model):
 
 
 class Runner(Model):
-    pool: Annotated[tuple[Name, ...], Field(min_length=1), BeforeValidator(one_or_many)]
+    pool: Annotated[
+        tuple[Name, ...], Field(min_length=1, max_length=7), BeforeValidator(one_or_many)
+    ]
     """A pool, or pools of one cluster and GPU model in order of preference."""
     gpus: Positive = 1
     """GPUs for each job."""
