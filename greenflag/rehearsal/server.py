@@ -112,12 +112,12 @@ class Servicer(provider_pb2_grpc.ResourceProviderServicer):
 
 
 def _reply(diff: Diff) -> rpc.DiffResponse:
-    detailed = {
-        path: rpc.PropertyDiff(kind=change + "_REPLACE" * (path in diff.replaces), inputDiff=True)
-        for path, change in diff.changes.items()
-    }
+    detailed = {}
+    for path, change in diff.changes.items():
+        kind = rpc.PropertyDiff.Kind.Value(change + "_REPLACE" * (path in diff.replaces))
+        detailed[path] = rpc.PropertyDiff(kind=kind, inputDiff=True)
     return rpc.DiffResponse(
-        changes="DIFF_SOME" if detailed else "DIFF_NONE",
+        changes=rpc.DiffResponse.DIFF_SOME if detailed else rpc.DiffResponse.DIFF_NONE,
         diffs=_top_keys(diff.changes),
         replaces=_top_keys(diff.replaces),
         deleteBeforeReplace=diff.delete_first and bool(diff.replaces),

@@ -15,6 +15,11 @@ from greenflag.rehearsal.world import Thing
 RELEASE = "kubernetes:helm.sh/v3:Release"
 RBAC = "kubernetes:rbac.authorization.k8s.io/v1"
 IDENTITY = ["metadata.name", "metadata.namespace"]
+CONTENT = ["data", "stringData", "binaryData"]
+MUTABLE_WITH = {
+    "kubernetes:core/v1:ConfigMap": "enableConfigMapMutable",
+    "kubernetes:core/v1:Secret": "enableSecretMutable",
+}
 BUILT_IN_NAMESPACES = {"", "default", "kube-system"}
 SCALE_SET_CHART = "gha-runner-scale-set"
 
@@ -25,9 +30,8 @@ class Kubernetes(StandIn):
         RELEASE: ["name", "namespace"],
         "kubernetes:apps/v1:DaemonSet": ["spec.selector"],
         "kubernetes:apps/v1:Deployment": ["spec.selector"],
-        "kubernetes:core/v1:ConfigMap": ["data", "binaryData"],
         "kubernetes:core/v1:ResourceQuota": ["spec.scopes"],
-        "kubernetes:core/v1:Secret": ["type", "data", "stringData"],
+        "kubernetes:core/v1:Secret": ["type"],
         "kubernetes:core/v1:Service": ["spec.clusterIP"],
         f"{RBAC}:ClusterRoleBinding": ["roleRef"],
         f"{RBAC}:RoleBinding": ["roleRef"],
@@ -62,12 +66,15 @@ class Kubernetes(StandIn):
     def diff(self, old: Props, resource: Resource) -> Diff:
         diff = super().diff(old, resource)
         same_name = _identity(replace(resource, inputs=old)) == _identity(resource)
-        return Diff(diff.changes, diff.replaces + diff.within(IDENTITY), delete_first=same_name)
+        option = MUTABLE_WITH.get(resource.type)
+        is_frozen = option and (resource.provider.get(option) != "true" or old.get("immutable"))
+        forced = diff.within([*IDENTITY, *(CONTENT if is_frozen else ())])
+        return Diff(diff.changes, diff.replaces + forced, delete_first=same_name)
 
     def diff_provider(self, old: Props, new: Props) -> Diff:
         """A provider that may now point at another cluster is replaced, with all that it made."""
         changes = dict(differences(old, new))
-        targets = [key for key in ("kubeconfig", "context") if key in changes]
+        targets = [key for key in changes if key in ("kubeconfig", "context")]
         if old.get("clusterIdentifier") and new.get("clusterIdentifier"):
             return Diff(changes, [key for key in changes if key == "clusterIdentifier"])
         moved = UNKNOWN in [new.get(key) for key in targets] or _target(old) != _target(new)
