@@ -65,8 +65,10 @@ class Runners(pulumi.ComponentResource):
         self.register_outputs({"labels": [runners.label for runners in args.sets]})
 
     def _ground(self, plan: SitePlan, secrets: Secrets) -> list[pulumi.Resource]:
-        first = namespace.admission_test(plan) if plan.host else namespace.namespace(plan)
-        home = self._declare([first], [])
+        if plan.host:
+            home = self._declare([namespace.admission_test(plan.settings, plan.host)], [])
+        else:
+            home = self._declare([namespace.namespace(plan)], [])
         registry, login = plan.settings.registry, None
         if registry and secrets.registry_password:
             login = secrets.registry_password.apply(lambda p: namespace.docker_config(registry, p))

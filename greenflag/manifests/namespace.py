@@ -8,7 +8,8 @@ from greenflag.fleet.compute_classes import compute_classes
 from greenflag.fleet.footprint import pool_groups
 from greenflag.manifests.deployments import SKIP_AWAIT
 from greenflag.manifests.site import Late, Manifest, SitePlan, gpu_resource
-from greenflag.settings.stack import Registry
+from greenflag.settings.pools import ExistingPool
+from greenflag.settings.stack import Registry, Settings
 
 
 def namespace(plan: SitePlan) -> Manifest:
@@ -18,17 +19,16 @@ def namespace(plan: SitePlan) -> Manifest:
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
 
 
-def admission_test(plan: SitePlan) -> Manifest:
+def admission_test(settings: Settings, pool: ExistingPool) -> Manifest:
     """A pod that needs what runners need, and is never scheduled.
 
-    Pod Security admits a Deployment or scale set and then refuses its pods out of sight. This pod is
-    the first object of `up` in the namespace, and its refusal names the cause.
+    Pod Security admits a Deployment or scale set and then refuses its pods out of sight. This pod
+    comes first in its namespace, so `up` stops at once and names the cause.
     """
-    assert plan.host
     container = {
         "name": "dind",
         # Never pulled. A digest would tie the test to the images, which take minutes to build.
-        "image": f"{plan.settings.registry_url}/{plan.settings.names.support_repository}/dind:none",
+        "image": f"{settings.registry_url}/{settings.names.support_repository}/dind:none",
         "securityContext": {"privileged": True},
         "resources": {"limits": {"cpu": "100m", "memory": "128Mi"}},
     }
@@ -36,12 +36,11 @@ def admission_test(plan: SitePlan) -> Manifest:
         "automountServiceAccountToken": False,
         "schedulingGates": [{"name": "greenflag.dev/admission-test"}],
         "containers": [container],
-        "volumes": [{"name": "cache", "hostPath": {"path": plan.host.cache_path}}],
+        "volumes": [{"name": "cache", "hostPath": {"path": pool.cache_path}}],
     }
-    name = plan.settings.names.of("needs-privileged-pods-and-host-paths")
-    manifest = plan.manifest("v1", "Pod", name, spec=spec)
-    manifest["metadata"]["annotations"] = SKIP_AWAIT
-    return manifest
+    name = settings.names.of("needs-privileged-pods-and-host-paths")
+    metadata = {"name": name, "namespace": pool.namespace, "annotations": SKIP_AWAIT}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
 def app_secret(plan: SitePlan, key: Late) -> Manifest:
