@@ -58,6 +58,9 @@ class Names:
     def repository(self, engine: str, kind: Repository) -> str:
         return self.of(engine, kind)
 
+    def image(self, registry_url: str, engine: str, kind: Repository) -> str:
+        return f"{registry_url}/{self.repository(engine, kind)}/{engine}"
+
     @property
     def support_repository(self) -> str:
         """Holds the runner, sidecar and base images."""

@@ -3,7 +3,6 @@
 A part that does not parse is set aside, so that the rules can still judge the rest.
 """
 
-import json
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
@@ -16,6 +15,7 @@ from greenflag.settings.explain import Explained, explain
 from greenflag.settings.problems import Location, Problem, SettingsError, key_of
 from greenflag.settings.rules.references import resolve
 from greenflag.settings.stack import Settings
+from greenflag.settings.terms import decoded
 
 PREFIX = "greenflag:"
 PROVIDER_KEYS = ("github:owner", "gcp:project", "gcp:region")
@@ -51,15 +51,11 @@ def parse_settings(
 
 def decode(config: Mapping[str, Any]) -> dict[str, Any]:
     """The keys that greenflag reads, with Pulumi's JSON text decoded."""
-    decoded = {}
-    for key, value in config.items():
-        if key.startswith(PREFIX) or key in PROVIDER_KEYS:
-            is_json = isinstance(value, str) and value.lstrip().startswith(("{", "["))
-            try:
-                decoded[key] = json.loads(value) if is_json else value
-            except (ValueError, RecursionError):
-                decoded[key] = value
-    return decoded
+    return {
+        key: decoded(value)
+        for key, value in config.items()
+        if key.startswith(PREFIX) or key in PROVIDER_KEYS
+    }
 
 
 class _Draft:

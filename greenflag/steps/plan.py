@@ -115,4 +115,4 @@ class Plan(Model):
 
     def image(self, kind: Repository) -> str:
         """An address without tag or digest."""
-        return f"{self.registry_url}/{self.names.repository(self.engine, kind)}/{self.engine}"
+        return self.names.image(self.registry_url, self.engine, kind)

@@ -138,6 +138,11 @@ def test_names_that_collide_once_cleaned_are_both_named():
     assert found == {"greenflag:pools": "b200 and B200 both mean b200. Rename or remove one."}
 
 
+def test_readers_of_an_engine_that_does_not_exist_are_refused():
+    found = problems(releases={"readers": {"sglan": ["group:fde@example.com"]}})
+    assert "Did you mean sglang?" in found["greenflag:releases.readers.sglan"]
+
+
 def test_a_gke_pool_needs_a_project_and_a_region():
     found = problems(**{"gcp:project": None, "gcp:region": "us-central1-b"})
     assert "is missing" in found["gcp:project"]

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from greenflag.settings.base import suggest
+from greenflag.settings.cloud import EVERY_ENGINE
 from greenflag.settings.problems import Location, Problem, key_of
 from greenflag.settings.stack import Settings
 
@@ -42,4 +43,6 @@ def resolve(settings: Settings, set_aside: Collection[Location]) -> tuple[Settin
         )
         if checks == engine.checks:
             engines[name] = engine
+    for name in sorted(settings.releases.readers.keys() - {EVERY_ENGINE}):
+        exists("engines", name, engines, "releases", "readers", name)
     return settings.model_copy(update={"runners": runners, "engines": engines}), problems

@@ -1,0 +1,10 @@
+"""The stack: settings in, one pipeline, outputs out."""
+
+import pulumi
+
+from components import Pipeline, PipelineArgs
+
+pipeline = Pipeline("pipeline", PipelineArgs.from_config())
+
+for name, value in pipeline.outputs.items():
+    pulumi.export(name, value)

@@ -1,0 +1,23 @@
+"""What a person does after `pulumi up`, as a stack output."""
+
+from collections.abc import Mapping
+
+import pulumi
+
+from greenflag.settings.stack import Settings
+
+from .github.fork import Fork
+
+
+def next_steps(settings: Settings, forks: Mapping[str, Fork]) -> list[pulumi.Input[str]]:
+    stack = f"--stack {pulumi.get_stack()}"
+    steps: list[pulumi.Input[str]] = [f"Confirm that the runners are up: greenflag doctor {stack}"]
+    for engine, fork in forks.items():
+        branch = settings.engines[engine].release_branch
+        if fork.pull_request:
+            steps.append(pulumi.Output.concat(f"{engine}: merge ", fork.pull_request))
+        steps.append(
+            f"{engine}: push to {branch} and follow the run at {fork.workflow_url}. "
+            f"To guard merges, require the check {settings.names.of(engine)}."
+        )
+    return [*steps, f"See what has been released: greenflag releases list {stack}"]

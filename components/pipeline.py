@@ -1,0 +1,120 @@
+"""The whole pipeline: cloud, images, runners and forks, in the order that a first job needs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pulumi
+
+from greenflag.errors import GreenflagError
+from greenflag.fleet.footprint import footprint
+from greenflag.fleet.topology import RunnerSet, Site, topology
+from greenflag.preflight import Findings
+from greenflag.settings.stack import Settings
+
+from .gcp.cloud import GoogleCloud, GoogleCloudArgs
+from .github.fork import Fork, ForkArgs
+from .github.preflight import preflight
+from .github.runner_group import RunnerGroup, RunnerGroupArgs
+from .images import Images, ImagesArgs
+from .kubernetes.runners import Runners, RunnersArgs
+from .next_steps import next_steps
+from .secrets import Secrets, load_config
+
+
+@dataclass(frozen=True)
+class PipelineArgs:
+    settings: Settings
+    secrets: Secrets
+    github: Findings
+
+    @classmethod
+    def from_config(cls) -> "PipelineArgs":
+        """The stack's own settings. Any problem in them ends the program, with no traceback."""
+        try:
+            settings, secrets = load_config()
+            return cls(settings, secrets, preflight(settings))
+        except GreenflagError as error:
+            raise pulumi.RunError(str(error)) from None
+
+
+class Pipeline(pulumi.ComponentResource):
+    outputs: dict[str, Any]
+    """For the program to export."""
+
+    def __init__(
+        self,
+        name: str,
+        args: PipelineArgs | None = None,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        # Before the component itself, so that refused settings leave nothing in the state.
+        self._args = args = args or PipelineArgs.from_config()
+        super().__init__("greenflag:index:Pipeline", name, None, opts)
+        self._prefix = name
+        settings = args.settings
+
+        self._cloud = cloud = self._google_cloud() if settings.gke_pools else None
+        self._images = self._support_images()
+        runners = [self._site(site, sets) for site, sets in topology(settings).items()]
+        forks = {engine: self._fork(engine, runners) for engine in sorted(settings.engines)}
+
+        self.outputs = {
+            "nextSteps": next_steps(settings, forks),
+            "workflows": {engine: fork.workflow_url for engine, fork in forks.items()},
+            "releases": {
+                engine: settings.names.image(settings.registry_url, engine, "releases")
+                for engine in forks
+            },
+            "runnerLabels": {runner: settings.label(runner) for runner in sorted(settings.runners)},
+            "footprint": footprint(settings).record(),
+            **({"kubeconfig": cloud.kubeconfig, "dashboard": cloud.dashboard_url} if cloud else {}),
+        }
+        self.register_outputs(self.outputs)
+
+    def _google_cloud(self) -> GoogleCloud:
+        args = GoogleCloudArgs(self._args.settings, self._args.github.repository_ids)
+        return GoogleCloud(f"{self._prefix}-gcp", args, self._child())
+
+    def _support_images(self) -> Images:
+        cloud, password = self._cloud, self._args.secrets.registry_password
+        if cloud and not self._args.settings.registry:
+            password = cloud.registry_login
+        return Images(
+            f"{self._prefix}-images",
+            ImagesArgs(self._args.settings, password),
+            self._child(*(cloud.support_repository if cloud else ())),
+        )
+
+    def _site(self, site: Site, sets: list[RunnerSet]) -> Runners:
+        settings, name = self._args.settings, f"{self._prefix}-{site.name}"
+        group = RunnerGroup(
+            name, RunnerGroupArgs(settings, site, self._args.github.repository_ids), self._child()
+        )
+        own = None if site.context else self._cloud
+        args = RunnersArgs(
+            settings,
+            self._args.secrets,
+            site,
+            sets,
+            self._images.runner,
+            self._images.dind,
+            group.name,
+            group.id,
+            own.kubeconfig if own else None,
+        )
+        return Runners(name, args, self._child(*(own.node_pools if own else ())))
+
+    def _fork(self, engine: str, runners: list[Runners]) -> Fork:
+        args = ForkArgs(
+            self._args.settings,
+            engine,
+            self._args.secrets,
+            self._images.runner,
+            self._images.bases.get(engine),
+            self._cloud.identity_providers.get(engine) if self._cloud else None,
+            after=runners,
+        )
+        return Fork(f"{self._prefix}-{engine}", args, self._child())
+
+    def _child(self, *after: pulumi.Resource) -> pulumi.ResourceOptions:
+        return pulumi.ResourceOptions(parent=self, depends_on=list(after))
