@@ -1,6 +1,6 @@
 """A stack's share of its GCP project, from the APIs up."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import pulumi
@@ -31,8 +31,13 @@ class GoogleCloud(pulumi.ComponentResource):
     """For `depends_on`. Were the kubeconfig to wait for them, the replacement of one pool would
     replace the Kubernetes provider and all that it manages."""
     dashboard_url: pulumi.Output[str]
+    support_repository: Sequence[pulumi.Resource] = ()
+    """For the `depends_on` of the images that are pushed there."""
     registry_login: pulumi.Output[str] | None = None
-    """The deployer's access token, for the user `oauth2accesstoken`. It is new on every run."""
+    """The deployer's access token, for the user `oauth2accesstoken`. It is new on every run.
+
+    With `greenflag:ci` there is none, and Docker's credential helper signs in.
+    """
     identity_providers: Mapping[str, pulumi.Output[str]]
     """By engine: where its jobs sign in. Empty with `greenflag:registry`."""
 
@@ -69,8 +74,14 @@ class GoogleCloud(pulumi.ComponentResource):
                 RegistryArgs(settings, args.repository_ids, cluster.node_member),
                 child,
             )
-            self.registry_login = registry.login
+            self.support_repository = registry.support
             self.identity_providers = registry.identity_providers
+            # An image keeps its login in the state, which a pull request's preview can read.
+            if not settings.ci:
+                deployer = gcp.organizations.get_client_config_output(
+                    pulumi.InvokeOptions(parent=self)
+                )
+                self.registry_login = pulumi.Output.secret(deployer.access_token)
 
         self.register_outputs(
             {"kubeconfig": self.kubeconfig, "identityProviders": self.identity_providers}

@@ -72,12 +72,17 @@ def _cluster(
         deletion_protection=settings.cluster.protect,
         release_channel={"channel": "REGULAR"},
         maintenance_policy={"recurring_window": _window(settings.cluster.maintenance)},
-        # GKE insists on a first pool. It is kept small, and off the project's default account,
-        # which many organisations disable.
+        # GKE insists on a first pool. It is kept small, and within the usual organisation
+        # policies: no default account, and secure boot.
         remove_default_node_pool=True,
         initial_node_count=1,
         node_locations=cpu_zones(settings),
-        node_config={"service_account": account, "disk_size_gb": 30, "disk_type": "pd-standard"},
+        node_config={
+            "service_account": account,
+            "disk_size_gb": 30,
+            "disk_type": "pd-standard",
+            "shielded_instance_config": {"enable_secure_boot": True},
+        },
         network=args.network.network_id,
         subnetwork=args.network.subnet_id,
         networking_mode="VPC_NATIVE",
@@ -127,6 +132,8 @@ def kubeconfig(name: str, host: str) -> str:
     plugin = {
         "apiVersion": "client.authentication.k8s.io/v1beta1",
         "command": "gke-gcloud-auth-plugin",
+        # The login that the GCP provider uses, which gcloud's own may differ from.
+        "args": ["--use_application_default_credentials"],
         "installHint": "Run: gcloud components install gke-gcloud-auth-plugin",
         "provideClusterInfo": True,
     }

@@ -10,7 +10,6 @@ from greenflag.names import Identity, Repository
 from greenflag.settings.stack import Settings
 
 from .federation import Federation, FederationArgs, cel_text
-from .ordering import after
 from .repositories import Existing, cleaned_repository, grant, releases_repository
 
 RIGHTS: dict[Identity, dict[str, str]] = {
@@ -102,7 +101,9 @@ class EngineRegistry(pulumi.ComponentResource):
             )
         )
 
-        self.identity_provider = after(federation.provider_name, bindings)
+        # It waits for the bindings by URN, which unlike an id is known in a preview.
+        granted = pulumi.Output.all(*(binding.urn for binding in bindings))
+        self.identity_provider = granted.apply(lambda _: federation.provider_name)
         self.register_outputs({"identityProvider": self.identity_provider})
 
 

@@ -12,6 +12,7 @@ from greenflag.settings.gke_pools import GkePool
 from greenflag.settings.stack import Settings
 
 STRATEGIES = {"time-slicing": "TIME_SHARING", "mps": "MPS"}
+WEEK = "604800s"
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,6 @@ class Nodes:
                 "disk_type": machine.boot_disk,
                 "disk_size_gb": machine.boot_disk_gb,
                 "guest_accelerators": [_accelerator(pool)],
-                "gvnic": {"enabled": True},
             },
             opts=self._options(*(["upgradeSettings"] if is_flex else [])),
         )
@@ -84,8 +84,16 @@ class Nodes:
             "oauth_scopes": ["https://www.googleapis.com/auth/cloud-platform"],
             # Hides the node's account from pods.
             "workload_metadata_config": {"mode": "GKE_METADATA"},
+            "shielded_instance_config": {
+                "enable_secure_boot": True,
+                "enable_integrity_monitoring": True,
+            },
+            "gvnic": {"enabled": True},
             "labels": labels,
-            "taints": [{"key": k, "value": v, "effect": "NO_SCHEDULE"} for k, v in taints.items()],
+            "taints": [
+                {"key": key, "value": value, "effect": "NO_SCHEDULE"}
+                for key, value in sorted(taints.items())
+            ],
         }
         if local_ssds:
             # Left out, GKE fills in a machine's fixed count, and that replaces the pool each run.
@@ -122,11 +130,14 @@ def _capacity(pool: GkePool) -> gcp.container.NodePoolNodeConfigArgsDict:
             }
         }
     # On-demand nodes too: by default they would use up any open reservation in the project.
-    return {
+    config: gcp.container.NodePoolNodeConfigArgsDict = {
         "reservation_affinity": {"consume_reservation_type": "NO_RESERVATION"},
         "spot": pool.capacity == "spot",
-        "flex_start": pool.capacity == "flex-start",
     }
+    if pool.capacity == "flex-start":
+        # GKE's default is stated, since a value that it filled in would replace the pool.
+        config |= {"flex_start": True, "max_run_duration": WEEK}
+    return config
 
 
 def _accelerator(pool: GkePool) -> gcp.container.NodePoolNodeConfigGuestAcceleratorArgsDict:

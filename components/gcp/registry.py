@@ -4,12 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import pulumi
-import pulumi_gcp as gcp
 
 from greenflag.settings.stack import Settings
 
 from .engine_registry import EngineRegistry, EngineRegistryArgs
-from .ordering import after
 from .repositories import cleaned_repository, existing_repositories, grant
 
 
@@ -35,7 +33,7 @@ class Registry(pulumi.ComponentResource):
             f"{name}/support", settings.names.support_repository, "support", settings, child
         )
         # A privileged job can act as its node, so nodes read nothing else.
-        pull = grant(f"{name}/nodes", support, "reader", args.nodes, child)
+        self.support = [support, grant(f"{name}/nodes", support, "reader", args.nodes, child)]
 
         self.identity_providers = {
             engine: EngineRegistry(
@@ -47,6 +45,4 @@ class Registry(pulumi.ComponentResource):
             ).identity_provider
             for engine in settings.engines
         }
-        deployer = gcp.organizations.get_client_config_output(pulumi.InvokeOptions(parent=self))
-        self.login = after(pulumi.Output.secret(deployer.access_token), [pull])
         self.register_outputs({"identityProviders": self.identity_providers})

@@ -20,17 +20,15 @@ APIS = (
 DEPLOY_ROLES = {
     "roles/artifactregistry.admin": "artifactregistry.repositories.setIamPolicy",
     "roles/compute.networkAdmin": "compute.networks.create",
-    # The provider reads a node pool's instance groups.
-    "roles/compute.viewer": "compute.instanceGroupManagers.list",
     "roles/container.admin": "container.clusterRoles.escalate",
     "roles/iam.serviceAccountAdmin": "iam.serviceAccounts.setIamPolicy",
     "roles/iam.serviceAccountUser": "iam.serviceAccounts.actAs",
-    "roles/iam.workloadIdentityPoolAdmin": "iam.workloadIdentityPools.create",
+    "roles/iam.workloadIdentityPoolAdmin": "iam.workloadIdentityPools.createPolicyBinding",
     "roles/monitoring.editor": "monitoring.alertPolicies.create",
     "roles/resourcemanager.projectIamAdmin": "resourcemanager.projects.setIamPolicy",
     "roles/serviceusage.serviceUsageAdmin": "serviceusage.services.enable",
 }
-"""What `pulumi up` takes. Each role has a permission of its own by which to test for it."""
+"""What `pulumi up` takes. Each role has a permission by which to test for it."""
 
 PREVIEW_ROLES = (
     "roles/artifactregistry.reader",

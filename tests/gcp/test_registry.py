@@ -1,0 +1,77 @@
+import pytest
+
+from tests.support.google_mocks import ACCESS_TOKEN, declare
+from tests.support.stacks import stack_settings
+
+RELEASES = "gf-dev-sglang-releases"
+
+
+@pytest.fixture(scope="module")
+def first():
+    """The first `up`, in a project whose APIs are off."""
+    return declare(stack_settings("dev"), repositories=None)
+
+
+def imported(google):
+    return [each.options.importId for each in google.declared if each.options.importId]
+
+
+def test_releases_are_immutable_and_all_else_is_cleaned_up(first):
+    for each in first.of("Repository"):
+        actions = [policy["action"] for policy in each.inputs.get("cleanupPolicies", [])]
+        is_immutable = each.inputs.get("dockerConfig", {}).get("immutableTags", False)
+        expected = (
+            ([], True) if each.inputs["repositoryId"] == RELEASES else (["DELETE", "KEEP"], False)
+        )
+        assert (actions, is_immutable) == expected
+
+
+def test_cleanup_spares_the_tagged_images_that_pods_run(first):
+    delete, _ = first.one("Repository", repositoryId="gf-dev-support").inputs["cleanupPolicies"]
+    assert delete["condition"]["tagState"] == "UNTAGGED"
+
+
+def test_destroy_keeps_the_releases_and_their_readers_and_nothing_else(first):
+    assert [each for each in first.declared if each.options.retainOnDelete] == [
+        first.one("Repository", repositoryId=RELEASES),
+        first.one(
+            "RepositoryIamBinding", repository=RELEASES, role="roles/artifactregistry.reader"
+        ),
+    ]
+
+
+def test_a_later_up_adopts_the_releases_under_the_id_that_the_provider_gives_them(first):
+    again = declare(first.settings, [each.inputs for each in first.of("Repository")])
+    assert imported(first) == []
+    assert imported(again) == [
+        f"projects/acme-inference/locations/us-central1/repositories/{RELEASES}"
+    ]
+
+
+def test_someone_elses_repository_of_the_same_name_is_not_adopted(first):
+    theirs = {"repositoryId": RELEASES, "description": "The web team's images"}
+    assert imported(declare(first.settings, [theirs])) == []
+
+
+def test_a_pool_id_is_stable_until_destroy_and_new_after_it(first):
+    def pool_id(google):
+        return google.one("WorkloadIdentityPool").inputs["workloadIdentityPoolId"]
+
+    assert pool_id(declare(first.settings)) == pool_id(first)
+    assert pool_id(declare(first.settings, generation=1)) != pool_id(first)
+
+
+def test_the_push_login_is_a_secret(first):
+    assert (first.outputs["login"], first.outputs["login_is_secret"]) == (ACCESS_TOKEN, True)
+
+
+def test_no_token_enters_a_state_that_pull_requests_can_read():
+    assert declare(stack_settings("dev", ci={"repository": "platform"})).outputs["login"] is None
+
+
+def test_a_registry_of_ones_own_leaves_only_the_node_identity():
+    registry = {"url": "registry.example.com/acme", "username": "ci"}
+    google = declare(stack_settings("dev", registry=registry))
+    assert google.of("Repository") == google.of("WorkloadIdentityPool") == []
+    assert [each.inputs["accountId"] for each in google.of("Account")] == ["gf-dev-nodes"]
+    assert (google.outputs["login"], google.outputs["identity_providers"]) == (None, {})
