@@ -15,6 +15,7 @@ from .gcp.cloud import GoogleCloud, GoogleCloudArgs
 from .github.fork import Fork, ForkArgs
 from .github.preflight import preflight
 from .github.runner_group import RunnerGroup, RunnerGroupArgs
+from .github.stack_ci import StackCi, StackCiArgs
 from .images import Images, ImagesArgs
 from .kubernetes.runners import Runners, RunnersArgs
 from .next_steps import next_steps
@@ -57,9 +58,10 @@ class Pipeline(pulumi.ComponentResource):
         self._images = self._support_images()
         runners = [self._site(site, sets) for site, sets in topology(settings).items()]
         forks = {engine: self._fork(engine, runners) for engine in sorted(settings.engines)}
+        ci = self._stack_ci()
 
         self.outputs = {
-            "nextSteps": next_steps(settings, forks),
+            "nextSteps": [*next_steps(settings, forks), *(ci.next_steps if ci else ())],
             "workflows": {engine: fork.workflow_url for engine, fork in forks.items()},
             "releases": {
                 engine: settings.names.image(settings.registry_url, engine, "releases")
@@ -115,6 +117,14 @@ class Pipeline(pulumi.ComponentResource):
             after=runners,
         )
         return Fork(f"{self._prefix}-{engine}", args, self._child())
+
+    def _stack_ci(self) -> StackCi | None:
+        settings, repository_id = self._args.settings, self._args.github.ci_repository_id
+        if not settings.ci or not repository_id:
+            return None
+        args = StackCiArgs(settings, settings.ci, repository_id)
+        apis = self._cloud.apis if self._cloud else ()
+        return StackCi(f"{self._prefix}-stack-ci", args, self._child(*apis))
 
     def _child(self, *after: pulumi.Resource) -> pulumi.ResourceOptions:
         return pulumi.ResourceOptions(parent=self, depends_on=list(after))

@@ -6,15 +6,10 @@ from typing import Any
 
 from greenflag.resources.model import UNKNOWN, Resource, entries, items
 from greenflag.settings.bounds import walk
-from greenflag.settings.credentials import find_credential
+from greenflag.settings.credentials import find_credential, is_named_secret
 
 from .rule import ResourceRule, Stack
 
-SECRET_NAME = re.compile(
-    r"(^|[_.-])(token|password|(private|api|access)[_-]?key|client_secret)$", re.I
-)
-NO_SECRET = re.compile(r"true|false|none|\d{0,4}|/.*|\$[({].*", re.I)
-"""A switch, a path or a reference."""
 SHOWN = re.compile(r"github:.*(RepositoryFile|Variable)|kubernetes:.*:ConfigMap(Patch)?")
 """Their services show them in plain text, even if Pulumi's state has them encrypted."""
 
@@ -40,8 +35,7 @@ def no_plaintext_secrets(resource: Resource, stack: Stack) -> Iterator[str]:
         named = [*entries(resource.props, "data").items()]
         named.append((resource.props.get("variableName"), resource.props.get("value")))
     for name, value in named:
-        is_literal = isinstance(value, str) and value not in (UNKNOWN, *found)
-        if is_literal and SECRET_NAME.search(str(name)) and not NO_SECRET.fullmatch(value):
+        if value not in (UNKNOWN, *found) and is_named_secret(name, value):
             yield f"{name} has its value in plain text. Keep it in a Secret, and refer to that."
 
 

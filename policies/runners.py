@@ -75,8 +75,9 @@ def namespace_quota(stack: Stack) -> Iterator[tuple[Resource, str]]:
 
 
 def _is_on_own_cluster(pods: Pods) -> bool:
-    """A CPU runner that selects no nodes may be in any cluster that the program can reach."""
-    return bool(pods.gpu_resources or entries(pods.template, "spec", "nodeSelector"))
+    """A CPU runner that selects no particular nodes may be in any cluster."""
+    selector = entries(pods.template, "spec", "nodeSelector")
+    return bool(pods.gpu_resources) or any("kubernetes.io/" not in key for key in selector)
 
 
 def _misfit(pods: Pods, nodes: Nodes) -> str | None:

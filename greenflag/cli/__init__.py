@@ -45,6 +45,7 @@ main = LazyGroup(
         "init": "Write a new Pulumi project",
         "rehearse": "Run a stack on the real Pulumi engine, with no account",
         "preview": "Show a change's GPUs, cost and risk",
+        "drift": "Find what has changed or is about to expire in a deployed stack",
         "doctor": "Find what stands between a stack and a working pipeline",
         "check": "Check any OpenAI-compatible server for correctness and speed",
         "releases": "Look up or withdraw verified images",

@@ -43,6 +43,8 @@ class Inventory:
                     self._rentals[rental.name or resource.name].append((rental, pods))
         except Uncountable as reason:
             self.uncountable[resource.urn] = str(reason)
+        except (TypeError, ValueError):
+            self.uncountable[resource.urn] = "one of its counts is not a number. Give numbers."
 
     def groups(self) -> dict[Group, list[Resource]]:
         """Each group of nodes or rented GPUs, with the resources that it comes from."""

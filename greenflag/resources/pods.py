@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from greenflag.pod.labels import RUNS_ON
 from greenflag.resources.model import UNKNOWN, Resource, entries, items, known, peek
 
-RUNS_ON_ANNOTATION = "greenflag.dev/runs-on"
 HELM_RELEASE = "kubernetes:helm.sh/v3:Release"
 GPU_RESOURCE = re.compile(r"nvidia\.com/(gpu|mig-)")
 JOB = ("spec", "jobTemplate", "spec")
@@ -101,7 +101,7 @@ def read_pods(resource: Resource) -> Pods | None:
         return None
     template_path, count_path, default = KINDS[kind]
     template = peek(props, *template_path)
-    label = peek(template, "metadata", "annotations", RUNS_ON_ANNOTATION)
+    label = peek(template, "metadata", "annotations", RUNS_ON)
     if kind == "AutoscalingRunnerSet":
         label = peek(props, "spec", "runnerScaleSetName") or peek(props, "metadata", "name")
     return Pods(

@@ -31,6 +31,7 @@ def _branch(text: str) -> str:
     return name
 
 
+Branch = Annotated[str, Field(max_length=200), AfterValidator(_branch)]
 RepositoryPath = Annotated[Text, AfterValidator(_inside)]
 Word = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}$")]
 Variables = Annotated[dict[EnvName, Text], Field(max_length=MAX_ENTRIES)]
@@ -78,7 +79,7 @@ class Engine(Model):
     """Supplies the build and serve settings. Each can be overridden."""
     checks: Annotated[tuple[Check, ...], Field(min_length=1, max_length=MAX_CHECKS)]
     """The GPU jobs."""
-    release_branch: Annotated[str, Field(max_length=200), AfterValidator(_branch)] = "main"
+    release_branch: Branch = "main"
     """The only branch whose commits are released."""
     delivery: Literal["commit", "pull-request"] = "commit"
     """How the workflow file reaches the release branch. A protected one needs `pull-request`."""

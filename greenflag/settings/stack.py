@@ -87,6 +87,11 @@ class Settings(Model):
             return self.registry.url
         return f"{self.region}-docker.pkg.dev/{str(self.project).replace(':', '/')}"
 
+    def account_email(self, account: str) -> str:
+        # The project `example.com:shop` is `shop.example.com` in an email.
+        project = ".".join(reversed(str(self.project).split(":")))
+        return f"{account}@{project}.iam.gserviceaccount.com"
+
     def label(self, runner: str) -> str:
         return self.names.label(self.runners[runner].serves or runner)
 

@@ -3,9 +3,9 @@
 from greenflag.settings.problems import Problem
 from greenflag.settings.stack import Settings
 
-from . import engines, limits, pools, runners, stack
+from . import ci, engines, limits, pools, runners, stack
 
-RULES = (stack, pools, runners, limits, engines)
+RULES = (stack, pools, runners, limits, engines, ci)
 
 
 def problems(settings: Settings) -> list[Problem]:

@@ -1,0 +1,111 @@
+"""The two Google identities of the stack's own CI: one that reads, and one for the main branch."""
+
+from dataclasses import dataclass
+
+import pulumi
+import pulumi_gcp as gcp
+
+from greenflag.fleet.google import DEPLOY_ROLES, PREVIEW_ROLES
+from greenflag.settings.ci import Ci
+from greenflag.settings.stack import Settings
+from greenflag.workflows.stack_ci import CiNames, Role
+
+from .federation import Federation, FederationArgs, cel_text
+
+QUOTA_VIEWER = "roles/cloudquotas.viewer"
+
+
+@dataclass(frozen=True)
+class Rights:
+    project: tuple[str, ...]
+    state: str
+    key: str
+    condition: str
+
+
+RIGHTS: dict[Role, Rights] = {
+    # A preview takes no lock and writes nothing to the state.
+    "preview": Rights(
+        (*PREVIEW_ROLES, QUOTA_VIEWER),
+        "roles/storage.objectViewer",
+        "roles/cloudkms.cryptoKeyDecrypter",
+        "repository_id",
+    ),
+    # The reviewer role lets a refresh read the grants on the bucket and the key.
+    "deploy": Rights(
+        (*DEPLOY_ROLES, QUOTA_VIEWER, "roles/iam.securityReviewer"),
+        "roles/storage.objectAdmin",
+        "roles/cloudkms.cryptoKeyEncrypterDecrypter",
+        "deploy_job",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class CiIdentityArgs:
+    settings: Settings
+    ci: Ci
+    repository_id: int
+
+
+class CiIdentity(pulumi.ComponentResource):
+    def __init__(
+        self, name: str, args: CiIdentityArgs, opts: pulumi.ResourceOptions | None = None
+    ) -> None:
+        super().__init__("greenflag:index:CiIdentity", name, None, opts)
+        child = pulumi.ResourceOptions(parent=self)
+        settings, ci, own = args.settings, args.ci, CiNames(args.settings.names)
+
+        accounts = {
+            role: gcp.serviceaccount.Account(
+                f"{name}/{role}",
+                account_id=own.service_account(role),
+                description=f"The {role} jobs of stack {settings.name}",
+                opts=child,
+            )
+            for role in RIGHTS
+        }
+        ref = f"refs/heads/{ci.branch}"
+        deploy_job = (
+            f"assertion.ref == {cel_text(ref)} && assertion.workflow_ref == assertion.repository"
+            f" + {cel_text(f'/{own.workflow_path}@{ref}')} && 'environment' in assertion"
+            f" && assertion.environment == {cel_text(own.environment)}"
+        )
+        federation = Federation(
+            name,
+            FederationArgs(
+                own.names.of("ci"),
+                accounts["deploy"].unique_id,
+                args.repository_id,
+                {"deploy_job": deploy_job},
+            ),
+            child,
+        )
+
+        for role, rights in RIGHTS.items():
+            member, prefix = accounts[role].member, f"{name}/{role}"
+            gcp.serviceaccount.IAMMember(
+                prefix,
+                service_account_id=accounts[role].name,
+                role="roles/iam.workloadIdentityUser",
+                member=federation.member(rights.condition),
+                opts=child,
+            )
+            gcp.storage.BucketIAMMember(
+                prefix, bucket=ci.bucket, role=rights.state, member=member, opts=child
+            )
+            key = ci.key.removeprefix("gcpkms://")
+            gcp.kms.CryptoKeyIAMMember(
+                prefix, crypto_key_id=key, role=rights.key, member=member, opts=child
+            )
+            for each in dict.fromkeys(rights.project):
+                gcp.projects.IAMMember(
+                    f"{prefix}/{each.removeprefix('roles/')}",
+                    project=str(settings.project),
+                    role=each,
+                    member=member,
+                    opts=child,
+                )
+
+        self.identity_provider = federation.provider_name
+        self.register_outputs({"identityProvider": self.identity_provider})

@@ -1,0 +1,51 @@
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TextIO
+
+import click
+
+from greenflag.review.markdown import COMMENT_BYTES, show
+from greenflag.review.preview import run_preview
+from greenflag.review.report import report
+
+OPTIONS = (
+    click.option("--stack", "-s", help="The stack. By default the selected one."),
+    click.option(
+        "--policy-pack",
+        "pack",
+        type=click.Path(exists=True, file_okay=False, resolve_path=True),
+        help="The pack's folder. By default policies/ in the project.",
+    ),
+    click.option(
+        "--policy-pack-config",
+        "pack_config",
+        type=click.Path(exists=True, dir_okay=False, resolve_path=True),
+        help="The pack's configuration, as for `pulumi preview`.",
+    ),
+    click.option(
+        "--markdown",
+        type=click.File("w", encoding="utf-8", lazy=False),
+        help="Also write the report to this file, cut to fit a GitHub comment.",
+    ),
+)
+
+
+def preview_options(function: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(OPTIONS):
+        function = option(function)
+    return function
+
+
+@click.command("preview")
+@preview_options
+def command(markdown: TextIO | None, **options: Any) -> None:
+    """Preview a real stack with policies, and report its GPUs, cost and risk.
+
+    It uses your Pulumi backend and credentials, and changes nothing.
+    """
+    preview = run_preview(Path.cwd(), **options)
+    if markdown:
+        markdown.write(report(preview, COMMENT_BYTES))
+    show(report(preview))
+    sys.exit(0 if preview.outcome.ok else 1)

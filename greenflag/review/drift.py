@@ -1,0 +1,39 @@
+"""The nightly report: what a deployed stack needs from a person, if anything."""
+
+import math
+from datetime import UTC, datetime
+
+from greenflag.preflight import NOTICE
+from greenflag.review.markdown import code, size, within
+from greenflag.review.preview import Preview
+from greenflag.review.report import changes, errors, section
+
+UNDO = (
+    "What is deployed differs from the program. To undo that, run the stack's workflow by hand or "
+    "`pulumi up --refresh`. To keep it, change the settings."
+)
+
+
+def drift_report(preview: Preview, budget: float = math.inf) -> str | None:
+    """From a preview with a refresh. None when there is nothing to do."""
+    # Forgetting a retained resource, such as a merged pull request, changes nothing real.
+    drifted = [change for change in preview.changes if not change.is_retained]
+    soon = datetime.now(UTC).date() + NOTICE
+    deadlines = preview.warnings + [
+        f"The waiver of {waiver.rule} for {waiver.resource} ends on {waiver.until}. "
+        "Mend the cause, or renew it."
+        for waiver in (preview.terms.waivers if preview.terms else ())
+        if not waiver.expired and waiver.until <= soon
+    ]
+    if preview.outcome.ok and not drifted and not deadlines:
+        return None
+    parts = [
+        f"## {code(preview.stack)} needs attention",
+        section("The next deployment would fail", errors(preview, budget / 4)),
+        section("Deadlines", within((f"- {code(d)}" for d in deadlines), budget / 4, "deadlines")),
+    ]
+    text = "\n\n".join(filter(None, parts))
+    if drifted:
+        text += f"\n\n### Drift\n\n{UNDO}\n\n"
+        text += changes(drifted, budget - size(text))
+    return text + "\n"

@@ -1,0 +1,158 @@
+"""Runs `pulumi preview` on a real stack, with the user's own backend and credentials."""
+
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from greenflag.pulumi_cli.binary import find_pulumi
+from greenflag.pulumi_cli.outcome import Outcome
+from greenflag.pulumi_cli.project import Project
+from greenflag.pulumi_cli.urns import name_of
+from greenflag.settings.problems import SettingsError
+from greenflag.settings.terms import Terms, read_terms
+
+Entry = dict[str, Any]
+"""A resource as the state and the engine's events give it. Secret values are sealed in both."""
+
+SECRET_SIGNATURE = "1b47061264138c4ac30d75fd1eb44270"
+# A replacement also comes as a create and a delete step, which say nothing more.
+CHANGING = ("create", "update", "replace", "delete", "import")
+
+
+@dataclass(frozen=True)
+class Change:
+    op: str
+    type: str
+    urn: str
+    old: Entry
+    new: Entry
+    forced_by: tuple[str, ...] = ()
+    """The properties that force a replacement."""
+
+    @property
+    def name(self) -> str:
+        return name_of(self.urn)
+
+    @property
+    def kind(self) -> str:
+        return self.type.rpartition(":")[2]
+
+    @property
+    def is_retained(self) -> bool:
+        """A deletion that only takes the resource out of the state."""
+        return self.op == "delete" and bool(self.old.get("retainOnDelete"))
+
+
+@dataclass(frozen=True)
+class Preview:
+    stack: str
+    state: list[Entry]
+    outcome: Outcome
+
+    @property
+    def config(self) -> dict[str, Any] | None:
+        """As the engine resolved it. None if it stopped before that."""
+        events = self.outcome.events
+        return next((e["preludeEvent"]["config"] for e in events if "preludeEvent" in e), None)
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        stored = {entry["urn"]: entry for entry in self.state}
+        changes = []
+        for step in self._steps:
+            urn, new = step["urn"], step.get("new") or {}
+            # Only the state says whether a resource is retained. The event has refreshed inputs.
+            old = {**stored.get(urn, {}), **(step.get("old") or {})}
+            if step["op"] in CHANGING and (new or old).get("custom"):
+                forced_by = tuple(step.get("keys") or ())
+                changes.append(Change(step["op"], step["type"], urn, old, new, forced_by))
+        return changes
+
+    @property
+    def planned(self) -> list[Entry]:
+        """Every resource that the program declared, changed or not."""
+        declared = (step for step in self._steps if step["op"] in ("same", *CHANGING))
+        return [step["new"] for step in declared if step.get("new")]
+
+    @cached_property
+    def terms(self) -> Terms | None:
+        try:
+            return None if self.config is None else read_terms(self.config)
+        except SettingsError:
+            return None  # The preview's own errors name the cause.
+
+    @property
+    def warnings(self) -> list[str]:
+        """The program's own, such as a runner version's end date. Providers warn of much else."""
+        return [text for text in self.outcome.warnings if text.startswith("greenflag:")]
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the program ran to its end, as it does when only a policy refuses it."""
+        return all(error.startswith("Policy ") for error in self.outcome.errors)
+
+    @cached_property
+    def _steps(self) -> list[Entry]:
+        events = self.outcome.events
+        return [e["resourcePreEvent"]["metadata"] for e in events if "resourcePreEvent" in e]
+
+
+def run_preview(
+    start: Path,
+    stack: str | None,
+    pack: str | None = None,
+    pack_config: str | None = None,
+    refresh: bool = False,
+) -> Preview:
+    """Never raises for the stack's own faults: they are the report's most important content."""
+    project = Project.around(start)
+    flags = ["--policy-pack", pack or str(project.policy_pack)]
+    flags += ["--policy-pack-config", pack_config] if pack_config else []
+    flags += ["--refresh"] * refresh
+    folder = project.root
+    chosen = ["--stack", stack] if stack else []
+    exported = _pulumi(folder, "stack", "export", *chosen)
+    if exported.returncode:
+        return Preview(stack or "", [], Outcome(exported.returncode, "", exported.stderr, []))
+    state = (json.loads(exported.stdout).get("deployment") or {}).get("resources") or []
+
+    with TemporaryDirectory(prefix="greenflag-") as temporary:
+        log = Path(temporary) / "events.jsonl"
+        log.touch()
+        done = _pulumi(folder, "preview", *chosen, *flags, "--event-log", str(log))
+        events = [json.loads(line) for line in log.read_bytes().splitlines()]
+    name = stack or _pulumi(folder, "stack", "--show-name").stdout.strip()
+    return Preview(name, state, Outcome(done.returncode, done.stdout, done.stderr, events))
+
+
+def inputs_of(entry: Entry, secret: str) -> dict[str, Any]:
+    """Its inputs without the engine's own keys, and with `secret` for each sealed value."""
+
+    def clean(value: Any) -> Any:
+        if isinstance(value, list):
+            return [clean(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        if SECRET_SIGNATURE in value.values():
+            return secret
+        return {key: clean(item) for key, item in value.items() if not key.startswith("__")}
+
+    return dict(clean(entry.get("inputs") or {}))
+
+
+def _pulumi(folder: Path, *args: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        [find_pulumi(), *args, "--non-interactive", "--color=never"],
+        cwd=folder,
+        # --event-log is how Pulumi's own Automation API reads a run. --json leaves policies out.
+        env={**os.environ, "PULUMI_DEBUG_COMMANDS": "true"},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )
