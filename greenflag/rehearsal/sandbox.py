@@ -12,7 +12,7 @@ from greenflag.pulumi_cli.project import Project, read_declaration
 
 PASSPHRASE = "rehearsal"
 """It guards only throwaway values, and lets anyone open a rehearsal's state."""
-INHERITED = ("PATH", "LANG", "LC_ALL", "TMPDIR", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE")
+INHERITED = ("PATH", "LANG", "LC_ALL", "TMPDIR", "PYTHONPATH")
 RUNTIME = {"name": "python", "options": {"toolchain": "pip"}}
 
 

@@ -217,7 +217,9 @@ def test_an_image_follows_its_build_context_and_not_its_login(tmp_path):
     with pytest.raises(Refused, match="could not open dockerfile"):
         checked("a")
     (tmp_path / "Dockerfile").write_text("FROM scratch")
+    (tmp_path / ".dockerignore").write_text("*.log\n")
     old = checked("a")
+    (tmp_path / "build.log").write_text("")
     assert not docker.diff(old.inputs, checked("b")).changes
     (tmp_path / "code.py").write_text("")
     assert list(docker.diff(old.inputs, checked("a")).changes) == ["build.contextDigest"]

@@ -28,9 +28,19 @@ def program_stack(folder, source, config=None, secrets=None, **options):
     return stack
 
 
+def copy_project(folder):
+    """This repository's program. It writes build contexts beside itself, so tests run a copy."""
+    folder.mkdir(parents=True)
+    for name in ("Pulumi.yaml", "__main__.py"):
+        shutil.copy(ROOT / name, folder)
+    for name in ("components", "greenflag", "policies"):
+        shutil.copytree(ROOT / name, folder / name)
+    return folder
+
+
 def our_stack(folder, name, config=None, **options):
     """A stack of this repository's program, with throwaway secrets, before its first preview."""
-    stack = Stack(ROOT, name, folder, **options)
+    stack = Stack(copy_project(folder / "project"), name, folder / "stack", **options)
     inputs = prepare(config or stack_config(name), name)
     stack.configure(inputs.config, inputs.secrets)
     return stack
@@ -63,7 +73,7 @@ class Rehearsed:
     def fork(self, folder, config=None, secrets=None):
         """A copy of the deployed stack and its world. Secrets keep their values unless given."""
         shutil.copytree(self.folder / "stack", folder / "stack")
-        stack = Stack(ROOT, self.name, folder / "stack", self.world())
+        stack = Stack(self.folder / "project", self.name, folder / "stack", self.world())
         if config or secrets:
             self.reconfigure(stack, config, secrets)
         return stack
@@ -82,7 +92,7 @@ def rehearse_once(name, shared):
         if not result.exists():
             shutil.rmtree(folder, ignore_errors=True)
             inputs = prepare(stack_config(name), name)
-            stack = stage(ROOT, name, folder / "stack", inputs, World())
+            stack = stage(copy_project(folder / "project"), name, folder / "stack", inputs, World())
             rehearsal = rehearse(stack, inputs)
             stack.world.save(folder / "world.json")
             opened = _opened(stack.export("--show-secrets"))

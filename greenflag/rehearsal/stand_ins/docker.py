@@ -1,6 +1,8 @@
 """pulumi-docker's `Image`: it builds nothing, and its digest follows the build context."""
 
 import hashlib
+from collections.abc import Iterator
+from fnmatch import fnmatch
 from pathlib import Path
 
 from greenflag.errors import Refused
@@ -70,8 +72,19 @@ def _artifact_repository(path: str) -> list[str]:
     return [f"projects/{':'.join(project)}/locations/{location}/repositories/{repository}"]
 
 
-def _files(folder: Path) -> list[Path]:
-    return [path for path in folder.rglob("*") if path.is_file()]
+def _files(context: Path) -> Iterator[Path]:
+    """Without what .dockerignore names. Its exceptions are not followed."""
+    listing = context / ".dockerignore"
+    ignored = [line.strip("/") for line in listing.read_text().split()] if listing.exists() else []
+    folders = [context]
+    while folders:
+        for path in folders.pop().glob("*"):
+            if any(fnmatch(str(path.relative_to(context)), pattern) for pattern in ignored):
+                continue
+            if path.is_file():
+                yield path
+            elif not path.is_symlink():
+                folders.append(path)
 
 
 def _hash(file: Path) -> str:
