@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -44,7 +45,12 @@ def choose(project: Project, stack: str | None, file: Path | None) -> tuple[str,
     return name, file or known[name]
 
 
+def config_of(project: Project, stack: str | None, file: Path | None) -> tuple[str, dict[str, Any]]:
+    """The stack's name and its config, over the project's."""
+    name, file = choose(project, stack, file)
+    return name, project.defaults | read_stack_file(file, project.name)
+
+
 def settings_of(stack: str | None, config_file: Path | None) -> Settings:
-    project = Project.around(Path.cwd())
-    name, file = choose(project, stack, config_file)
-    return parse_settings(project.defaults | read_stack_file(file, project.name), name)
+    name, config = config_of(Project.around(Path.cwd()), stack, config_file)
+    return parse_settings(config, name)

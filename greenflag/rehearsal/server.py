@@ -13,7 +13,7 @@ from pulumi.runtime.proto import plugin_pb2, provider_pb2_grpc
 from pulumi.runtime.proto import provider_pb2 as rpc
 
 from greenflag.errors import Refused
-from greenflag.rehearsal.properties import Props, merged
+from greenflag.pulumi_cli.properties import Props, merged
 from greenflag.rehearsal.stand_ins.base import Diff, Resource, StandIn
 from greenflag.rehearsal.world import Thing
 

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from greenflag.errors import Refused
-from greenflag.rehearsal.properties import Props
+from greenflag.pulumi_cli.properties import Props
 
 
 @dataclass

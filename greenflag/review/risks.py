@@ -1,6 +1,6 @@
 """Which changes would kill running jobs or lose images."""
 
-from greenflag.rehearsal.properties import differences, is_within
+from greenflag.pulumi_cli.properties import differences, is_within
 from greenflag.resources.model import UNKNOWN, Resource
 from greenflag.resources.nodes import CLUSTER_TYPE, POOL_TYPE
 from greenflag.resources.pods import read_pods

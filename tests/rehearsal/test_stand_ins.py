@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from greenflag.errors import Refused
-from greenflag.rehearsal.properties import UNKNOWN, differences
+from greenflag.pulumi_cli.properties import differences
 from greenflag.rehearsal.stand_ins import gcp_things as gcp
 from greenflag.rehearsal.stand_ins import github
 from greenflag.rehearsal.stand_ins.base import Resource
@@ -15,6 +15,7 @@ from greenflag.rehearsal.stand_ins.docker import Docker
 from greenflag.rehearsal.stand_ins.gcp import Gcp
 from greenflag.rehearsal.stand_ins.kubernetes import RELEASE, Kubernetes
 from greenflag.rehearsal.world import World
+from greenflag.resources.model import UNKNOWN
 
 PROVIDER = {"project": "p", "region": "r", "owner": "acme"}
 IMAGE = "docker:index/image:Image"

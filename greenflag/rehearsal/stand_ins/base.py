@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from greenflag.errors import Refused
+from greenflag.pulumi_cli.properties import Change, Props, differences, is_within, merged, unknown
 from greenflag.pulumi_cli.urns import name_of, type_of
-from greenflag.rehearsal.properties import Change, Props, differences, is_within, merged, unknown
 from greenflag.rehearsal.world import Thing, World
 
 

@@ -6,9 +6,10 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from greenflag.errors import Refused
-from greenflag.rehearsal.properties import UNKNOWN, Props, is_within, merged
+from greenflag.pulumi_cli.properties import Props, is_within, merged
 from greenflag.rehearsal.stand_ins.base import Diff, Resource, StandIn, digest
 from greenflag.rehearsal.world import Thing, World
+from greenflag.resources.model import UNKNOWN
 
 LOGIN = ["registry.username", "registry.password"]
 

@@ -6,10 +6,11 @@ from dataclasses import replace
 from typing import ClassVar
 
 from greenflag.errors import Refused
-from greenflag.rehearsal.properties import UNKNOWN, Props
+from greenflag.pulumi_cli.properties import Props
 from greenflag.rehearsal.stand_ins import gcp_things as kinds
 from greenflag.rehearsal.stand_ins.base import Diff, Resource, StandIn, number
 from greenflag.rehearsal.world import Thing
+from greenflag.resources.model import UNKNOWN
 
 TOKEN_PREFIX = "ya29.rehearsal-"
 WHERE = ["project", "region", "location", "name"]

@@ -7,7 +7,7 @@ from typing import ClassVar
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from greenflag.errors import Refused
-from greenflag.rehearsal.properties import Props
+from greenflag.pulumi_cli.properties import Props
 from greenflag.rehearsal.stand_ins.base import Resource, StandIn, digest, number
 from greenflag.rehearsal.world import Thing, World
 

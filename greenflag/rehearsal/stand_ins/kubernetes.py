@@ -7,10 +7,11 @@ from urllib.parse import urlsplit
 from ruamel.yaml import YAML
 
 from greenflag.errors import Refused
-from greenflag.rehearsal.properties import UNKNOWN, Props, differences, merged
+from greenflag.pulumi_cli.properties import Props, differences, merged
 from greenflag.rehearsal.stand_ins.base import Diff, Resource, StandIn, digest
 from greenflag.rehearsal.stand_ins.gcp_things import CLUSTER, endpoint
 from greenflag.rehearsal.world import Thing
+from greenflag.resources.model import UNKNOWN
 
 RELEASE = "kubernetes:helm.sh/v3:Release"
 RBAC = "kubernetes:rbac.authorization.k8s.io/v1"

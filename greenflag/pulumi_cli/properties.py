@@ -4,11 +4,10 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
+from greenflag.resources.model import UNKNOWN
+
 Props = dict[str, Any]
 Change = Literal["ADD", "DELETE", "UPDATE"]
-
-UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
-"""How the engine's protocol writes a value that a preview cannot know."""
 
 
 def merged(base: Props, extra: Props) -> Props:
