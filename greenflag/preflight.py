@@ -3,6 +3,7 @@
 The program and `greenflag doctor` read GitHub in different ways, so each passes its own reader.
 """
 
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -64,6 +65,10 @@ def inspect(settings: Settings, read: Reader) -> Findings:
     if ci := settings.ci:
         target = Target(("ci",), ci.repository, ci.branch, "branch", ci.delivery, True, False)
         found.ci_repository_id = identify(target)
+    for variable in ("GITHUB_ORGANIZATION", "GITHUB_OWNER"):
+        if (owner := os.environ.get(variable)) and owner.lower() != settings.owner.lower():
+            message = f"is overridden by {variable}={owner} in the environment. Unset it."
+            found.problems.append(Problem("github:owner", message))
     return found
 
 

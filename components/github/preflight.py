@@ -1,7 +1,6 @@
 """Reads GitHub through the provider, so with the same credential that will write to it."""
 
 import json
-import os
 from http import HTTPStatus
 from typing import Any
 
@@ -10,17 +9,13 @@ import pulumi_github as github
 
 from greenflag.preflight import Findings, inspect
 from greenflag.services.github import GitHubError
-from greenflag.settings.problems import Problem, SettingsError
+from greenflag.settings.problems import SettingsError
 from greenflag.settings.stack import Settings
 
 
 def preflight(settings: Settings) -> Findings:
     """Gives the repositories' ids. Call it before any resource: it raises SettingsError."""
     found = inspect(settings, read)
-    for variable in ("GITHUB_ORGANIZATION", "GITHUB_OWNER"):
-        if (owner := os.environ.get(variable)) and owner.lower() != settings.owner.lower():
-            message = f"is overridden by {variable}={owner} in the environment. Unset it."
-            found.problems.append(Problem("github:owner", message))
     if found.problems:
         raise SettingsError(found.problems)
     for key, message in found.warnings:

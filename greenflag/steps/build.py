@@ -13,7 +13,7 @@ from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_ex
 
 from greenflag.errors import GreenflagError, Refused, RunnerFault
 from greenflag.pod.environment import report_damaged_store
-from greenflag.services.docker import Docker
+from greenflag.services.docker import DAMAGED_STORE, Docker
 from greenflag.services.registry import Image
 from greenflag.steps.build_cache import RegistryCache
 from greenflag.steps.build_recipe import recipe
@@ -26,7 +26,6 @@ COMPRESSION = "oci-mediatypes=true,compression=zstd"
 """For new layers. Those of the base image keep their digests, and so are not sent again."""
 
 OUT_OF_MEMORY = r"cannot allocate memory|ResourceExhausted|exit code: 137|Killed signal"
-DAMAGED_STORE = r"snapshot \S+ does not exist|content digest \S+ not found"
 REGISTRY_TROUBLE = (
     r"\b(401|429|50[0234]) [A-Z]|unauthorized|toomanyrequests|invalid_token|failed to authorize"
     r"|connection (reset|refused)|broken pipe|i/o timeout|handshake timeout|unexpected EOF"
@@ -58,18 +57,20 @@ def build(job: Job, access: Access, timings: Timings) -> str:
                 f"--output=type=image,name={candidate},push=true,{COMPRESSION}",
                 f"--metadata-file={metadata}",
             )
-        if export := cache.export_options(timings.phases["build"], COMPRESSION):
-            with timings.phase("build"):
-                _export_cache(access.docker, *common, *export)
-        return str(json.loads(metadata.read_bytes())["containerimage.digest"])
+        digest: str = json.loads(metadata.read_bytes())["containerimage.digest"]
 
+        def export(destination: str) -> None:
+            cache_to = f"--cache-to={destination},{COMPRESSION}"
+            _buildx(access.docker, *common, cache_to, "--output=type=cacheonly")
 
-def _export_cache(docker: Docker, *options: str) -> None:
-    """In a command of its own, whose login is fresh and whose failure loses no candidate."""
-    try:
-        _buildx(docker, *options, "--output=type=cacheonly")
-    except GreenflagError as error:
-        print(f"The registry cache was not updated, so a new builder will be slower. {error}")
+        # In a command of its own, whose login is fresh and whose failure loses no candidate.
+        if cache.is_stale(timings.phases["build"]):
+            try:
+                with timings.phase("build"):
+                    cache.update(candidate.at(digest), export)
+            except GreenflagError as error:
+                print(f"The registry cache was not updated, so a new builder is slower. {error}")
+        return digest
 
 
 @retry(

@@ -3,42 +3,45 @@
 Exporting it takes longer than a warm build does, so it is written only when it is out of date.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from greenflag.services.registry import Image, Registry
 from greenflag.steps.context import Job
 
+LATEST = "build-latest"
 SLOW_BUILD_SECONDS = 600
 """A build this long has made something that the kernel key does not cover, but is worth keeping."""
 
 
 @dataclass(frozen=True)
 class RegistryCache:
+    registry: Registry
     source: Image | None
-    targets: tuple[Image, ...]
-    current: bool
-    """Whether `source` holds this commit's kernels."""
+    target: Image
+    is_release: bool
 
     @classmethod
     def find(cls, job: Job, registry: Registry, kernel_key: str) -> "RegistryCache":
         released = Image(job.plan.image("release-cache"), f"build-{kernel_key}")
-        latest = released.at("build-latest")
-        if job.on_release_branch:
-            # Any branch can write the other repository, so a release takes nothing from it.
-            sources, targets = [released, latest], [released, latest]
-        else:
-            own = Image(job.plan.image("cache"), released.reference)
-            sources, targets = [own, released, latest], [own]
-        source = next(filter(registry.digest, sources), None)
-        return cls(source, tuple(targets), source not in (None, latest))
+        # Any branch can write the other repository, so a release takes nothing from it.
+        own = [] if job.on_release_branch else [Image(job.plan.image("cache"), released.reference)]
+        sources = [*own, released, released.at(LATEST)]
+        return cls(registry, next(filter(registry.digest, sources), None), sources[0], not own)
 
     @property
     def import_options(self) -> list[str]:
-        return ["--cache-from", f"type=registry,ref={self.source}"] if self.source else []
+        return [f"--cache-from=type=registry,ref={self.source}"] if self.source else []
 
-    def export_options(self, build_seconds: float, compression: str) -> list[str]:
-        if self.current and build_seconds < SLOW_BUILD_SECONDS:
-            return []
+    def is_stale(self, build_seconds: float) -> bool:
+        has_kernels = self.source and self.source.reference == self.target.reference
+        return not has_kernels or build_seconds > SLOW_BUILD_SECONDS
+
+    def update(self, candidate: Image, export: Callable[[str], None]) -> None:
+        """`export` runs the build again, with the cache destination that it is given."""
+        # BuildKit would upload the candidate's layers a second time. A copy mounts them.
+        self.registry.copy(candidate, self.target.at(candidate.reference))
         # Some registries refuse BuildKit's own kind of cache manifest.
-        form = f"mode=max,image-manifest=true,{compression}"
-        return [f"--cache-to=type=registry,ref={target},{form}" for target in self.targets]
+        export(f"type=registry,ref={self.target},mode=max,image-manifest=true")
+        if self.is_release:
+            self.registry.copy(self.target, self.target.at(LATEST))

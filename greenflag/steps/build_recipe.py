@@ -10,11 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from greenflag.errors import Refused
-from greenflag.fleet.gpus import GPUS
 from greenflag.pod.environment import this_pod
 from greenflag.settings.base import suggest
 from greenflag.steps.context import Job
-from greenflag.steps.plan import BASE_IMAGE, Plan, fill, token_variable
+from greenflag.steps.plan import BASE_IMAGE, fill, token_variable
 
 CUDA_SOURCES = ("*.cu", "*.cuh")
 
@@ -57,11 +56,6 @@ def recipe(job: Job, scratch: Path) -> Recipe:
     return Recipe(("--file", str(dockerfile), *options), key)
 
 
-def compute_capabilities(plan: Plan) -> list[str]:
-    """Of the GPUs that the checks use, oldest first, such as `9.0` and `10.0`."""
-    return sorted({GPUS[check.gpu].compute_capability for check in plan.checks.values()}, key=float)
-
-
 def compile_jobs(job: Job) -> int:
     """Compilers size themselves by the node's cores, and then run out of the pod's memory."""
     if pod := this_pod(job.env):
@@ -97,11 +91,10 @@ def _write(text: str, original: Path, scratch: Path) -> Path:
 
 def _arguments(job: Job, dockerfile: str) -> Iterator[tuple[str, str]]:
     """With `{jobs}` and `{commit}` left in, since kernels depend on neither."""
-    build, capabilities = job.plan.build, compute_capabilities(job.plan)
-    numbers = [each.replace(".", "") for each in capabilities]
+    build, numbers = job.plan.build, job.plan.architectures
     gpus = {
-        "arch": " ".join(capabilities),
-        "sm": " ".join(numbers),
+        "arch": " ".join(f"{number // 10}.{number % 10}" for number in numbers),
+        "sm": " ".join(map(str, numbers)),
         "cmake_arch": ";".join(f"{number}-real" for number in numbers),
     }
     for name, value in build.args.items():

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from greenflag.errors import Refused
+from greenflag.fleet.gpus import GPUS
 from greenflag.names import Identity, Names, Repository
 from greenflag.settings.base import Model, suggest
 from greenflag.settings.checks import Check
@@ -23,6 +24,10 @@ WEBHOOK_URL = "GREENFLAG_WEBHOOK_URL"
 # Labels of every candidate.
 COMMIT_LABEL = "org.opencontainers.image.revision"
 KERNELS_LABEL = "dev.greenflag.kernels"
+
+# Values of the dispatch input `action`.
+ACCEPT_SLOWDOWN = "accept-slowdown"
+ACCEPT_NO_BASELINE = "accept-no-baseline"
 
 BUILD_JOB = "build"
 ATTEMPTS = (1, 2, 3)
@@ -112,6 +117,12 @@ class Plan(Model):
         if name not in self.checks:
             raise Refused(f"{self.engine} has no check {name!r}. {suggest(name, self.checks)}")
         return self.checks[name]
+
+    @property
+    def architectures(self) -> list[int]:
+        """Of the GPUs that the checks use, oldest first, such as 90 and 100."""
+        capabilities = {GPUS[check.gpu].compute_capability for check in self.checks.values()}
+        return sorted(int(each.replace(".", "")) for each in capabilities)
 
     def image(self, kind: Repository) -> str:
         """An address without tag or digest."""

@@ -9,9 +9,7 @@ from typing import Any
 
 from greenflag.errors import Refused
 from greenflag.services.docker import Docker, DockerError
-from greenflag.services.registry import Image
 from greenflag.steps import smoke_probe
-from greenflag.steps.build_recipe import compute_capabilities
 from greenflag.steps.context import Job
 from greenflag.steps.plan import Plan
 
@@ -34,7 +32,7 @@ def smoke(job: Job, docker: Docker, digest: str) -> None:
         "kernels": build.kernels.libraries,
         "programs": job.plan.serve.command[:1],
     }
-    report = _probe(docker, Image(job.plan.image("candidates"), digest), request)
+    report = _probe(docker, f"{job.plan.image('candidates')}@{digest}", request)
     if build.packages is None and any(report["packages"].values()):
         # A repository may hold packages that are not meant for the image.
         packages = {name: folder for name, folder in packages.items() if report["packages"][name]}
@@ -86,14 +84,13 @@ def kernel_faults(name: str, installed: Mapping[str, Any] | None, plan: Plan) ->
         yield f"{name} has no file like {plan.build.kernels.libraries[name]}."
         return
     built = sorted({number for numbers in installed["libraries"].values() for number in numbers})
-    targets = [int(each.replace(".", "")) for each in compute_capabilities(plan)]
     held = f"{name} holds machine code for {', '.join(f'sm_{n}' for n in built) or 'no GPU'}"
-    for target in targets:
+    for target in plan.architectures:
         # Code runs on the later GPUs of its own generation.
         if not any(target // 10 * 10 <= number <= target for number in built):
             yield f"{held}, but the checks run on sm_{target}. Pass {{arch}} in buildArgs."
     newest = max(built, default=0)
-    if plan.build.kernels.refuse_newer_gpus and newest // 10 > targets[-1] // 10:
+    if plan.build.kernels.refuse_newer_gpus and newest // 10 > plan.architectures[-1] // 10:
         yield (
             f"{held}, more than this build asks for, so it looks like a public binary. "
             "If you build for more GPUs on purpose, set kernels.refuseNewerGpus to false."
@@ -134,12 +131,12 @@ def _discover(committed: Files) -> dict[str, str]:
     return packages
 
 
-def _probe(docker: Docker, image: Image, request: Mapping[str, Any]) -> Any:
+def _probe(docker: Docker, image: str, request: Mapping[str, Any]) -> Any:
     script = Path(smoke_probe.__file__).read_text()
     options = ["--rm", "--network=none", "--entrypoint=python3"]
     try:
         output = docker.run(
-            "run", *options, str(image), "-c", script, json.dumps(request), timeout=PROBE_SECONDS
+            "run", *options, image, "-c", script, json.dumps(request), timeout=PROBE_SECONDS
         )
     except DockerError as error:
         if re.search("executable file not found|Traceback|Fatal Python error", str(error)):

@@ -66,7 +66,7 @@ def build_job(plan: Plan, engine: Engine, condition: str) -> Job:
         outputs={
             **outputs("build", "digest", "timings-build"),
             **outputs("smoke", "timings-smoke"),
-            **outputs("reuse", "reused", "timings-reuse"),
+            **outputs("reuse", "reused"),
             "outcome": expression(outcome),
         },
         steps=[*(_hosted(plan) if engine.build_on else []), _checkout(plan, engine), *commands],

@@ -13,7 +13,15 @@ from typing import Any
 
 from greenflag import presets
 from greenflag.settings.stack import Settings
-from greenflag.steps.plan import BUILD_JOB, HUB_TOKEN, PLAN, WEBHOOK_URL, Plan
+from greenflag.steps.plan import (
+    ACCEPT_NO_BASELINE,
+    ACCEPT_SLOWDOWN,
+    BUILD_JOB,
+    HUB_TOKEN,
+    PLAN,
+    WEBHOOK_URL,
+    Plan,
+)
 from greenflag.workflows.build_job import build_job
 from greenflag.workflows.check_jobs import check_jobs, passed, wake_job
 from greenflag.workflows.commands import (
@@ -32,7 +40,7 @@ from greenflag.workflows.planning import plan_of, plan_text
 DEPLOYED = "GREENFLAG_DEPLOYED"
 """A variable that lasts as long as the stack."""
 
-BUILDS = ("run", "accept-slowdown", "accept-no-baseline")
+BUILDS = ("run", ACCEPT_SLOWDOWN, ACCEPT_NO_BASELINE)
 SHORT_JOB_MINUTES = 15
 # A registry that cannot mount blobs across repositories has the whole image sent through the job.
 RELEASE_MINUTES = 60
@@ -91,7 +99,6 @@ def _triggers(plan: Plan, nightly: bool) -> dict[str, Any]:
             "default": BUILDS[0],
         },
         "reason": {"description": "To accept or withdraw: why, for the record", "type": "string"},
-        "percent": {"description": "To accept a slowdown: the most to accept", "type": "string"},
         "tag": {"description": "To withdraw: the release's tag", "type": "string"},
     }
     # GitHub delays or drops the runs that crowd the start of an hour.

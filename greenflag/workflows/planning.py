@@ -24,11 +24,9 @@ JIT_CACHES = {
 
 def plan_of(settings: Settings, name: str) -> Plan:
     engine = presets.resolve(settings.engines[name])
-    # The project `example.com:shop` is `shop.example.com` in an email.
-    project = ".".join(reversed(str(settings.project).split(":")))
     accounts = {
-        each: f"{settings.names.service_account(name, each)}@{project}.iam.gserviceaccount.com"
-        for each in get_args(Identity)
+        identity: settings.account_email(settings.names.service_account(name, identity))
+        for identity in get_args(Identity)
     }
     return Plan(
         stack=settings.name,

@@ -6,9 +6,9 @@ import re
 import pytest
 
 from greenflag.steps.plan import COMMIT_LABEL, KERNELS_LABEL
+from lab.fork import Fork, sample_engine
 from tests.support.builds import CHECKS, Builder
 from tests.support.docker import *  # noqa: F403
-from tests.support.fork import Fork, sample_engine
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
