@@ -53,6 +53,15 @@ class GitHub:
     def get(self, path: str, **query: Any) -> Any:
         return self.request("GET", path, params=query).json()
 
+    def read(self, path: str) -> Any:
+        """None for a 404. `path` has no leading slash, as in the provider's own reads."""
+        try:
+            return self.get(f"/{path}")
+        except GitHubError as error:
+            if error.status == requests.codes.not_found:
+                return None
+            raise
+
     def pages(self, path: str, key: str | None = None, **query: Any) -> Iterator[Any]:
         """Every item of a paged list. `key` names the list in replies that wrap it."""
         reply = self.request("GET", path, params={"per_page": 100, **query})

@@ -21,6 +21,11 @@ def walk(value: Any, location: Location = ()) -> Iterator[tuple[Location, Any]]:
             yield from walk(item, (*location, index))
 
 
+def is_encrypted(value: Any) -> bool:
+    """Whether a value from a stack file is, or holds, one of Pulumi's ciphertexts."""
+    return any(isinstance(item, Mapping) and list(item) == ["secure"] for _, item in walk(value))
+
+
 def refuse_oversized(config: Mapping[str, Any]) -> None:
     """Counts values as they are walked, so YAML aliases cannot multiply a small file."""
     for count, (location, value) in enumerate(walk(config)):

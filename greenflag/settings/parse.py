@@ -10,9 +10,9 @@ from pydantic import ValidationError
 
 from greenflag.names import slug
 from greenflag.settings import rules, secrets
-from greenflag.settings.bounds import MAX_ENTRIES, refuse_oversized, walk
+from greenflag.settings.bounds import MAX_ENTRIES, is_encrypted, refuse_oversized, walk
 from greenflag.settings.explain import Explained, explain
-from greenflag.settings.problems import Location, Problem, SettingsError, key_of
+from greenflag.settings.problems import NO_VALUE, Location, Problem, SettingsError, key_of
 from greenflag.settings.rules.references import resolve
 from greenflag.settings.stack import Settings
 from greenflag.settings.terms import decoded
@@ -52,7 +52,8 @@ def parse_settings(
 def decode(config: Mapping[str, Any]) -> dict[str, Any]:
     """The keys that greenflag reads, with Pulumi's JSON text decoded."""
     return {
-        key: decoded(value)
+        # A secret is text even when it looks like JSON, as some registries' passwords do.
+        key: value if key.removeprefix(PREFIX) in secrets.SINGLE else decoded(value)
         for key, value in config.items()
         if key.startswith(PREFIX) or key in PROVIDER_KEYS
     }
@@ -95,17 +96,15 @@ class _Draft:
     def _unreadable(self, encrypted: Collection[str]) -> Iterator[tuple[Location, Problem]]:
         known = {field.alias for field in Settings.model_fields.values()}
         for key, value in self.data.items():
-            for location, item in walk(value, (key,)):
-                is_secret = isinstance(item, dict) and list(item) == ["secure"]
-                if key in known and (is_secret or (PREFIX + key in encrypted and item is value)):
-                    message = (
-                        "holds a secret, but its values are written to files and state in plain "
-                        "text. Set it without --secret; tokens belong in greenflag:tokens."
-                    )
-                    yield (key,), Problem(key_of(location), message)
-                    break
-                if item is None:
-                    yield location, Problem(key_of(location), "has no value. Set or remove it.")
+            if key in known and (PREFIX + key in encrypted or is_encrypted(value)):
+                message = (
+                    "holds a secret, but its values are written to files and state in plain text. "
+                    "Set it without --secret; tokens belong in greenflag:tokens."
+                )
+                yield (key,), Problem(key_of((key,)), message)
+            else:
+                empty = (location for location, item in walk(value, (key,)) if item is None)
+                yield from ((at, Problem(key_of(at), NO_VALUE)) for at in empty)
 
     def _rename(self, unknown: Explained) -> None:
         self.problems.append(unknown.problem)

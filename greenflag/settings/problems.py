@@ -6,6 +6,7 @@ from typing import NamedTuple
 from greenflag.errors import Refused
 
 MAX_SHOWN = 50
+NO_VALUE = "has no value. Set or remove it."
 
 Location = tuple[str | int, ...]
 

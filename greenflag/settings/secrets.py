@@ -17,6 +17,7 @@ SECRETS = {
     "webhookUrl": "A Slack-compatible webhook that releases are announced to.",
     "tokens": "Tokens for private dependencies, by name. An engine's `buildSecrets` uses them.",
 }
+SINGLE = SECRETS.keys() - {"tokens"}
 MAX_SECRET_BYTES = 48 * 1024
 """What an Actions secret can hold."""
 
@@ -83,10 +84,12 @@ def _entries(config: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 def _clean(path: str, value: Any) -> str:
     """Without what an editor, a pipe or a JSON string adds."""
     text = str(value).lstrip("\ufeff").strip()
-    if path == "githubAppKey" and text:
-        lines = text.strip("\"'").replace("\\r", "").replace("\\n", "\n").split("\n")
-        return "".join(f"{line.strip()}\n" for line in lines if line.strip())
-    return text
+    return clean_key(text) if path == "githubAppKey" else text
+
+
+def clean_key(pem: str) -> str:
+    lines = pem.strip("\"'").replace("\\r", "").replace("\\n", "\n").split("\n")
+    return "".join(f"{line.strip()}\n" for line in lines if line.strip())
 
 
 def _is_rsa_key(pem: str) -> bool:

@@ -10,7 +10,7 @@ from greenflag.settings.base import Model
 from greenflag.settings.bounds import refuse_oversized, walk
 from greenflag.settings.explain import explain
 from greenflag.settings.limits import Limits, Prices, Waiver
-from greenflag.settings.problems import Problem, SettingsError, key_of
+from greenflag.settings.problems import NO_VALUE, Problem, SettingsError, key_of
 
 
 class Terms(Model):
@@ -28,7 +28,7 @@ def read_terms(config: Mapping[str, Any]) -> Terms:
     }
     refuse_oversized(data)
     if empty := [location for location, value in walk(data) if value is None]:
-        raise SettingsError(Problem(key_of(at), "has no value. Set or remove it.") for at in empty)
+        raise SettingsError(Problem(key_of(at), NO_VALUE) for at in empty)
     try:
         return Terms.model_validate(data, by_name=False)
     except ValidationError as error:

@@ -1,7 +1,7 @@
 import pytest
 
 from greenflag.settings import secrets
-from greenflag.settings.parse import parse_settings
+from greenflag.settings.parse import decode, parse_settings
 from greenflag.settings.problems import SettingsError
 from tests.support.keys import app_key
 from tests.support.stacks import stack_config
@@ -31,6 +31,12 @@ def test_a_key_as_people_paste_it_gives_the_clean_key(save):
     config = stack_config("dev", githubAppKey=save(app_key()))
     parse_settings(config, "dev", ENCRYPTED)
     assert secrets.given(config) == {"githubAppKey": app_key()}
+
+
+def test_a_password_that_looks_like_json_stays_as_it_is():
+    password = '{"type": "service_account"}'
+    config = decode({"greenflag:registryPassword": password, "greenflag:tokens": '{"a": "b"}'})
+    assert secrets.given(config) == {"registryPassword": password, "tokens.a": "b"}
 
 
 def test_each_missing_secret_comes_with_the_command_that_sets_it():
