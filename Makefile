@@ -3,16 +3,16 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(PATH)
 export UV_CACHE_DIR := $(CURDIR)/.tools/cache/uv
 
-.PHONY: demo test quick lint lab bench setup lock
+.PHONY: demo test quick lint lab bench setup lock generate
 
 demo: setup
 	greenflag rehearse --stack prod
 
-test: lint .tools/test.done
-	pytest
+test: lint .tools/test.done .tools/bin/promtool
+	pytest --numprocesses 2 --dist loadfile
 
-quick: lint .tools/test.done
-	pytest -m "not slow and not lab"
+quick: lint .tools/test.done .tools/bin/promtool
+	pytest --numprocesses 2 --dist loadfile -m "not slow and not lab"
 
 lint: setup
 	ruff check .
@@ -26,6 +26,9 @@ bench: setup .tools/test.done
 	python -m bench
 
 setup: .tools/demo.done
+
+generate: setup
+	python tools/generate_reference.py
 
 lock: .venv/bin/uv
 	uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header \
@@ -43,3 +46,6 @@ lock: .venv/bin/uv
 .tools/%.done: tools/programs.toml .venv/installed
 	.venv/bin/python tools/install_programs.py $*
 	touch $@
+
+.tools/bin/promtool: | .tools/demo.done
+	tools/install_promtool.sh $@
