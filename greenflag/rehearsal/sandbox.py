@@ -46,6 +46,7 @@ class Sandbox:
             "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
             "PULUMI_IGNORE_AMBIENT_PLUGINS": "true",
             "PULUMI_PYTHON_CMD": self.project.python,
+            "PULUMI_SKIP_CHECKPOINTS": "true",  # Saving after each step doubles the time of `up`.
             "PULUMI_SKIP_UPDATE_CHECK": "true",
         }
 
