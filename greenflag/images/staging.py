@@ -11,8 +11,8 @@ PACKAGE = HERE.parent
 RUNNER_BASE = "ghcr.io/actions/actions-runner"
 
 DEPLOYMENT_ONLY = {
-    *("components", "doctor", "images", "manifests", "monitoring", "policies", "rehearsal"),
-    *("review", "scaffold"),
+    *("components", "doctor", "images", "manifests", "monitoring", "policies", "pulumi_cli"),
+    *("rehearsal", "resources", "review", "scaffold"),
 }
 """Packages that no job imports. A change to one of them must not replace every runner."""
 SIDECAR_IMPORTS = ("__init__", "cache", "environment", "handover", "waiting")

@@ -18,6 +18,8 @@ FIELDS = "uuid,name,driver_version,memory.total,memory.used,ecc.errors.uncorrect
 DIRTY_SHARE = 0.05
 PATIENCE_SECONDS = 100
 """The driver frees the memory of the previous job's server some time after its process ends."""
+ABSENT = ("[N/A]", "N/A", "[Not Supported]", "[Insufficient Permissions]")
+"""A figure that the GPU lacks or hides. Other text in its place tells of a fault."""
 KERNEL_DRIVER = "/proc/driver/nvidia/version"
 
 
@@ -104,6 +106,11 @@ def _faults(pod: Pod, devices: tuple[Device, ...]) -> list[str]:
     return faults
 
 
+def _is_sound(row: list[str]) -> bool:
+    is_whole = len(row) == len(FIELDS.split(","))
+    return is_whole and all(figure.isdigit() or figure in ABSENT for figure in row[3:])
+
+
 def _query(node: str) -> tuple[Device, ...]:
     # GKE mounts the driver where neither the shell nor the linker looks.
     env = with_driver(os.environ)
@@ -113,10 +120,9 @@ def _query(node: str) -> tuple[Device, ...]:
     except (OSError, subprocess.TimeoutExpired) as error:
         raise RunnerFault(f"nvidia-smi did not run on node {node}: {error}") from error
     rows = list(csv.reader(done.stdout.strip().splitlines(), skipinitialspace=True))
-    if done.returncode or any(len(row) != len(FIELDS.split(",")) for row in rows):
+    if done.returncode or not all(map(_is_sound, rows)):
         said = (done.stdout + done.stderr).strip()[-500:]
         raise RunnerFault(f"nvidia-smi failed on node {node}: {said}")
-    # A figure that the GPU lacks or hides reads [N/A] or [Insufficient Permissions].
     return tuple(
         Device(uuid, model, driver, *(int(figure) if figure.isdigit() else 0 for figure in figures))
         for uuid, model, driver, *figures in rows

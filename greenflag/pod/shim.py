@@ -63,12 +63,10 @@ def _split(words: list[str]) -> tuple[list[list[str]], list[str]]:
 
 def _choose(request: str, gpus: list[str]) -> list[str]:
     """Docker's own syntax: `all`, `2`, `count=2` or `"device=0,2"`, counted within the pod."""
-    fields = {
-        (key if equals else "count"): (value if equals else key)
-        for key, equals, value in (field.partition("=") for field in next(csv.reader([request])))
-    }
+    parts = [field.partition("=") for row in csv.reader(request.split()) for field in row]
+    fields = dict((key, value) if equals else ("count", key) for key, equals, value in parts)
     by_index = {str(index): gpu for index, gpu in enumerate(gpus)}
-    count = fields.get("count", "1")
+    count = fields.get("count", "1") if len(fields) == len(parts) > 0 else "malformed"
     if "device" in fields:
         indexes = fields["device"].split(",")
         if "count" not in fields and set(indexes) <= set(by_index):

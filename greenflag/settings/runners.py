@@ -40,19 +40,12 @@ class Warm(Model):
 
     def includes(self, moment: datetime) -> bool:
         local = moment.astimezone(ZoneInfo(self.time_zone))
+        length = (self.to_hour - self.from_hour) % 24 or 24
         return any(
             (local.weekday() * 24 + local.hour - DAYS.index(day) * 24 - self.from_hour) % (7 * 24)
-            < self.hours_a_day
+            < length
             for day in self.days
         )
-
-    @property
-    def hours_a_day(self) -> int:
-        return (self.to_hour - self.from_hour) % 24 or 24
-
-    @property
-    def hours_a_week(self) -> int:
-        return len(set(self.days)) * self.hours_a_day
 
 
 class Runner(Model):

@@ -24,6 +24,7 @@ def problems(settings: Settings) -> Iterator[Problem]:
         found = [
             *_counts(runner),
             *_pools(settings, runner),
+            *_cap(settings, runner),
             *_room(settings, name),
             *_serves(settings, name),
         ]
@@ -78,6 +79,15 @@ def _pools(settings: Settings, runner: Runner) -> Found:
                 f"is {runner.gpus}, but a node of {name} has {most}, and a job runs on one node. "
                 "Lower it, or raise the pool's gpusPerNode.",
             )
+
+
+def _cap(settings: Settings, runner: Runner) -> Found:
+    """Pods past what the pools can grow to would take jobs from GitHub and then only wait."""
+    pools = [pool for name in runner.pool if isinstance(pool := settings.pools[name], GkePool)]
+    if pools and all(runner.gpus <= units_a_node(pool) for pool in pools):
+        room = sum(pool.max_nodes * (units_a_node(pool) // runner.gpus) for pool in pools)
+        if runner.max > room:
+            yield "max", f"is {runner.max}, and its pools hold {room}. Lower it, or raise maxNodes."
 
 
 def _room(settings: Settings, name: str) -> Found:

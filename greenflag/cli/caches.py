@@ -1,0 +1,49 @@
+"""`greenflag caches`: the Docker stores, weights and JIT kernels on a stack's nodes."""
+
+import json
+import time
+from pathlib import Path
+
+import click
+
+from greenflag.cli.stack import choose, settings_of, stack_options
+from greenflag.fleet.topology import topology
+from greenflag.manifests.site import reset_marker
+from greenflag.pod.environment import RESET
+from greenflag.pulumi_cli.project import Project
+from greenflag.pulumi_cli.real_stack import RealStack
+from greenflag.services.kubectl import KubectlError, kubectl_for
+
+
+@click.group("caches")
+def command() -> None:
+    """The Docker stores, weights and JIT kernels on a stack's nodes."""
+
+
+@command.command()
+@stack_options
+def reset(stack: str | None, config_file: Path | None) -> None:
+    """Have every later job start with empty caches. Running jobs keep theirs."""
+    settings = settings_of(stack, config_file)
+    kubeconfig = None
+    if settings.gke_pools:
+        project = Project.around(Path.cwd())
+        name = stack or choose(project, stack, config_file)[0]
+        kubeconfig = RealStack(project.root, name).outputs().get("kubeconfig")
+    marker = {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": reset_marker(settings)},
+        "data": {RESET.name: str(int(time.time()))},
+    }
+    failures = []
+    for site in topology(settings):
+        try:
+            with kubectl_for(site, kubeconfig) as kubectl:
+                kubectl.run("apply", "--filename=-", stdin=json.dumps(marker))
+        except KubectlError as error:
+            failures.append(f"The caches of {site.name} were not reset: {error}")
+        else:
+            click.echo(f"Reset {site.name}. Runners that are already up notice within two minutes.")
+    if failures:
+        raise KubectlError("\n".join(failures))

@@ -1,0 +1,83 @@
+import os
+import re
+import shutil
+import subprocess
+import sys
+from importlib.metadata import packages_distributions
+
+import pytest
+
+from greenflag.images import staging
+from greenflag.names import slug
+
+IMPORT_ALL = """
+import importlib, pkgutil, sys
+sys.path.insert(0, sys.argv[1])
+for name in sys.argv[2:]:
+    module = importlib.import_module(name)
+    for found in pkgutil.walk_packages(getattr(module, "__path__", []), f"{name}."):
+        importlib.import_module(found.name)
+ours = [m for n, m in sys.modules.items() if n.partition(".")[0] == "greenflag"]
+assert all(module.__file__.startswith(sys.argv[1]) for module in ours)
+for module in ours:
+    for value in vars(module).values():
+        name = value.__name__ if type(value) is type(sys) else getattr(value, "__module__", None)
+        print(str(name).partition(".")[0])
+"""
+
+
+def listing(folder):
+    """What the provider hashes."""
+    return {
+        path.relative_to(folder): (path.stat().st_mode, path.is_file() and path.read_bytes())
+        for path in folder.rglob("*")
+    }
+
+
+@pytest.mark.parametrize("name", ["runner", "dind"])
+def test_a_context_is_the_same_from_a_wheel_on_another_machine(tmp_path, monkeypatch, name):
+    here, there = tmp_path / "checkout", tmp_path / "site-packages/greenflag"
+    shutil.copytree(staging.PACKAGE, here, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(here, there)
+    for extra in ("components/images.py", "pod/__pycache__/cache.pyc", "pod/.#cache.py"):
+        (there / extra).parent.mkdir(exist_ok=True)
+        (there / extra).touch()
+    for path in (there / "pod/cache.py", *there.glob("images/*/*.sh")):
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    (tmp_path / "two/greenflag/removed").mkdir(parents=True)
+    (tmp_path / "two/greenflag/removed/module.py").touch()
+
+    for package, folder, mask in ((here, "one", 0o002), (there, "two", 0o077)):
+        monkeypatch.setattr(staging, "PACKAGE", package)
+        monkeypatch.setattr(staging, "HERE", package / "images")
+        previous = os.umask(mask)
+        try:
+            staging.stage(name, tmp_path / folder)
+        finally:
+            os.umask(previous)
+    assert listing(tmp_path / "one") == listing(tmp_path / "two")
+
+
+def test_the_sidecar_runs_on_the_standard_library_alone(tmp_path):
+    staging.stage("dind", tmp_path)
+    command = [sys.executable, "-I", "-S", "-c", IMPORT_ALL, tmp_path, "greenflag"]
+    assert "fcntl" in subprocess.check_output(command, text=True).split()
+
+
+def test_the_runner_image_locks_every_library_that_jobs_import_and_no_pulumi(tmp_path):
+    staging.stage("runner", tmp_path)
+    entries = ["cli.step", "cli.check", "cli.pod", "checks", "pod", "releases", "steps"]
+    command = [sys.executable, "-I", "-c", IMPORT_ALL, tmp_path]
+    imported = subprocess.check_output([*command, *(f"greenflag.{e}" for e in entries)], text=True)
+    owners = packages_distributions()
+    needed = [{*map(slug, owners[name])} for name in set(imported.split()) & owners.keys()]
+    lock = (tmp_path / "requirements.txt").read_text()
+    locked = set(re.findall(r"^([\w-]+)==\S+ \\\n +--hash", lock, re.MULTILINE))
+    assert [names for names in needed if not names & {*locked, "greenflag"}] == []
+    assert "pulumi" not in lock
+
+
+def test_the_images_scripts_pass_shellcheck(program):
+    scripts = list(staging.HERE.glob("*/*.sh"))
+    assert len(scripts) > 1
+    subprocess.run([program("shellcheck"), *scripts], check=True)
