@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 from greenflag.checks.measurement import Conditions, Measurement
 from greenflag.checks.verdict import Verdict
-from greenflag.errors import Inconclusive
+from greenflag.errors import Inconclusive, Refused
 from greenflag.releases.ledger import Entry, Ledger
 from greenflag.releases.records import Checked, Release
 from greenflag.services.registry_session import RegistryError
 
 HISTORY = 16
 """Recent releases that supply the trend, and measurements from each of a node's GPUs."""
-WAY_OUT = "To go on without a baseline, run `greenflag releases accept ENGINE --no-baseline`."
+WAY_OUT = "To go on without a baseline, run `greenflag releases accept ENGINE no-baseline`."
 
 
 @dataclass(frozen=True)
@@ -40,26 +40,13 @@ def comparison(
             baseline, earlier = _push_baseline(ledger, check)
         if baseline is None:
             return Comparison()
-        name = pinned or (_carried_pin(earlier[0], conditions) if earlier else None)
-        entry = ledger.named(name) if name else None
-        usable = entry and entry in ledger.good and entry.content != baseline.content
-        reference = ledger.release(entry) if entry and usable else None
+        carried = _carried_pin(earlier[0], conditions) if earlier else None
+        reference = _reference(ledger, pinned, carried, baseline)
 
     own = [reference.checks[check]] if reference and check in reference.checks else []
-    # A reused verdict repeats its measurements, and a repeat is no new evidence.
-    stored = {(m.digest, m.taken): m for each in earlier + own for m in each.verdict.measurements}
+    stored = [m for each in earlier + own for m in each.verdict.measurements]
     history = [each.verdict for each in reversed(earlier) if not each.reused_from]
-    return Comparison(baseline, reference, tuple(history), tuple(stored.values()))
-
-
-def results(ledger: Ledger, release: Release) -> dict[str, Checked]:
-    """The last result of each check of a release, nightly ones included."""
-    found = {
-        name: checked
-        for night in ledger.nightlies(release.content)
-        for name, checked in night.checks.items()
-    }
-    return {**release.checks, **found}
+    return Comparison(baseline, reference, tuple(history), tuple(stored))
 
 
 def _push_baseline(ledger: Ledger, check: str) -> tuple[Release | None, list[Checked]]:
@@ -84,11 +71,22 @@ def _nightly_baseline(
     passed = [
         (release, checked)
         for release in ledger.read(before(ledger.checked_nightly)[:HISTORY])
-        if (checked := results(ledger, release).get(check)) and checked.verdict.outcome == "pass"
+        if (checked := ledger.results(release).get(check)) and checked.verdict.outcome == "pass"
     ]
     if passed:
         return passed[0][0], [checked for _, checked in passed]
     return next(iter(ledger.read(before(ledger.good)[:1])), None), []
+
+
+def _reference(
+    ledger: Ledger, pinned: str | None, carried: str | None, baseline: Release
+) -> Release | None:
+    entry = ledger.named(pinned) if pinned else ledger.find(carried or "")
+    if pinned and entry not in ledger.good:
+        raise Refused(f"The check's `reference`, {pinned}, was withdrawn. Name another release.")
+    if entry and entry in ledger.good and entry.content != baseline.content:
+        return ledger.release(entry)
+    return None
 
 
 def _carried_pin(last: Checked, conditions: Conditions) -> str | None:

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 from pydantic import ValidationError
 
 from greenflag.errors import Inconclusive, Refused
-from greenflag.releases.records import MEDIA_TYPE, Nightly, Release, Stored, Withdrawal
+from greenflag.releases.records import MEDIA_TYPE, Checked, Nightly, Release, Stored, Withdrawal
 from greenflag.services.registry import PARALLEL, Image, Registry
 
 VOLUME = 5000
@@ -103,12 +103,14 @@ class Ledger:
 
     def withdrawal(self, content: str) -> Withdrawal | None:
         record = self._withdrawals.get(content)
-        return record and read_record(self.registry, record, Withdrawal)
+        return read_record(self.registry, record, Withdrawal) if record else None
 
-    def nightlies(self, content: str) -> list[Nightly]:
-        """The oldest first."""
-        records = self._nightlies.get(content, ())
-        return [read_record(self.registry, record, Nightly) for record in records]
+    def results(self, release: Release) -> dict[str, Checked]:
+        """The last result of each of a release's checks, nightly ones included."""
+        found = dict(release.checks)
+        for record in self._nightlies.get(release.content, ()):
+            found |= read_record(self.registry, record, Nightly).checks
+        return found
 
     @property
     def checked_nightly(self) -> list[Entry]:

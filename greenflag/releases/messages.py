@@ -8,6 +8,7 @@ from greenflag.checks import report
 from greenflag.checks.verdict import Verdict
 from greenflag.releases.records import Checked, Nightly, Release, Withdrawal
 from greenflag.services.registry import Image
+from greenflag.text import printable
 
 MAX_QUOTE = 300
 TREND = 5
@@ -22,7 +23,7 @@ class Message:
 
 def code(text: str) -> str:
     """Someone's own text, on one line, where it can neither format nor mention anyone."""
-    line = " ".join(text.replace("`", "'").split())[:MAX_QUOTE]
+    line = " ".join(printable(text).replace("`", "'").split())[:MAX_QUOTE]
     return f"`{line or ' '}`"
 
 

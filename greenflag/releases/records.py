@@ -27,7 +27,6 @@ class Checked(Stored):
     definition: str
     """A hash of the check's settings."""
     verdict: Verdict
-    gpus: int
     run_command: str
     """Starts the image as it was checked. `{image}` stands for its address."""
     on_release_branch: bool

@@ -37,19 +37,21 @@ class Hub:
 
     def download(self, model: str, commit: str, folder: Path) -> None:
         # Only a node's first job for a model pays for this import.
-        from huggingface_hub import snapshot_download
+        from huggingface_hub import HfApi
+        from huggingface_hub.utils import filter_repo_objects
 
+        api = HfApi(self._url, token=self._token or False)
         try:
-            snapshot_download(
-                model,
-                revision=commit,
-                local_dir=folder,
-                ignore_patterns=OTHER_FORMATS,
-                endpoint=self._url,
-                token=self._token or False,
+            listed = api.list_repo_files(model, revision=commit)
+            api.snapshot_download(
+                model, revision=commit, local_dir=folder, ignore_patterns=OTHER_FORMATS
             )
         except Exception as error:  # Its HTTP and Xet layers share no base class.
             raise _blame(model, commit, error) from error
+        # With the hub down, snapshot_download passes off a half-filled folder as the model.
+        for name in filter_repo_objects(listed, ignore_patterns=OTHER_FORMATS):
+            if not (folder / name).exists():
+                raise RunnerFault(f"The model hub did not deliver {name} of {model}.")
 
 
 def _blame(model: str, revision: str, error: Exception) -> Refused | RunnerFault:

@@ -68,7 +68,7 @@ class RegistrySession:
         scheme, _, rest = challenge.partition(" ")
         if scheme.lower() != "bearer":
             return basic
-        fields = parse_dict_header(rest)
+        fields = parse_dict_header(rest)  # type: ignore[no-untyped-call]
         query = {"service": fields.get("service"), "scope": scopes}
         try:
             reply = self._session.get(

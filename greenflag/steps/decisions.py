@@ -4,8 +4,6 @@ from greenflag.errors import Refused
 from greenflag.releases.records import Decision
 from greenflag.steps.context import Job
 
-ACCEPT_SLOWDOWN = "accept-slowdown"
-ACCEPT_NO_BASELINE = "accept-no-baseline"
 MAX_REASON = 1000
 
 

@@ -1,6 +1,7 @@
 """The nightly step: records and announces what the nightly checks found in a release."""
 
-from greenflag.errors import Refused
+from greenflag.checks.verdict import worst
+from greenflag.errors import Inconclusive, Refused, RunnerFault
 from greenflag.releases import messages
 from greenflag.releases.ledger import Ledger
 from greenflag.releases.records import Nightly
@@ -37,4 +38,6 @@ def nightly(job: Job, digest: str, verdicts_by_hand: tuple[str, ...] = ()) -> No
     announce(job, message, release.commit, "success" if passed else "failure", "nightly")
     job.summarize(time_table(job))
     if not passed:
-        raise Refused(f"{message.headline}.")
+        outcome = worst(checked.verdict.outcome for checked in checks.values())
+        error = {"fail": Refused, "inconclusive": Inconclusive, "pass": RunnerFault}[outcome]
+        raise error(f"{message.headline}.")

@@ -1,7 +1,6 @@
 """The reuse step: which checks need no GPU, decided before one is asked for."""
 
 from greenflag.errors import GreenflagError
-from greenflag.releases.baseline import results
 from greenflag.releases.ledger import Ledger
 from greenflag.releases.records import Checked, Release
 from greenflag.services.docker import quoted
@@ -11,7 +10,8 @@ from greenflag.steps import verdicts
 from greenflag.steps.content import content_of
 from greenflag.steps.context import Job
 from greenflag.steps.credentials import signed_in
-from greenflag.steps.decisions import ACCEPT_NO_BASELINE, ACCEPT_SLOWDOWN, chosen
+from greenflag.steps.decisions import chosen
+from greenflag.steps.plan import ACCEPT_NO_BASELINE, ACCEPT_SLOWDOWN
 
 
 def reuse(job: Job, digest: str) -> None:
@@ -42,7 +42,7 @@ def reuse_nightly(job: Job) -> None:
         latest = ledger.release(ledger.latest)
         reused = [
             name
-            for name, checked in results(ledger, latest).items()
+            for name, checked in ledger.results(latest).items()
             if name in job.plan.checks
             and job.plan.checks[name].settings.nightly
             and checked.verdict.outcome != "inconclusive"

@@ -1,5 +1,6 @@
 """The withdraw step. The tag stays, since it cannot be removed; the record ends its standing."""
 
+from greenflag.errors import Refused
 from greenflag.releases import messages
 from greenflag.releases.ledger import Ledger
 from greenflag.releases.records import Withdrawal
@@ -16,6 +17,8 @@ def withdraw(job: Job, tag: str, reason: str) -> None:
         ledger = Ledger(access.registry, job.plan.image("releases"))
         entry = ledger.named(tag)
         release = ledger.release(entry)
+        if release.tag != tag:  # Such as another stack's tag for the same commit.
+            raise Refused(f"There is no release {tag!r}. Did you mean {release.tag}?")
         withdrawal = ledger.withdrawal(release.content)
         if withdrawal is None:
             withdrawal = Withdrawal(tag=release.tag, content=release.content, decision=decided)

@@ -22,23 +22,22 @@ from greenflag.steps import verdicts
 from greenflag.steps.content import content_of, label
 from greenflag.steps.context import Job
 from greenflag.steps.credentials import Access, signed_in
-from greenflag.steps.decisions import ACCEPT_NO_BASELINE, ACCEPT_SLOWDOWN, chosen
+from greenflag.steps.decisions import chosen
 from greenflag.steps.gpu import supplies
 from greenflag.steps.gpu.container import sweep
 from greenflag.steps.gpu.interrupts import interruptible
 from greenflag.steps.gpu.launch import Launch
 from greenflag.steps.gpu.rig import Rig
-from greenflag.steps.plan import COMMIT_LABEL
+from greenflag.steps.plan import ACCEPT_NO_BASELINE, ACCEPT_SLOWDOWN, COMMIT_LABEL
 from greenflag.steps.timings import Timings
 
 
 def check(job: Job, name: str, digest: str) -> None:
     planned = job.plan.check(name)
+    image = Image(job.plan.image("releases" if planned.settings.nightly else "candidates"), digest)
     timings, stored = Timings(), None
     try:
         with interruptible(planned.settings.timeout_minutes), signed_in(job, "check") as access:
-            kind = "releases" if planned.settings.nightly else "candidates"
-            image = Image(job.plan.image(kind), digest)
             config = access.registry.config(image)
             with _rig(job, access, name, image, timings) as rig, timings.phase("checks"):
                 verdict, against = _judge(rig, name, image, label(config, COMMIT_LABEL))
@@ -47,7 +46,6 @@ def check(job: Job, name: str, digest: str) -> None:
             checked = Checked(
                 definition=verdicts.definition(job.plan, name),
                 verdict=verdict,
-                gpus=planned.gpus,
                 run_command=rig.launch.by_hand("{image}"),
                 on_release_branch=job.on_release_branch,
                 without_baseline=chosen(job, ACCEPT_NO_BASELINE),
@@ -121,7 +119,9 @@ def _judge(rig: Rig, name: str, image: Image, commit: str | None) -> tuple[Verdi
     from greenflag.checks.run import Rival, run_checks  # A command check needs none of this.
 
     baseline, reference = (
-        each and Rival(each.digest, partial(rig.serve_release, ledger.images.at(each.digest)))
+        Rival(each.digest, partial(rig.serve_release, ledger.images.at(each.digest)))
+        if each
+        else None
         for each in (against.baseline, against.reference)
     )
     accepted = chosen(job, ACCEPT_SLOWDOWN)
@@ -133,7 +133,7 @@ def _judge(rig: Rig, name: str, image: Image, commit: str | None) -> tuple[Verdi
             baseline=baseline,
             reference=reference,
             stored=against.stored,
-            accepted=accepted and Acceptance(reason=accepted.reason, by=accepted.by),
+            accepted=Acceptance(reason=accepted.reason, by=accepted.by) if accepted else None,
             cache=datasets,
             progress=partial(print, flush=True),
         )

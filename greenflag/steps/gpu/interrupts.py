@@ -20,8 +20,10 @@ def interruptible(minutes: float) -> Iterator[None]:
         raise _OutOfTime
 
     # A cancelled job gets SIGINT, and a pod that is stopped or preempted SIGTERM.
-    handlers = {signal.SIGTERM: signal.default_int_handler, signal.SIGALRM: out_of_time}
-    before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
+    before = {
+        signal.SIGTERM: signal.signal(signal.SIGTERM, signal.default_int_handler),
+        signal.SIGALRM: signal.signal(signal.SIGALRM, out_of_time),
+    }
     signal.setitimer(signal.ITIMER_REAL, minutes * 60 * SHARE_OF_TIMEOUT)
     try:
         yield

@@ -66,7 +66,10 @@ class Rig:
 
     def run_command(self, image: Image) -> None:
         """The fork's own tests. Raises Refused unless they pass."""
+        minutes = self.launch.check.settings.command_minutes
         with self._run(image, echo=True) as container:
+            if not wait([container.client], timeout=minutes * 60).done:
+                raise Refused(f"The command took over {minutes:g} minutes (`commandMinutes`).")
             if container.client.result().code:
                 raise Refused(f"The command {container.ending()}.")
 

@@ -1,0 +1,30 @@
+import re
+
+import pytest
+
+from greenflag.services import http
+from tests.support.docker import *  # noqa: F403
+from tests.support.releases import Pipeline
+
+
+@pytest.fixture(autouse=True)
+def quick_retries(monkeypatch):
+    quick = http.RETRY.new(backoff_factor=0, backoff_jitter=0)
+    monkeypatch.setattr(http, "RETRY", quick)
+
+
+@pytest.fixture
+def pipeline_with(tmp_path, registry, httpserver):
+    httpserver.expect_request("/hook/secret-path", method="POST").respond_with_data("ok")
+    httpserver.expect_request(
+        re.compile("/repos/acme/tiny/statuses/[0-9a-f]{40}$"),
+        method="POST",
+        headers={"Authorization": "Bearer job-token"},
+    ).respond_with_json({}, status=201)
+    yield lambda **checks: Pipeline(tmp_path, registry, httpserver, **checks)
+    registry.faults.clear()
+
+
+@pytest.fixture
+def pipeline(pipeline_with):
+    return pipeline_with()

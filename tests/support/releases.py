@@ -1,0 +1,226 @@
+"""Drives the steps after a check in this process, with made-up images and verdicts.
+
+The registry is real. GitHub and the webhook are one local HTTP server.
+"""
+
+import hashlib
+import itertools
+import json
+import os
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from greenflag.checks.measurement import Conditions, Measurement
+from greenflag.checks.verdict import Finding, Metric, Subject, Verdict
+from greenflag.releases.baseline import comparison
+from greenflag.releases.ledger import Ledger
+from greenflag.releases.records import Checked
+from greenflag.services.registry import OCI_MANIFEST, Image, Registry
+from greenflag.settings.checks import Check
+from greenflag.steps import verdicts
+from greenflag.steps.content import content_of
+from greenflag.steps.context import Job
+from greenflag.steps.plan import (
+    COMMIT_LABEL,
+    NEEDS,
+    REGISTRY_PASSWORD,
+    WEBHOOK_URL,
+    CheckPlan,
+    Plan,
+    ServePlan,
+    check_job,
+)
+from greenflag.steps.release import release
+
+REVISION = "1" * 40
+HOSTILE = (
+    "\"'; $(touch pwned) ${{ secrets.X }} `id` <!channel> @here ``` | 日本語 🚀 \x1b[2J ##[error]"
+)
+NUMBERS = itertools.count(1)
+
+
+def make_plan(registry_url="registry.example.com/acme", **checks):
+    """Each keyword is a check's name, with its settings. By default there is one, `small`."""
+    return Plan(
+        stack="prod",
+        engine="tiny",
+        repository="acme/tiny",
+        registry_url=registry_url,
+        registry_username="ci",
+        serve=ServePlan(command=("serve", "{model}")),
+        checks={
+            name: CheckPlan(
+                settings=Check(
+                    **{"runner": "b200", "model": f"acme/{name}", "revision": REVISION, **values}
+                ),
+                gpu="b200",
+                gpus=2,
+                usd_per_gpu_hour=6,
+            )
+            for name, values in (checks or {"small": {}}).items()
+        },
+    )
+
+
+def make_job(folder, plan, branch="main", needs=None, payload=None, **env):
+    """Its outputs and summary go to new files under `folder`."""
+    files = {
+        f"GITHUB_{name}": folder / f"{name}-{next(NUMBERS)}"
+        for name in ("OUTPUT", "STEP_SUMMARY", "EVENT_PATH")
+    }
+    for name, path in files.items():
+        path.write_text(json.dumps(payload or {}) if name == "GITHUB_EVENT_PATH" else "")
+    return Job(
+        plan,
+        {
+            "PATH": os.environ["PATH"],
+            "DOCKER_CONFIG": str(folder / "docker"),
+            "GITHUB_EVENT_NAME": "push",
+            "GITHUB_REF": f"refs/heads/{branch}",
+            "GITHUB_ACTOR": "octocat",
+            NEEDS: json.dumps(needs or {}),
+            **{name: str(path) for name, path in files.items()},
+            **env,
+        },
+    )
+
+
+def outputs(job):
+    with open(job.env["GITHUB_OUTPUT"]) as lines:  # noqa: PTH123
+        return dict(line.rstrip("\n").split("=", 1) for line in lines)
+
+
+def summary(job):
+    with open(job.env["GITHUB_STEP_SUMMARY"]) as file:  # noqa: PTH123
+        return file.read()
+
+
+def client(registry):
+    return Registry(registry.address, lambda: (registry.username, registry.password))
+
+
+def push_image(registry, image, layers, config):
+    """An image that no daemon could run. Returns its digest."""
+    descriptors = [registry._upload(image, "application/octet-stream", each) for each in layers]
+    config = {"config": config, "rootfs": {"diff_ids": [each["digest"] for each in descriptors]}}
+    kind = "application/vnd.oci.image.config.v1+json"
+    manifest = {
+        "schemaVersion": 2,
+        "mediaType": OCI_MANIFEST,
+        "config": registry._upload(image, kind, json.dumps(config).encode()),
+        "layers": descriptors,
+    }
+    return registry._put_manifest(image, OCI_MANIFEST, json.dumps(manifest).encode())
+
+
+@dataclass
+class Push:
+    run: int
+    commit: str
+    digest: str
+    branch: str
+    subject: str
+    needs: dict = field(default_factory=dict)
+
+    @property
+    def tag(self):
+        return f"prod-{self.commit[:12]}"
+
+
+class Pipeline:
+    def __init__(self, folder, registry, server, **checks):
+        self.folder, self.front, self.server = folder, registry, server
+        self.plan = make_plan(f"{registry.address}/acme{next(NUMBERS)}", **checks)
+        self.registry = client(registry)
+
+    @property
+    def ledger(self):
+        return Ledger(self.registry, self.plan.image("releases"))
+
+    @property
+    def tags(self):
+        return {
+            tag: self.registry.digest(self.ledger.images.at(tag))
+            for tag in self.registry.tags(self.ledger.images)
+        }
+
+    @property
+    def latest(self):
+        ledger = self.ledger
+        return ledger.latest and ledger.release(ledger.latest)
+
+    def sent(self, path):
+        return [
+            request.get_json()
+            for request, reply in self.server.log
+            if path in request.path and reply.status_code < 300
+        ]
+
+    @property
+    def messages(self):
+        return [body["text"] for body in self.sent("/hook")]
+
+    def build(self, content=None, branch="main", subject="Change", commit=None):
+        run = next(NUMBERS)
+        commit = commit or hashlib.sha1(str(run).encode()).hexdigest()
+        config = {"Labels": {COMMIT_LABEL: commit}, "Env": [f"BUILD_COMMIT={commit}"]}
+        image = Image(self.plan.image("candidates"), f"run-{run}")
+        digest = push_image(self.registry, image, [b"base", (content or str(run)).encode()], config)
+        return Push(run, commit, digest, branch, subject)
+
+    def job(self, push, inputs=None, **env):
+        head = {"message": f"{push.subject}\n\nBody", "timestamp": datetime.now(UTC).isoformat()}
+        env = {
+            REGISTRY_PASSWORD: self.front.password,
+            WEBHOOK_URL: self.server.url_for("/hook/secret-path"),
+            "GITHUB_API_URL": self.server.url_for("/"),
+            "GITHUB_TOKEN": "job-token",
+            "GITHUB_SHA": push.commit,
+            "GITHUB_RUN_ID": str(push.run),
+            **env,
+        }
+        payload = {"head_commit": head, "inputs": inputs}
+        return make_job(self.folder, self.plan, push.branch, push.needs, payload, **env)
+
+    def conditions(self, name="small"):
+        model = self.plan.checks[name].settings.model
+        return Conditions(model=model, revision=REVISION, gpu="NVIDIA B200", driver="580.65")
+
+    def compare(self, name="small", pinned=None, of=None):
+        ledger = self.ledger
+        return comparison(ledger, name, self.conditions(name), pinned, of and ledger.find(of.tag))
+
+    def check(self, push, name="small", outcome="pass", real_gpu=True, speed=100, **verdict):
+        """Stores a verdict as a check job would, against the ledger's own choice of rivals."""
+        nightly = self.plan.checks[name].settings.nightly
+        against, conditions = self.compare(name, of=nightly and push), self.conditions(name)
+        checked = Checked(
+            definition=verdicts.definition(self.plan, name),
+            verdict=Verdict(
+                subject=Subject(conditions=conditions, digest=push.digest, real_gpu=real_gpu),
+                findings=[Finding(name="Probes", outcome=outcome, detail="as the test says")],
+                baseline=against.baseline and against.baseline.digest,
+                reference=against.reference and against.reference.digest,
+                metrics=[Metric(name="Throughput", value=speed, unit="tok/s", headline=True)],
+                measurements=[Measurement(digest=push.digest, conditions=conditions)],
+                **verdict,
+            ),
+            run_command="docker run {image}",
+            on_release_branch=push.branch == "main",
+        )
+        config = self.registry.config(Image(self.plan.image("candidates"), push.digest))
+        digest = verdicts.store(self.plan, self.registry, checked, content_of(config))
+        result = {"verdict": digest, "timings": {"started": 0, "ended": 60, "phases": {}}}
+        found = {"outcome": outcome, "result": json.dumps(result)}
+        push.needs[check_job(name)] = {"result": "success", "outputs": found}
+        return push
+
+    def release(self, push):
+        job = self.job(push)
+        release(job, push.digest)
+        return job
+
+    def ship(self, content=None, subject="Change", **verdict):
+        push = self.check(self.build(content, subject=subject), **verdict)
+        self.release(push)
+        return push
