@@ -16,14 +16,13 @@ CLAIM = r"""(assertion|attribute)(\.repository_id|\[["']repository_id["']\])"""
 ID = r"""["']\d+["']"""
 TESTS_ID = re.compile(rf"{CLAIM}=={ID}|{ID}=={CLAIM}|{CLAIM}in\[{ID}(,{ID})*,?\]")
 TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|&&|\|\||\S""")
-MAX_CONDITION = 4096
-"""Google's own limit."""
+MAX_NESTING = 20
 
 
 def federation_by_id(resource: Resource, stack: Stack) -> Iterator[str]:
     if resource.type == PROVIDER and GITHUB in str(known(resource.props, "oidc", "issuerUri")):
         condition = resource.props.get("attributeCondition") or ""
-        if condition != UNKNOWN and not _requires_id(TOKEN.findall(condition[:MAX_CONDITION])):
+        if condition != UNKNOWN and not _requires_id(TOKEN.findall(condition)):
             yield (
                 "Its attributeCondition admits tokens whatever their repository id. Require "
                 "assertion.repository_id == '123', with the number in quotes, in every branch."
@@ -33,13 +32,15 @@ def federation_by_id(resource: Resource, stack: Stack) -> Iterator[str]:
             yield f"It trusts {member} by name. Bind attribute.repository_id instead."
 
 
-def _requires_id(tokens: list[str]) -> bool:
+def _requires_id(tokens: list[str], nesting: int = 0) -> bool:
     """Whether a CEL condition can only be true for named repository ids."""
-    for operator, combine in (("?", lambda _: False), ("||", all), ("&&", any)):
+    if nesting > MAX_NESTING or len(_split(tokens, "?")) > 1:
+        return False
+    for operator, combine in (("||", all), ("&&", any)):
         if len(parts := _split(tokens, operator)) > 1:
-            return bool(combine(map(_requires_id, parts)))
+            return combine(_requires_id(part, nesting) for part in parts)
     if tokens[:1] == ["("] and len(_split(tokens[1:], ")")[0]) == len(tokens) - 2:
-        return _requires_id(tokens[1:-1])
+        return _requires_id(tokens[1:-1], nesting + 1)
     return bool(TESTS_ID.fullmatch("".join(tokens)))
 
 

@@ -17,14 +17,19 @@ EFFECTS = {"NO_SCHEDULE": "NoSchedule", "NO_EXECUTE": "NoExecute"}
 
 
 def runner_fit(stack: Stack) -> Iterator[tuple[Resource, str]]:
+    gpu_nodes = [nodes for nodes in stack.inventory.nodes if nodes.group.gpu]
+    has_only_fixed_gpu_pools = gpu_nodes and all(nodes.pool for nodes in gpu_nodes)
     for pods in stack.inventory.pods.values():
-        if not pods.is_runner or is_rented(pods) or not _is_on_own_cluster(pods):
+        if not pods.is_runner or pods.most == 0 or is_rented(pods) or not _is_on_own_cluster(pods):
             continue
         misfits = {nodes: _misfit(pods, nodes) for nodes in stack.inventory.pools_for(pods)}
         fitting = [nodes.group for nodes, reason in misfits.items() if reason is None]
         if misfits and not fitting:
             reasons = listed([f"{nodes.group.name} {why}" for nodes, why in misfits.items()])
             yield pods.resource, f"Its pods fit no pool: {reasons}. Change the pod or the pool."
+        elif not misfits and pods.gpu_resources and has_only_fixed_gpu_pools:
+            selector = entries(pods.template, "spec", "nodeSelector")
+            yield pods.resource, f"Its node selector {selector} matches no GPU pool. Correct it."
         elif fitting and pods.gpus:
             room = sum(g.max_nodes * (g.gpus_per_node * g.shares // pods.gpus) for g in fitting)
             if pods.most is None or pods.most > room:

@@ -47,7 +47,7 @@ def known_labels(stack: Stack) -> Iterator[tuple[Resource, str]]:
         return
     for resource in stack.inventory.resources.values():
         for job, labels in _self_hosted_jobs(_workflow(resource), stack):
-            if not any(set(labels) <= each for each in served):
+            if labels and not any(set(labels) <= each for each in served):
                 missing = next((each for each in labels if each not in known_anywhere), labels[0])
                 yield (
                     resource,

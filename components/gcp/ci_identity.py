@@ -10,7 +10,7 @@ from greenflag.settings.ci import Ci
 from greenflag.settings.stack import Settings
 from greenflag.workflows.stack_ci import CiNames, Role
 
-from .federation import Federation, FederationArgs, cel_text
+from .federation import Federation, FederationArgs, runs_of
 
 QUOTA_VIEWER = "roles/cloudquotas.viewer"
 
@@ -65,19 +65,13 @@ class CiIdentity(pulumi.ComponentResource):
             )
             for role in RIGHTS
         }
-        ref = f"refs/heads/{ci.branch}"
-        deploy_job = (
-            f"assertion.ref == {cel_text(ref)} && assertion.workflow_ref == assertion.repository"
-            f" + {cel_text(f'/{own.workflow_path}@{ref}')} && 'environment' in assertion"
-            f" && assertion.environment == {cel_text(own.environment)}"
-        )
         federation = Federation(
             name,
             FederationArgs(
                 own.names.of("ci"),
                 accounts["deploy"].unique_id,
                 args.repository_id,
-                {"deploy_job": deploy_job},
+                {"deploy_job": runs_of(own.workflow_path, ci.branch, own.environment)},
             ),
             child,
         )

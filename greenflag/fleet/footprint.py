@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from statistics import fmean
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from greenflag.fleet import cost
 from greenflag.fleet.capacity import RENTAL_ANNOTATION, Group, Rental, Usage, usage
@@ -19,7 +18,6 @@ from greenflag.settings.pools import ExistingPool, GkePool
 from greenflag.settings.runners import Runner
 from greenflag.settings.stack import Settings
 
-DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 # One fixed week, so that the idle cost does not change with the date of a preview.
 WEEK = [datetime(2026, 1, 5, tzinfo=UTC) + timedelta(hours=hour) for hour in range(168)]
 
@@ -147,9 +145,4 @@ def _held_while_idle(settings: Settings, owned: dict[str, Group], moment: dateti
 def _waiting(runner: Runner, moment: datetime) -> int:
     if runner.mode == "deployment":
         return runner.max
-    if warm := runner.warm:
-        since_start = moment.astimezone(ZoneInfo(warm.time_zone)) - timedelta(hours=warm.from_hour)
-        length = (warm.to_hour - warm.from_hour) % 24 or 24
-        if DAYS[since_start.weekday()] in warm.days and since_start.hour < length:
-            return max(runner.min, warm.runners)
-    return runner.min
+    return runner.warm.runners if runner.warm and runner.warm.includes(moment) else runner.min

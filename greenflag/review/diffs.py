@@ -8,7 +8,7 @@ import yaml
 from greenflag.resources.model import UNKNOWN, Resource
 from greenflag.resources.pods import read_pods
 from greenflag.review.preview import Change, Entry, inputs_of
-from greenflag.settings.credentials import is_named_secret
+from greenflag.settings.credentials import ANY_SHAPE, is_named_secret
 
 SECRET = "[secret]"
 CONTEXT_LINES = 3
@@ -54,8 +54,11 @@ def _masked(value: Any) -> Any:
     """Hides what should have been a Pulumi secret, so that mending a leak does not repeat it."""
     if isinstance(value, list):
         return [_masked(item) for item in value]
+    if isinstance(value, str):
+        # Before the diff, which could cut a key off from the line that says what it is.
+        return "[known after the update]" if value == UNKNOWN else ANY_SHAPE.sub(SECRET, value)
     if not isinstance(value, dict):
-        return "[known after the update]" if value == UNKNOWN else value
+        return value
     label = value.get("name") or value.get("variableName")
     return {
         key: SECRET if is_named_secret(label if key == "value" else key, item) else _masked(item)

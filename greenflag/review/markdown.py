@@ -4,20 +4,18 @@ import os
 import re
 import textwrap
 from collections.abc import Iterable
-from functools import cache
 
 from rich.console import Console
 from rich.markdown import Markdown
 
 from greenflag.settings.credentials import ANY_SHAPE, is_named_secret
+from greenflag.text import printable
 
 COMMENT_BYTES = 60_000
 """GitHub takes 65,536 characters in a comment or an issue."""
 MAX_SPAN = 300
 WIDTH = 110
 MIN_SECRET = 8
-# Terminal escapes, and the marks that reorder text on screen.
-CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def code(text: str) -> str:
@@ -70,13 +68,12 @@ def _ticks(text: str, least: int) -> str:
 
 def _clean(text: str) -> str:
     """The engine hides the stack's secrets. It does not know those of the environment."""
-    text = CONTROLS.sub("", text)
+    text = printable(text)
     for value in _environment_secrets():
         text = text.replace(value, "[secret]")
     return ANY_SHAPE.sub("[secret]", text)
 
 
-@cache
 def _environment_secrets() -> list[str]:
     return [
         value

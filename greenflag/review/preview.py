@@ -1,17 +1,15 @@
 """Runs `pulumi preview` on a real stack, with the user's own backend and credentials."""
 
 import json
-import os
-import subprocess
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from greenflag.pulumi_cli.binary import find_pulumi
 from greenflag.pulumi_cli.outcome import Outcome
 from greenflag.pulumi_cli.project import Project
+from greenflag.pulumi_cli.real_stack import RealStack
 from greenflag.pulumi_cli.urns import name_of
 from greenflag.settings.problems import SettingsError
 from greenflag.settings.terms import Terms, read_terms
@@ -114,9 +112,8 @@ def run_preview(
     flags = ["--policy-pack", pack or str(project.policy_pack)]
     flags += ["--policy-pack-config", pack_config] if pack_config else []
     flags += ["--refresh"] * refresh
-    folder = project.root
-    chosen = ["--stack", stack] if stack else []
-    exported = _pulumi(folder, "stack", "export", *chosen)
+    real = RealStack(project.root, stack)
+    exported = real.run("stack", "export")
     if exported.returncode:
         return Preview(stack or "", [], Outcome(exported.returncode, "", exported.stderr, []))
     state = (json.loads(exported.stdout).get("deployment") or {}).get("resources") or []
@@ -124,9 +121,10 @@ def run_preview(
     with TemporaryDirectory(prefix="greenflag-") as temporary:
         log = Path(temporary) / "events.jsonl"
         log.touch()
-        done = _pulumi(folder, "preview", *chosen, *flags, "--event-log", str(log))
+        # The event log has the policies' verdicts, which --json leaves out.
+        done = real.run("preview", *flags, "--event-log", str(log))
         events = [json.loads(line) for line in log.read_bytes().splitlines()]
-    name = stack or _pulumi(folder, "stack", "--show-name").stdout.strip()
+    name = stack or real.run("stack", "--show-name").stdout.strip()
     return Preview(name, state, Outcome(done.returncode, done.stdout, done.stderr, events))
 
 
@@ -143,16 +141,3 @@ def inputs_of(entry: Entry, secret: str) -> dict[str, Any]:
         return {key: clean(item) for key, item in value.items() if not key.startswith("__")}
 
     return dict(clean(entry.get("inputs") or {}))
-
-
-def _pulumi(folder: Path, *args: str) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        [find_pulumi(), *args, "--non-interactive", "--color=never"],
-        cwd=folder,
-        # --event-log is how Pulumi's own Automation API reads a run. --json leaves policies out.
-        env={**os.environ, "PULUMI_DEBUG_COMMANDS": "true"},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-    )

@@ -11,6 +11,7 @@ import requests
 from google.auth.exceptions import GoogleAuthError
 from google.auth.transport.requests import AuthorizedSession
 from google.oauth2.credentials import Credentials as UserCredentials
+from google.oauth2.service_account import Credentials as KeyCredentials
 
 from greenflag.errors import RunnerFault
 from greenflag.services import http
@@ -68,7 +69,7 @@ class GoogleApi:
             return UserCredentials(token)  # type: ignore[no-untyped-call]
         if given := self._setting("credentials", "GOOGLE_CREDENTIALS"):
             info = json.loads(given if given.lstrip().startswith("{") else Path(given).read_text())
-            return google.auth.load_credentials_from_dict(info, SCOPES)[0]  # type: ignore[no-untyped-call]
+            return KeyCredentials.from_service_account_info(info, scopes=SCOPES)  # type: ignore[no-untyped-call]
         return google.auth.default(SCOPES)[0]
 
     def _setting(self, key: str, variable: str = "") -> str | None:

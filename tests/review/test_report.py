@@ -1,0 +1,173 @@
+"""What the report makes of changes and text that are costly to get from the engine."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from greenflag.pulumi_cli.outcome import Outcome
+from greenflag.resources.nodes import CLUSTER_TYPE, POOL_TYPE
+from greenflag.review import markdown
+from greenflag.review.drift import drift_report
+from greenflag.review.preview import Preview
+from greenflag.review.report import report
+from greenflag.review.risks import REPOSITORY
+from tests.support.policies import container, deployment, template
+
+# As release 0.1 stores it in a stack's outputs. Every later release must read it.
+RECORD_V1 = {
+    "version": 1,
+    "gpus": {"b200": 16, "b200 (spot)": 0},
+    "idleUsd": 100,
+    "peakUsd": 900,
+    "limits": {
+        "gpus": {"b200": 16},
+        "quotas": [{"gpu": "b200", "capacity": "spot", "max": 8}],
+        "monthlyUsd": 1000,
+    },
+    "prices": {},
+    "waivers": [{"rule": "gpu-quota", "resource": "a", "reason": "Trial", "until": "2999-01-01"}],
+}
+STACK = {"type": "pulumi:pulumi:Stack", "urn": "urn:pulumi:s::p::pulumi:pulumi:Stack::p-s"}
+SAME_TERMS = {f"greenflag:{key}": RECORD_V1[key] for key in ("limits", "waivers")}
+WAIVER = RECORD_V1["waivers"][0]
+
+
+def step(op, type, old=None, new=None, name="thing", **state):
+    urn = f"urn:pulumi:s::p::{type}::{name}"
+    entry = {"urn": urn, "type": type, "custom": True, **state}
+    sides = {k: entry | {"inputs": v} for k, v in (("old", old), ("new", new)) if v is not None}
+    return {"resourcePreEvent": {"metadata": {"op": op, "urn": urn, "type": type, **sides}}}
+
+
+def diagnostic(severity, message):
+    return {"diagnosticEvent": {"severity": severity, "message": message}}
+
+
+def preview(*events, config=None, code=0):
+    state = [STACK | {"outputs": {"footprint": RECORD_V1}}]
+    prelude = {"preludeEvent": {"config": SAME_TERMS | (config or {})}}
+    return Preview("prod", state, Outcome(code, "", "", [prelude, *events]))
+
+
+def test_a_stored_record_gives_the_figures_before():
+    text = report(preview())
+    assert "| b200 GPUs at peak | 16 |" in text
+    assert "| A month, idle | $100 |" in text
+    assert "Raised limits" not in text
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "line"),
+    [
+        ("limits", RECORD_V1["limits"] | {"gpus": {"b200": 8}, "monthlyUsd": 9}, None),
+        ("limits", RECORD_V1["limits"] | {"gpus": {"b200": 16, "l4": 1}}, "l4 GPUs: newly allowed"),
+        ("limits", RECORD_V1["limits"] | {"quotas": []}, "b200 (spot) GPUs: the limit of 8 is"),
+        ("limits", {"gpus": {"b200": 16}}, "monthly ceiling: $1,000 → none"),
+        ("prices", {"gpus": {"b200": {"spot": 1}}}, 'list prices → {"gpus":{"b200":{"spot":1.0}}}'),
+        ("waivers", [WAIVER | {"until": "2998-01-01"}], None),
+        ("waivers", [WAIVER | {"until": "3000-01-01"}], "waives gpu-quota for a until 3000-01-01"),
+    ],
+)
+def test_whatever_lets_more_through_is_listed(key, value, line):
+    text = report(preview(config={f"greenflag:{key}": value}))
+    assert line in text if line else "Raised limits" not in text
+
+
+RUNNERS = deployment(template())
+DISK = [{"nodeConfig": {"diskSizeGb": size}} for size in (100, 200)]
+
+
+@pytest.mark.parametrize(
+    ("event", "risk"),
+    [
+        (step("delete", REPOSITORY, {}), "loses every image"),
+        (step("delete", REPOSITORY, {}, retainOnDelete=True), None),
+        (step("update", REPOSITORY, {}, {"cleanupPolicies": [{}]}), "which images are deleted"),
+        (step("replace", CLUSTER_TYPE, {}, {}), "kills every running job"),
+        (step("update", POOL_TYPE, *DISK), "recreates nodes"),
+        (step("update", POOL_TYPE, {"nodeCount": 1}, {"nodeCount": 2}), None),
+        (step("delete", RUNNERS.type, RUNNERS.props), "may kill their jobs"),
+        (step("delete", RUNNERS.type, deployment(template(container("web"))).props), None),
+    ],
+)
+def test_changes_that_kill_jobs_or_lose_images_are_risks(event, risk):
+    text = report(preview(event))
+    assert risk in text if risk else "Risks" not in text
+
+
+def test_credentials_that_pulumi_does_not_know_of_stay_out(monkeypatch):
+    monkeypatch.setenv("GITHUB_TOKEN", "from-the-environment")
+    key = "-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBg\n-----END PRIVATE KEY-----"
+    leaky = deployment(template(container(env=[{"name": "DB_PASSWORD", "value": "hunter22"}])))
+    text = report(
+        preview(
+            diagnostic("error", f"401 for from-the-environment with {key}"),
+            step("update", RUNNERS.type, leaky.props, RUNNERS.props),
+            step("update", "a:b:C", {"key": key}, {"key": key + "\n", "apiKey": "hunter22"}),
+            step("update", "github:a:RepositoryFile", {"content": key}, {"content": key + "\nx"}),
+            step("update", "github:a:RepositoryFile", *({"content": key[:n]} for n in (99, 40))),
+            code=1,
+        )
+    )
+    assert "DB_PASSWORD" in text
+    for secret in ("from-the-environment", "MIIEvQ", "hunter22"):
+        assert secret not in text
+
+
+pieces = [
+    "`",
+    "```",
+    "~~~",
+    "\n",
+    "\r",
+    " ",
+    "|",
+    "@team",
+    "<b>",
+    "</details>",
+    "[a](b)",
+    "\x1b[2J",
+    "é",
+]
+hostile = st.lists(st.sampled_from(pieces), max_size=12).map("".join)
+
+
+@given(hostile, st.sampled_from([1, 400]))
+def test_any_text_stays_text_and_the_report_fits(text, times):
+    text = f"x{text}" * times
+    events = [
+        event
+        for n in range(12 if times > 1 else 1)
+        for event in (
+            diagnostic("error", f"{n}{text}"),
+            diagnostic("warning", f"greenflag:{n}{text}"),
+            step("replace", POOL_TYPE, {"a": text}, {"b": text}, f"{n}{text}"),
+            step("create", "github:a:RepositoryFile", None, {"content": text}, f"{n}{text}"),
+        )
+    ]
+    rendered = report(preview(*events, code=1), 20_000)
+    assert markdown.size(rendered) <= 20_000
+    assert "\x1b" not in rendered
+    tokens = MarkdownIt().enable("table").parse(rendered)
+    inline = [child for token in tokens for child in token.children or ()]
+    assert not any(child.type in ("html_inline", "link_open") for child in inline)
+    assert not any("@" in child.content for child in inline if child.type == "text")
+    html = [token.content.strip() for token in tokens if token.type == "html_block"]
+    assert html in ([], ["<details><summary>Diffs</summary>", "</details>"])
+
+
+def test_the_nightly_report_is_silent_about_what_needs_no_one():
+    forgotten = step("delete", "github:a:Branch", {}, retainOnDelete=True)
+    assert drift_report(preview(forgotten, diagnostic("warning", "A field is deprecated"))) is None
+
+
+def test_the_nightly_report_names_end_dates_that_are_near():
+    soon = str((datetime.now(UTC) + timedelta(days=3)).date())
+    retiring = diagnostic("warning", "greenflag:runnerVersion: GitHub retires 2.339.1 on Friday.")
+    text = drift_report(preview(retiring, config={"greenflag:waivers": [WAIVER | {"until": soon}]}))
+    assert "GitHub retires 2.339.1" in text
+    assert f"gpu-quota for a ends on {soon}" in text
+    assert "Drift" not in text

@@ -1,0 +1,87 @@
+"""Plain provider resources as the pack meets them, and the pack's verdict without an engine."""
+
+from greenflag.policies.judge import RULES, Judge
+from greenflag.policies.rule import ResourceRule
+from greenflag.rehearsal.stand_ins.base import StandIn
+from greenflag.rehearsal.world import World
+from greenflag.resources.model import Resource
+from greenflag.resources.nodes import CLUSTER_TYPE, POOL_TYPE
+from tests.support.rehearsal import program_stack
+
+NO_SURGE = {"maxSurge": 0, "maxUnavailable": 1}
+IMAGE = "registry.example.com/runner@sha256:" + "0" * 64
+
+
+def resource(type, name="thing", /, **props):
+    given = {key: value for key, value in props.items() if value is not None}
+    return Resource(type, name, f"urn:pulumi:test::example::{type}::{name}", given)
+
+
+def pool(label="gpus", machine="a4-highgpu-8g", most=1, config=None, **props):
+    """One zone and no surge, unless `props` say otherwise."""
+    defaults = {
+        "cluster": "ci",
+        "location": "us-central1-b",
+        "autoscaling": {"totalMaxNodeCount": most},
+        "upgradeSettings": NO_SURGE,
+        "nodeConfig": {"machineType": machine, **(config or {})},
+    }
+    return resource(POOL_TYPE, label, **defaults | props)
+
+
+def cluster(name="ci", **props):
+    defaults = {"name": name, "location": "us-central1", "removeDefaultNodePool": True}
+    return resource(CLUSTER_TYPE, name, **defaults | props)
+
+
+def container(name="runner", gpus=None, **fields):
+    resources = {"resources": {"limits": {"nvidia.com/gpu": gpus}}} if gpus else {}
+    return {"name": name, "image": IMAGE, **resources, **fields}
+
+
+def template(*containers, annotations=None, **spec):
+    metadata = {"annotations": annotations or {}}
+    return {"metadata": metadata, "spec": {"containers": list(containers or [container()]), **spec}}
+
+
+def deployment(pod, name="runners", replicas=1):
+    spec = {"replicas": replicas, "template": pod}
+    return resource("kubernetes:apps/v1:Deployment", name, metadata={"namespace": "ci"}, spec=spec)
+
+
+def scale_set(pod, name="runners", most=1, **values):
+    return resource(
+        "kubernetes:helm.sh/v3:Release",
+        name,
+        chart="oci://charts.example.com/gha-runner-scale-set",
+        version="0.14.2",
+        namespace="ci",
+        values={"runnerScaleSetName": name, "maxRunners": most, "template": pod, **values},
+    )
+
+
+def violations(rule, *resources, pack_config=None, secret_paths=None, **settings):
+    """One rule's messages, joined. `settings` are keys under greenflag:, or full keys."""
+    judge = Judge({k if ":" in k else f"greenflag:{k}": v for k, v in settings.items()})
+    for name, given in (pack_config or {}).items():
+        judge.configure(name, given)
+    (chosen,) = (each for each in RULES if each.name == rule)
+    found = []
+    for each in resources:
+        judge.stack.inventory.add(each)
+        judge.stack.secret_paths[each.urn] = secret_paths or []
+        if isinstance(chosen, ResourceRule):
+            found += judge.of_resource(chosen, each)
+    if not isinstance(chosen, ResourceRule):
+        found += judge.of_stack(chosen)
+    return "\n".join(message for message, _ in found)
+
+
+def raw_stack(folder, source, config=None, secrets=None):
+    """A program of plain resources on the real engine, with providers that accept anything."""
+    world = World()
+    lenient = [
+        type("Lenient", (StandIn,), {"package": package})(world)
+        for package in ("gcp", "github", "kubernetes")
+    ]
+    return program_stack(folder, source, config, secrets, world=world, stand_ins=lenient)
