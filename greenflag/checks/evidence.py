@@ -75,8 +75,9 @@ class Evidence:
             against=rival.role,
             percent=self._limit(rival)[1],
             paired=self.paired,
-            # One slow start may be a neighbour's doing.
-            may_fail=self.paired or len(ours) >= min(2, self.speed.max_starts),
+            # One odd start of either image may be a neighbour's doing.
+            may_fail=self.paired
+            or min(len(ours), len(rival.series)) >= min(2, self.speed.max_starts),
         )
 
     def speed_outcome(self, comparison: Comparison | None) -> Outcome:

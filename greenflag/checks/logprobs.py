@@ -11,7 +11,7 @@ from greenflag.checks.measurement import Continuation, Position
 from greenflag.checks.prompts import LOGPROB_PROMPTS
 from greenflag.checks.verdict import Finding, Outcome
 
-STEPS = 8
+STEPS = 6
 """The first comes from the prefill kernels, the rest from the decode kernels."""
 _T = 2.07
 """Student's t for a 95% interval over the 24 prompts."""

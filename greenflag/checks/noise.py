@@ -16,7 +16,7 @@ START_NOISE = 0.01
 """One start of each image cannot show the noise between starts, so at least this is assumed."""
 START_NOISE_WEIGHT = 2
 """How many observed starts that assumption counts for, once they show more."""
-JOB_NOISE = 0.007
+JOB_NOISE = 0.01
 """How much the same GPU may differ between an earlier job and this one."""
 
 
@@ -58,7 +58,9 @@ def between_starts(
 
     our_mean, our_weight, scatter = pool(ours)
     scatter = scatter + pool([*theirs, *stored])[2]
-    excess = np.maximum(1, (START_NOISE_WEIGHT + scatter) / (START_NOISE_WEIGHT + len(starts) - 2))
+    excess = (START_NOISE_WEIGHT + scatter) / (START_NOISE_WEIGHT + len(starts) - 2)
+    # A machine that is restless in most metrics is not calm in the one that happens to look so.
+    excess = np.maximum(excess, max(1, excess.mean()))
 
     total, weight = np.zeros_like(our_mean), np.zeros_like(our_mean)
     for group, job_noise in ((theirs, 0), (stored, JOB_NOISE)):

@@ -23,28 +23,28 @@ class Replies:
     """Each maps prompts to what came back."""
 
     plain: dict[str, str]
-    plain_again: dict[str, str]
+    openings: dict[str, str]
+    """The plain requests once more, cut short."""
     streamed: dict[str, str]
     chat: dict[str, str]
 
 
 async def ask(client: Client, offers: tuple[str, ...]) -> Replies:
-    async def texts(asker: Client, asked: Iterable[str], **fields: Any) -> dict[str, str]:
-        # Through the chat route, a model may think at length before it answers.
-        short = 512 if asker.chat else 12
+    async def texts(asker: Client, lengths: dict[str, int], **fields: Any) -> dict[str, str]:
         replies = await asyncio.gather(
-            *(asker.complete(p, short if p in prompts.KNOWN else 64, **fields) for p in asked)
+            *(asker.complete(prompt, length, **fields) for prompt, length in lengths.items())
         )
         # A reply that is cut off may end inside a character.
         cleaned = (reply.text[:_KEPT].rstrip("\ufffd").strip() for reply in replies)
-        return dict(zip(asked, cleaned, strict=True))
+        return dict(zip(lengths, cleaned, strict=True))
 
-    everything = (*prompts.KNOWN, *prompts.OPEN)
-    in_chat = prompts.OPEN[:4] if "chat" in offers and not client.chat else ()
+    # Through the chat route, a model may think at length before it answers.
+    full = dict.fromkeys(prompts.KNOWN, 512 if client.chat else 8) | dict.fromkeys(prompts.OPEN, 48)
+    in_chat = dict.fromkeys(prompts.OPEN[:2], 48) if "chat" in offers and not client.chat else {}
     return Replies(
-        plain=await texts(client, everything),
-        plain_again=await texts(client, everything),
-        streamed=await texts(client, everything, **stream_fields(offers)),
+        plain=await texts(client, full),
+        openings=await texts(client, dict.fromkeys(full, 8)),
+        streamed=await texts(client, full, **stream_fields(offers)),
         chat=await texts(replace(client, chat=True), in_chat, **stream_fields(offers)),
     )
 
@@ -69,7 +69,7 @@ def judge(replies: Replies) -> tuple[list[Finding], list[WrongOutput]]:
     garbled = {p: text for way in ways for p, text in way.items() if is_garbage(text)}
     gate("Garbage", garbled, total, 2, "prompts got an empty or unreadable reply")
     looping = {p: text for way in ways for p, text in way.items() if _loops(text)}
-    gate("Repetition", looping, total, 3, "prompts got a reply that loops")
+    gate("Repetition", looping, total, 2, "prompts got a reply that loops")
 
     # Batching lets honest replies part ways. It does not lose or repeat pieces, and where two
     # plain replies open alike, it seldom makes the streamed one open otherwise.
@@ -77,7 +77,7 @@ def judge(replies: Replies) -> tuple[list[Finding], list[WrongOutput]]:
     other = {
         p: text
         for p, text in replies.streamed.items()
-        if replies.plain[p][:_OPENING] == replies.plain_again[p][:_OPENING] != text[:_OPENING]
+        if replies.plain[p][:_OPENING] == replies.openings[p][:_OPENING] != text[:_OPENING]
     }
     if len(torn) >= 3:
         gate("Streaming", torn, total, 3, "streams lost or repeated text of the plain reply")
@@ -96,7 +96,7 @@ def is_garbage(text: str) -> bool:
 
 
 def _loops(text: str) -> bool:
-    return any(len(match[0]) >= max(48, len(text) / 2) for match in _LOOP.finditer(text))
+    return any(len(match[0]) >= max(40, len(text) / 2) for match in _LOOP.finditer(text))
 
 
 def _torn(one: str, other: str) -> bool:

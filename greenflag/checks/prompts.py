@@ -15,12 +15,10 @@ KNOWN = {
 """Easy enough for a base or chat model of 135M parameters."""
 
 OPEN = (
-    "Bread rises because yeast",
+    "During the nineteenth century, the spread of the railways",
     "Once upon a time, in a village by the sea, there lived",
     "The main difference between a lake and a river is that",
     "To change a flat tyre on a bicycle, you first",
-    "During the nineteenth century, the spread of the railways",
-    "A good night's sleep matters for several reasons. First,",
 )
 
 PASSAGES = (

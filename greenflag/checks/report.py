@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 
 from greenflag.checks.verdict import Change, Metric, Verdict
+from greenflag.text import printable
 
 TREND = 10
 SHOWN_OUTPUTS = 5
 _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 Table = list[list[str]]
 """The first row is the header."""
@@ -16,12 +16,12 @@ Table = list[list[str]]
 
 def headline(verdict: Verdict) -> str:
     subject, conditions = verdict.subject, verdict.subject.conditions
-    text = f"{verdict.outcome.upper()}: {conditions.model}"
+    text = f"{verdict.outcome.upper()}: {conditions.model or 'test command'}"
     if subject.real_gpu and conditions.gpu:
         text += f"{' verified' if verdict.outcome == 'pass' else ''} on {conditions.gpu}"
     elif subject.digest:
         text += ", without a real GPU"
-    return text + (" (no baseline)" if verdict.outcome == "pass" and not verdict.baseline else "")
+    return text + (" (no baseline)" if _is_first(verdict) else "")
 
 
 def summary(verdict: Verdict) -> list[str]:
@@ -37,7 +37,7 @@ def summary(verdict: Verdict) -> list[str]:
         for finding in verdict.findings
         if finding.outcome != "pass"
     ]
-    return [_printable(line) for line in lines]
+    return [printable(line) for line in lines]
 
 
 def markdown(verdict: Verdict, history: Sequence[Verdict] = ()) -> str:
@@ -68,7 +68,7 @@ def show(verdict: Verdict, history: Sequence[Verdict] = ()) -> None:
 
     def say(text: str, style: str = "") -> None:
         # In a job's log, a line that starts with :: or holds ##[ is a command to the runner.
-        inert = re.sub(r"(?m)^(\s*):(?=:)|(?<=#)#(?=\[)", r"\g<0> ", _printable(text))
+        inert = re.sub(r"(?m)^(\s*):(?=:)|(?<=#)#(?=\[)", r"\g<0> ", printable(text))
         console.print(inert, style=style, soft_wrap=True)
 
     for name, value in _facts(verdict):
@@ -76,7 +76,7 @@ def show(verdict: Verdict, history: Sequence[Verdict] = ()) -> None:
     for header, *rows in _tables(verdict, history):
         grid = Grid(*(Column(name, overflow="fold") for name in header), box=box.ROUNDED)
         for row in rows:
-            cells = (_printable(cell).replace("##[", "## [") for cell in row)
+            cells = (printable(cell).replace("##[", "## [") for cell in row)
             grid.add_row(*(Text(cell, _COLOURS.get(cell, "")) for cell in cells))
         console.print(grid)
     for text in (*_long_details(verdict), *_wrong_outputs(verdict)):
@@ -88,17 +88,18 @@ def show(verdict: Verdict, history: Sequence[Verdict] = ()) -> None:
 
 def escape(text: str) -> str:
     """One line of Markdown, fit for a table cell, that shows `text` as it is."""
-    return re.sub(r"[\\`*_\[\]<>|&~$#!@]", r"\\\g<0>", " ".join(_printable(text).split()))
+    return re.sub(r"[\\`*_\[\]<>|&~$#!@]", r"\\\g<0>", " ".join(printable(text).split()))
 
 
 def fenced(text: str) -> str:
     """A Markdown code block that `text` cannot close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}text\n{_printable(text)}\n{fence}"
+    return f"{fence}text\n{printable(text)}\n{fence}"
 
 
-def _printable(text: str) -> str:
-    return _CONTROL.sub("\ufffd", text)
+def _is_first(verdict: Verdict) -> bool:
+    """A fork's own test command starts no server, and never has a baseline."""
+    return bool(verdict.measurements) and not verdict.baseline
 
 
 def _facts(verdict: Verdict) -> list[tuple[str, str]]:
@@ -110,7 +111,7 @@ def _facts(verdict: Verdict) -> list[tuple[str, str]]:
         "GPU": conditions.gpu and " ".join((conditions.gpu, *conditions.gpu_ids)),
         "Driver": conditions.driver,
         "Node": subject.node,
-        "Baseline": verdict.baseline or ("no baseline" if verdict.outcome == "pass" else None),
+        "Baseline": verdict.baseline or ("no baseline" if _is_first(verdict) else None),
         "Reference": verdict.reference,
         "Accepted": accepted and f"{accepted.reason} ({accepted.by})",
     }

@@ -18,7 +18,7 @@ from greenflag.checks.noise import Array, Estimate, between_starts, trimmed
 from greenflag.checks.verdict import Change, Metric, Outcome, Role
 
 TO_PASS = 0.99
-TO_FAIL = 0.998
+TO_FAIL = 0.9995
 BAR = 2 / 3
 CLIENT_BUSY = 0.75
 REPLY_LENGTHS = 0.1

@@ -1,0 +1,129 @@
+"""Error rates and GPU time of the real trial in seeded simulation, beside a fixed-size test.
+
+python -m bench.verdicts [RUNS]
+"""
+
+import json
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from bench import verdicts_world as world
+from bench.verdicts_world import Image, Job, Noise
+from greenflag.checks.noise import Array, trimmed
+from greenflag.checks.speed import GAUGES
+from greenflag.settings.checks import Check
+
+CHECK = Check(runner="simulated")
+BASELINE = Image("baseline")
+UNCHANGED = Image("candidate")
+SLOWER = Image("candidate", slowdown=0.05)
+ONE_METRIC = Image("candidate", slowdown=0.05, slowed=(1,))
+LESS_ACCURATE = Image("candidate", accuracy_loss=0.03)
+NOISE = Noise()
+
+CASES = {
+    "unchanged": (UNCHANGED, NOISE),
+    "5% slower": (SLOWER, NOISE),
+    "5% slower in one TPOT only": (ONE_METRIC, NOISE),
+    "3 points less accurate": (LESS_ACCURATE, NOISE),
+    "unchanged, independent metrics": (UNCHANGED, Noise(shared=0)),
+    "5% slower, metrics that move as one": (SLOWER, Noise(shared=1)),
+    "10% slower in TTFT only": (Image("candidate", slowdown=0.1, slowed=(0, 4)), NOISE),
+    "unchanged, 2% between starts": (UNCHANGED, Noise(starts=0.02)),
+    "unchanged, 10% of answers flip": (UNCHANGED, Noise(flips=0.1)),
+    "3 points less accurate, 10% flip": (LESS_ACCURATE, Noise(flips=0.1)),
+}
+
+
+@dataclass(frozen=True)
+class Rates:
+    passed: float
+    failed: float
+    seconds: float
+
+
+def simulate(image: Image, noise: Noise, runs: int, *, stored: bool) -> Rates:
+    """With `stored`, the baseline's one start as a candidate, in an earlier job, is on record."""
+    outcomes, seconds = Counter[str](), []
+    for seed in range(runs):
+        rng = np.random.default_rng(seed)
+        earlier = Job(rng, noise).verdict(CHECK, BASELINE).measurements if stored else ()
+        job = Job(rng, noise)
+        outcomes[job.verdict(CHECK, image, BASELINE, stored=earlier).outcome] += 1
+        seconds.append(job.seconds)
+    return Rates(outcomes["pass"] / runs, outcomes["fail"] / runs, fmean(seconds))
+
+
+class FixedSize:
+    """The rival: a set number of starts and rounds, and a threshold on the same metrics.
+
+    It gets every advantage: the threshold is fitted to the very noise that it is scored on, the
+    cheapest size is searched for, and its accuracy test is counted as never wrong.
+    """
+
+    def __init__(self, runs: int, most_starts: int = 8) -> None:
+        self.differences = {
+            rounds: np.array([self._run(seed, rounds, most_starts) for seed in range(runs)])
+            for rounds in (5, 10, 15)
+        }
+
+    @staticmethod
+    def _run(seed: int, rounds: int, starts: int) -> Array:
+        job, sums = Job(np.random.default_rng([seed, rounds]), NOISE), np.zeros((starts, 8))
+        for start in range(starts):
+            for sign in (1, -1) if start % 2 else (-1, 1):
+                with job.start(UNCHANGED) as server:
+                    costs = np.array([server.costs() for _ in range(rounds)])
+                sums[start] += sign * trimmed(costs).mean
+        return sums.cumsum(axis=0) / np.arange(1, starts + 1)[:, None]
+
+    def seconds(self, false_alarms: float, catches: dict[Image, float], *, stored: bool) -> float:
+        """The GPU time of the cheapest size that has these error rates."""
+        slack = np.array([gauge.slack for gauge in GAUGES] * 2)
+        quiz = world.PROBE_SECONDS + world.QUESTION_SECONDS * len(world.QUESTIONS)
+        costs = []
+        for rounds, by_starts in self.differences.items():
+            for starts, noise in enumerate(by_starts.swapaxes(0, 1), start=1):
+                threshold = np.quantile((noise / slack).max(axis=1), 1 - false_alarms)
+                caught = {
+                    image: (((noise + image.cost()) / slack).max(axis=1) > threshold).mean()
+                    for image in catches
+                }
+                if all(caught[image] >= rate for image, rate in catches.items()):
+                    start = world.START_SECONDS + (rounds + 1) * world.ROUND_SECONDS
+                    costs.append((2 * starts - stored) * start + (2 - stored) * quiz)
+        return min(costs)
+
+
+def time_ratio(rates: dict[Image, Rates], fixed: FixedSize, *, stored: bool) -> float:
+    """On nine unchanged images to one slower. Our inconclusive runs count as errors."""
+    catches = {image: rates[image].failed for image in (SLOWER, ONE_METRIC)}
+    return _mixed(rates) / fixed.seconds(1 - rates[UNCHANGED].passed, catches, stored=stored)
+
+
+def _mixed(rates: dict[Image, Rates]) -> float:
+    return 0.9 * rates[UNCHANGED].seconds + 0.1 * rates[SLOWER].seconds
+
+
+def verdicts(runs: int = 2000) -> dict[str, Any]:
+    fixed, figures = FixedSize(runs), {}
+    for stored in (False, True):
+        rows = {name: simulate(*case, runs, stored=stored) for name, case in CASES.items()}
+        rates = {image: rows[name] for name, (image, noise) in CASES.items() if noise == NOISE}
+        barely = fixed.seconds(0.01, {SLOWER: 0.95, ONE_METRIC: 0.95}, stored=stored)
+        figures["baseline stored" if stored else "nothing stored"] = {
+            "cases": {name: vars(row) for name, row in rows.items()},
+            "mean GPU seconds": _mixed(rates),
+            "over a fixed-size test with our error rates": time_ratio(rates, fixed, stored=stored),
+            "over a fixed-size test at 1% and 95%": _mixed(rates) / barely,
+        }
+    return figures
+
+
+if __name__ == "__main__":
+    print(json.dumps(verdicts(*map(int, sys.argv[1:])), indent=2))
