@@ -1,0 +1,148 @@
+"""`pulumi preview` with policies: against Pulumi's own floor, and at ten times the size."""
+
+import statistics
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import psutil
+
+from greenflag.pulumi_cli.outcome import Step
+from greenflag.rehearsal.run import prepare, stage
+from greenflag.rehearsal.stack import Stack
+from greenflag.rehearsal.stand_ins.base import StandIn
+from greenflag.rehearsal.world import World
+from greenflag.settings.files import read_stack_file
+
+ROOT = Path(__file__).resolve().parents[1]
+PACKAGES = ("docker", "gcp", "github", "kubernetes")
+FLOOR = """
+import importlib
+import pulumi
+
+for module, name in {classes!r}:
+    getattr(importlib.import_module(module), name)  # The SDKs load a module on first use.
+for index, type in enumerate({types!r}):
+    kind = pulumi.ComponentResource if type.startswith("greenflag:") else pulumi.CustomResource
+    kind(type, f"r{{index}}")
+"""
+EMPTY_PACK = """
+from pulumi_policy import PolicyPack, ResourceValidationPolicy
+
+# A pack must have a policy.
+PolicyPack("empty", [ResourceValidationPolicy("none", "Does nothing.", lambda args, report: None)])
+"""
+
+
+@dataclass(frozen=True)
+class Preview:
+    stack: Stack
+    pack: Path
+
+    def steps(self) -> list[Step]:
+        return self.stack.preview(pack=self.pack).check().changes
+
+    def seconds(self) -> float:
+        start = time.perf_counter()
+        self.steps()
+        return time.perf_counter() - start
+
+    def peak_mb(self) -> float:
+        """Of its largest process. Sampling takes time, so it has a run of its own."""
+        peak, running = 0, threading.Thread(target=self.steps)
+        running.start()
+        while running.is_alive():
+            for process in psutil.Process().children(recursive=True):
+                with suppress(psutil.Error):
+                    peak = max(peak, process.memory_info().rss)
+            running.join(0.02)
+        return peak / 1e6
+
+
+def against_floor(rounds: int = 5) -> dict[str, float]:
+    """`time` is prod's preview over that of as many bare resources under an empty pack."""
+    with TemporaryDirectory() as folder:
+        ours = _ours(Path(folder, "ours"), 1)
+        steps = ours.steps()
+        floor = _floor(Path(folder, "floor"), steps)
+        floor.steps()
+        return {
+            "time": statistics.median(ours.seconds() / floor.seconds() for _ in range(rounds)),
+            "peak_mb": ours.peak_mb(),
+            "resources": len(steps),
+        }
+
+
+def growth(times: int = 10, rounds: int = 3) -> dict[str, float]:
+    """`time` and `memory` are their growth over that of the resources: at most 1 is the target."""
+    with TemporaryDirectory() as folder:
+        small, large = _ours(Path(folder, "small"), 1), _ours(Path(folder, "large"), times)
+        resources = len(large.steps()) / len(small.steps())
+        slower = statistics.median(large.seconds() / small.seconds() for _ in range(rounds))
+        return {
+            "time": slower / resources,
+            "memory": large.peak_mb() / small.peak_mb() / resources,
+            "resources": resources,
+        }
+
+
+def multiplied(config: dict[str, Any], times: int) -> dict[str, Any]:
+    """Each pool, runner and engine `times` over, with limits to match."""
+    pools, runners, engines = {}, {}, {}
+    for copy in range(times):
+        for name, pool in config["greenflag:pools"].items():
+            pools[f"{name}-{copy}"] = {**pool, "reservation": f"{pool['reservation']}-{copy}"}
+        for name, runner in config["greenflag:runners"].items():
+            runners[f"{name}-{copy}"] = {**runner, "pool": f"{runner['pool']}-{copy}"}
+        for name, engine in config["greenflag:engines"].items():
+            checks = [{**each, "runner": f"{each['runner']}-{copy}"} for each in engine["checks"]]
+            repository = f"{engine['repository']}-{copy}"
+            engines[f"{name}-{copy}"] = {**engine, "repository": repository, "checks": checks}
+    limits = config["greenflag:limits"]
+    return config | {
+        "greenflag:pools": pools,
+        "greenflag:runners": runners,
+        "greenflag:engines": engines,
+        "greenflag:limits": {
+            "gpus": {gpu: most * times for gpu, most in limits["gpus"].items()},
+            "monthlyUsd": limits["monthlyUsd"] * times,
+        },
+    }
+
+
+def _ours(folder: Path, times: int) -> Preview:
+    inputs = prepare(multiplied(read_stack_file(ROOT / "Pulumi.prod.yaml"), times), "prod")
+    return Preview(stage(ROOT, "prod", folder, inputs, World()), ROOT / "policies")
+
+
+def _floor(folder: Path, steps: list[Step]) -> Preview:
+    types = [step.type for step in steps if not step.type.startswith("pulumi:")]
+    classes = {(module, t.rpartition(":")[2]) for t in types if (module := _sdk_module(t))}
+    pack = folder / "pack"
+    pack.mkdir(parents=True)
+    (folder / "Pulumi.yaml").write_text("name: floor\nruntime: python\n")
+    (folder / "__main__.py").write_text(FLOOR.format(classes=sorted(classes), types=types))
+    (pack / "PulumiPolicy.yaml").write_text("runtime: python\n")
+    (pack / "__main__.py").write_text(EMPTY_PACK)
+    world = World()
+    lenient = [type(name, (StandIn,), {"package": name})(world) for name in PACKAGES]
+    return Preview(Stack(folder, "floor", folder / "stack", world, lenient), pack)
+
+
+def _sdk_module(type: str) -> str | None:
+    """The module that the program imports for a type. Of Kubernetes it imports only Helm's."""
+    package, module, _ = type.split(":")
+    if package == "gcp":
+        return f"pulumi_gcp.{module.partition('/')[0]}"
+    if package == "kubernetes":
+        return "pulumi_kubernetes.helm.v3" if module == "helm.sh/v3" else None
+    return f"pulumi_{package}" if package in PACKAGES else None
+
+
+if __name__ == "__main__":
+    print("against the floor:", against_floor())
+    print("at ten times the size:", growth())

@@ -1,0 +1,35 @@
+"""How long a command takes to start, over a bare Python that imports only its libraries."""
+
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from greenflag.cli.step import command as steps
+
+GREENFLAG = str(Path(sys.executable).with_name("greenflag"))
+STEP_LIBRARIES = "import click, requests; from pydantic import BaseModel"
+
+
+def start_up(rounds: int = 9) -> dict[str, float]:
+    """By command. A step's `--help` imports all that the step does before it begins its work."""
+    floors = {"--help": "import click"}
+    floors |= {f"step {name} --help": STEP_LIBRARIES for name in steps.summaries}
+    return {
+        command: statistics.median(
+            _seconds(GREENFLAG, *command.split()) / _seconds(sys.executable, "-c", floor)
+            for _ in range(rounds)
+        )
+        for command, floor in floors.items()
+    }
+
+
+def _seconds(*command: str) -> float:
+    start = time.perf_counter()
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - start
+
+
+if __name__ == "__main__":
+    print(start_up())
