@@ -9,7 +9,7 @@ import pulumi_gcp as gcp
 from greenflag.names import Identity, Repository
 from greenflag.settings.stack import Settings
 
-from .federation import Federation, FederationArgs, cel_text
+from .federation import Federation, FederationArgs, runs_of
 from .repositories import Existing, cleaned_repository, grant, releases_repository
 
 RIGHTS: dict[Identity, dict[str, str]] = {
@@ -102,8 +102,10 @@ class EngineRegistry(pulumi.ComponentResource):
         )
 
         # It waits for the bindings by URN, which unlike an id is known in a preview.
-        granted = pulumi.Output.all(*(binding.urn for binding in bindings))
-        self.identity_provider = granted.apply(lambda _: federation.provider_name)
+        urns = [binding.urn for binding in bindings]
+        self.identity_provider = pulumi.Output.all(federation.provider_name, *urns).apply(
+            lambda values: str(values[0])
+        )
         self.register_outputs({"identityProvider": self.identity_provider})
 
 
@@ -117,18 +119,8 @@ def _repository(
 
 
 def _conditions(settings: Settings, engine: str) -> dict[str, str]:
-    ref = f"refs/heads/{settings.engines[engine].release_branch}"
-    workflow = f"/{settings.names.workflow_path(engine)}@{ref}"
-    # The repository's name comes from the token, so a rename or another spelling still matches.
-    release_workflow = (
-        f"assertion.ref == {cel_text(ref)}"
-        f" && assertion.workflow_ref == assertion.repository + {cel_text(workflow)}"
-    )
-    environment = cel_text(settings.names.release_environment)
+    workflow = settings.names.workflow_path(engine), settings.engines[engine].release_branch
     return {
-        "release_workflow": release_workflow,
-        "release_job": (
-            f"{release_workflow} && 'environment' in assertion"
-            f" && assertion.environment == {environment}"
-        ),
+        "release_workflow": runs_of(*workflow),
+        "release_job": runs_of(*workflow, settings.names.release_environment),
     }

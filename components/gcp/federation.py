@@ -22,6 +22,19 @@ def cel_text(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
+def runs_of(workflow_path: str, branch: str, environment: str | None = None) -> str:
+    """The CEL test for the jobs of one workflow file on one branch, and in one environment."""
+    ref = f"refs/heads/{branch}"
+    tests = [
+        f"assertion.ref == {cel_text(ref)}",
+        # The repository's name comes from the token, so it still matches after a rename.
+        f"assertion.workflow_ref == assertion.repository + {cel_text(f'/{workflow_path}@{ref}')}",
+    ]
+    if environment:
+        tests += ["'environment' in assertion", f"assertion.environment == {cel_text(environment)}"]
+    return " && ".join(tests)
+
+
 @dataclass(frozen=True)
 class FederationArgs:
     name: str

@@ -1,11 +1,11 @@
 """Artifact Registry repositories: how long each kind keeps images, and how one is adopted."""
 
-from collections.abc import Mapping
+from collections.abc import Collection
 
 import pulumi
 import pulumi_gcp as gcp
 
-from greenflag.fleet.google import REGISTRY_API
+from greenflag.fleet.google import FIRST_APIS, REGISTRY_API
 from greenflag.settings.stack import Settings
 
 DAY = 86_400
@@ -20,18 +20,26 @@ CLEANUP = {
 }
 """By kind: which versions are deleted, and after how many days."""
 
-Existing = Mapping[tuple[str, str], str]
-"""The ids of the region's repositories, by name and description."""
+Existing = Collection[tuple[str, str]]
+"""The name and description of each repository in the region."""
 
 
 def existing_repositories(settings: Settings, parent: pulumi.Resource) -> Existing:
     """It blocks, because whether a resource is imported must be known before it is registered."""
     opts = pulumi.InvokeOptions(parent=parent)
-    # Listing fails while the API is off, as in a new project. This answer then has no id.
-    if not gcp.projects.get_project_service(service=REGISTRY_API, opts=opts).id:
-        return {}
-    found = gcp.artifactregistry.get_repositories(location=str(settings.region), opts=opts)
-    return {(each.repository_id, each.description): each.id for each in found.repositories}
+    try:
+        # Listing fails while the API is off, as in a new project. This answer then has no id.
+        if not gcp.projects.get_project_service(service=REGISTRY_API, opts=opts).id:
+            return ()
+        found = gcp.artifactregistry.get_repositories(location=str(settings.region), opts=opts)
+    except Exception as error:  # The SDK has no narrower type for a provider's refusal.
+        raise pulumi.RunError(
+            f"Cannot read the GCP project {settings.project}: {error}\n"
+            "Sign in with `gcloud auth application-default login`, and turn on the first APIs "
+            f"with `gcloud services enable {' '.join(FIRST_APIS)}`. `greenflag doctor` names "
+            "any missing role."
+        ) from None
+    return {(each.repository_id, each.description) for each in found.repositories}
 
 
 def cleaned_repository(
@@ -67,9 +75,10 @@ def releases_repository(
     repository_id = settings.names.repository(engine, "releases")
     # Marks it as this stack's, so never reword it. Anyone else's fails as a name that is taken.
     description = f"Releases of engine {engine} in greenflag stack {settings.name}"
+    path = f"projects/{settings.project}/locations/{settings.region}/repositories/{repository_id}"
     lasting = pulumi.ResourceOptions(
         retain_on_delete=True,
-        import_=existing.get((repository_id, description)),
+        import_=path if (repository_id, description) in existing else None,
         # CLI 3.125 refuses an import with any difference. The provider reads no label back as its
         # own, so its attribution label and the user's default labels would each be one.
         ignore_changes=["pulumiLabels", "effectiveLabels"],

@@ -62,10 +62,8 @@ def _a2(gpus: int) -> Machine:
 
 
 def _g4(gpus: int) -> Machine:
-    cpus = 48 * gpus
-    return Machine(
-        f"g4-standard-{cpus}", gpus, cpus, 180 * gpus, 4 * gpus, HYPERDISK, ssds_are_optional=True
-    )
+    # Compute Engine offers optional SSDs here, but GKE documents none for this generation.
+    return Machine(f"g4-standard-{48 * gpus}", gpus, 48 * gpus, 180 * gpus, 0, HYPERDISK)
 
 
 def _g2(gpus: int) -> Machine:

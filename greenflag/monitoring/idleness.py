@@ -47,8 +47,9 @@ def _waiting(settings: Settings, series: Series, name: str) -> str | None:
     elif runner.min:
         parts.append(f"vector({runner.min})")
     if any(
-        engine.prewarm and any(settings.label(check.runner) == label for check in engine.checks)
+        engine.prewarm and not check.nightly and settings.label(check.runner) == label
         for engine in settings.engines.values()
+        for check in engine.checks
     ):
         # A job that wakes a node does nothing with it until the build ends.
         parts.append(f"(max({series.listener('gha_running_jobs', label)}) or vector(0))")

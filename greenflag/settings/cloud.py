@@ -1,17 +1,15 @@
 """The stack's own GKE cluster, and who may read or hear from its project."""
 
 import re
-from typing import Annotated, Self
+from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from greenflag.settings.base import Count, Model, Name, Positive, one_or_many
 from greenflag.settings.runners import Day
 
 EVERY_ENGINE = "all"
 MAX_READERS = 500
-MIN_WEEKLY_HOURS = 12
-"""GKE wants 48 hours in any 32 days, which hold four whole weeks."""
 
 _EMAIL = r"[^@\s:]+@[a-z0-9.-]+\.[a-z]+"
 _MEMBER_KINDS = {kind.lower(): kind for kind in ("user", "group", "serviceAccount")}
@@ -57,6 +55,7 @@ Zones = Annotated[
     BeforeValidator(one_or_many),
     AfterValidator(_as_set),
 ]
+Days = Annotated[tuple[Day, ...], Field(min_length=1, max_length=7), BeforeValidator(one_or_many)]
 Members = Annotated[
     tuple[Annotated[str, AfterValidator(_member)], ...],
     Field(max_length=MAX_READERS),
@@ -65,24 +64,12 @@ Members = Annotated[
 
 
 class Maintenance(Model):
-    days: Annotated[tuple[Day, ...], Field(max_length=7), BeforeValidator(one_or_many)] = (
-        "sat",
-        "sun",
-    )
+    days: Days = ("sat", "sun")
     """The days, in UTC, on which the window opens."""
     from_hour: Annotated[Count, Field(le=23)] = 4
     """The hour, in UTC, at which it opens."""
     hours: Annotated[Positive, Field(ge=4, le=24)] = 8
-    """How long it stays open. GKE takes no less than 4."""
-
-    @model_validator(mode="after")
-    def _is_long_enough(self) -> Self:
-        if (weekly := len(set(self.days)) * self.hours) < MIN_WEEKLY_HOURS:
-            raise ValueError(
-                f"is open for {weekly} hours a week, and GKE needs {MIN_WEEKLY_HOURS}. "
-                "Add days or hours."
-            )
-        return self
+    """How long it stays open. Four hours a week is the least that GKE takes."""
 
 
 class Cluster(Model):

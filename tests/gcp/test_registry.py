@@ -1,6 +1,8 @@
+import pulumi
 import pytest
 
-from tests.support.google_mocks import ACCESS_TOKEN, declare
+from greenflag.settings.ci import Ci
+from tests.support.google_mocks import ACCESS_TOKEN, Google, declare, fork_ids
 from tests.support.stacks import stack_settings
 
 RELEASES = "gf-dev-sglang-releases"
@@ -53,6 +55,15 @@ def test_someone_elses_repository_of_the_same_name_is_not_adopted(first):
     assert imported(declare(first.settings, [theirs])) == []
 
 
+def test_a_project_that_cannot_be_read_stops_the_program_with_the_remedy(first, monkeypatch):
+    def refuse(*_):
+        return {}, [("project", "403: Cloud Resource Manager API has not been used")]
+
+    monkeypatch.setattr(Google, "call", refuse)
+    with pytest.raises(pulumi.RunError, match=r"(?s)403.*gcloud services enable cloudresource"):
+        declare(first.settings)
+
+
 def test_a_pool_id_is_stable_until_destroy_and_new_after_it(first):
     def pool_id(google):
         return google.one("WorkloadIdentityPool").inputs["workloadIdentityPoolId"]
@@ -65,8 +76,9 @@ def test_the_push_login_is_a_secret(first):
     assert (first.outputs["login"], first.outputs["login_is_secret"]) == (ACCESS_TOKEN, True)
 
 
-def test_no_token_enters_a_state_that_pull_requests_can_read():
-    assert declare(stack_settings("dev", ci={"repository": "platform"})).outputs["login"] is None
+def test_no_token_enters_a_state_that_pull_requests_can_read(first):
+    with_ci = first.settings.model_copy(update={"ci": Ci.model_construct(repository="platform")})
+    assert declare(with_ci).outputs["login"] is None
 
 
 def test_a_registry_of_ones_own_leaves_only_the_node_identity():
@@ -75,3 +87,12 @@ def test_a_registry_of_ones_own_leaves_only_the_node_identity():
     assert google.of("Repository") == google.of("WorkloadIdentityPool") == []
     assert [each.inputs["accountId"] for each in google.of("Account")] == ["gf-dev-nodes"]
     assert (google.outputs["login"], google.outputs["identity_providers"]) == (None, {})
+
+
+def test_each_engine_is_told_its_own_provider():
+    google = declare(stack_settings())
+    told = google.outputs["identity_providers"]
+    for engine, fork in fork_ids(google.settings).items():
+        trusts_fork = f"assertion.repository_id == '{fork}'"
+        provider = google.one("WorkloadIdentityPoolProvider", attributeCondition=trusts_fork)
+        assert told[engine] == provider.outputs["name"]

@@ -4,7 +4,7 @@ from greenflag.fleet.gpus import GPUS
 from greenflag.fleet.zones import zones_with
 from greenflag.settings.cloud import Cluster
 from greenflag.settings.problems import SettingsError
-from tests.support.stacks import stack_config, stack_settings
+from tests.support.stacks import ROOT, stack_config, stack_settings
 
 L4 = {"gpu": "l4", "zones": ["us-central1-a"]}
 B200 = {"gpu": "b200", "zones": ["us-central1-b"], "capacity": "spot"}
@@ -106,7 +106,7 @@ def test_a_reservation_is_taken_as_google_prints_it(given, meant):
     [
         ({"pools": {"l4": L4, "Build": L4}}, "pools.build", "cluster's own build pool"),
         ({"cluster": {"zones": ["us-west1-a"]}}, "cluster.zones", "outside gcp:region"),
-        ({"cluster": {"maintenance": {"days": ["sun"]}}}, "cluster.maintenance", "GKE needs 12"),
+        ({"cluster": {"maintenance": {"days": []}}}, "cluster.maintenance.days", "at least 1"),
         ({"cluster": {"maintenance": {"hours": 3}}}, "cluster.maintenance.hours", "4"),
         ({"builders": {"machineType": "e2-standard-32"}}, "builders.machineType", "local SSDs"),
         ({"alerts": {"emails": ["a@x.com, b@x.com"]}}, "alerts.emails[0]", "one address an entry"),
@@ -137,3 +137,15 @@ def test_readers_and_alerts_that_would_have_no_effect_are_refused():
         "namespace", releases={"readers": {"all": "user:a@x.com"}}, alerts={"emails": "a@x.com"}
     )
     assert [key for key, _ in found] == ["releases.readers", "alerts.emails"]
+
+
+@pytest.mark.parametrize("gpu", GPUS.values(), ids=GPUS)
+def test_the_manual_gives_each_gpus_machines_and_profiles(gpu):
+    rows = [
+        line
+        for line in (ROOT / "docs/pools.md").read_text().splitlines()
+        if line.startswith(f"| `{gpu.name}` |")
+    ]
+    assert f"| {', '.join(str(machine.gpus) for machine in gpu.machines)} |" in rows[0]
+    profiles = ", ".join(f"`{profile}` ({count})" for profile, count in gpu.mig_slices.items())
+    assert rows[1:] == [f"| `{gpu.name}` | {profiles} |"] * bool(profiles)

@@ -79,13 +79,7 @@ class Google(pulumi.runtime.Mocks):
                 return {} if self.repositories is None else {"id": "project/service"}
             case "getRepositories":
                 assert self.repositories is not None, "403: the Artifact Registry API is off"
-                parent = f"projects/{self.settings.project}/locations/{args.args['location']}"
-                return {
-                    "repositories": [
-                        {"id": f"{parent}/repositories/{each['repositoryId']}", **each}
-                        for each in self.repositories
-                    ]
-                }
+                return {"repositories": self.repositories}
             case "getClientConfig":
                 return {"accessToken": ACCESS_TOKEN}
         raise AssertionError(f"unexpected invoke {args.token}")
