@@ -19,8 +19,7 @@ from greenflag.services.github import API_URL, GitHub, GitHubError
 from greenflag.services.registry_session import RegistryError
 from greenflag.settings.base import suggest
 from greenflag.steps.credentials import own_registry
-from greenflag.steps.decisions import ACCEPT_NO_BASELINE, ACCEPT_SLOWDOWN
-from greenflag.steps.plan import Plan
+from greenflag.steps.plan import ACCEPT_NO_BASELINE, ACCEPT_SLOWDOWN, Plan
 from greenflag.text import printable
 from greenflag.workflows.planning import plan_of
 

@@ -42,13 +42,14 @@ def signed_in(job: Job, identity: Identity) -> Iterator[Access]:
     with TemporaryDirectory(prefix="greenflag-login-") as name:
         folder, done = Path(name), Event()
         _store(folder, login)
-        refresher = Thread(target=_keep_fresh, args=(folder, login, done), daemon=True)
+        refresher = Thread(target=_keep_fresh, args=(folder, login, done))
         refresher.start()
         try:
             docker = Docker(_docker_environment(folder, host, job.env))
             yield Access(docker, Registry(host, partial(_stored, folder)))
         finally:
             done.set()
+            refresher.join()
 
 
 def own_registry(host: str) -> Registry:

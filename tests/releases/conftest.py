@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from pytest_httpserver import HTTPServer
 
 from greenflag.services import http
 from tests.support.docker import *  # noqa: F403
@@ -28,3 +29,10 @@ def pipeline_with(tmp_path, registry, httpserver):
 @pytest.fixture
 def pipeline(pipeline_with):
     return pipeline_with()
+
+
+@pytest.fixture
+def local_server():
+    """For the tests that need no root, and so no private network."""
+    with HTTPServer("127.0.0.1") as server:
+        yield server

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
+from pytest_httpserver import HTTPServer
 
 from greenflag.errors import Inconclusive, Refused, RunnerFault
 from greenflag.services.registry import Image
@@ -167,7 +168,9 @@ def test_a_comparison_with_a_release_that_was_since_withdrawn_is_inconclusive(pi
 def test_with_the_webhook_down_the_release_stands_and_a_rerun_sends(pipeline, httpserver):
     push = pipeline.check(pipeline.build())
     httpserver.expect_request("/down/secret-path").respond_with_data("", status=503)
-    for url in (httpserver.url_for("/down/secret-path"), "http://127.0.0.1:1/secret-path"):
+    with HTTPServer("127.0.0.1") as stopped:
+        gone = stopped.url_for("/secret-path")
+    for url in (httpserver.url_for("/down/secret-path"), gone):
         job = pipeline.job(push, GREENFLAG_WEBHOOK_URL=url)
         with pytest.raises(RunnerFault, match=r"chat message was not sent.*record stands") as sent:
             release(job, push.digest)

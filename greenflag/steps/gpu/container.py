@@ -1,5 +1,6 @@
 """One run of an image: waiting for it, saying whose fault its end is, and always removing it."""
 
+import json
 import os
 import secrets
 import socket
@@ -9,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import requests
 
@@ -38,7 +40,7 @@ class Container:
                 raise Refused(f"The server {self.ending()} before it was healthy.")
             with suppress(DockerError, requests.RequestException):
                 # Its own address: a published port would put Docker's proxy in the measurement.
-                address = address or self._inspect(".NetworkSettings.Networks.bridge.IPAddress")
+                address = address or self._address()
                 url = f"http://{address}:{port}"
                 with session.get(url + route, timeout=HEALTH_SECONDS, stream=True) as reply:
                     if reply.status_code == 200:
@@ -56,11 +58,10 @@ class Container:
         """How the image's own process ended. Raises RunnerFault if something else ended it."""
         finished = self.client.result()
         with suppress(DockerError):
-            if self._inspect(".State.Status") != "running" and finished.code == int(
-                self._inspect(".State.ExitCode")
-            ):
-                killed = self._inspect(".State.OOMKilled") == "true"
-                return f"exited with code {finished.code}{' (out of memory)' * killed}"
+            state = self._inspect()["State"]
+            if (state["Status"], state["ExitCode"]) == ("exited", finished.code):
+                memory = " (out of memory)" if state["OOMKilled"] else ""
+                return f"exited with code {finished.code}{memory}"
         raise RunnerFault(f"Docker could not keep the container running:\n{quoted(finished.tail)}")
 
     def log(self, lines: int = TAIL_LINES) -> str:
@@ -69,10 +70,13 @@ class Container:
         command = ("logs", f"--tail={lines}", self.name)
         return quoted(self.docker.stream(*command, timeout=30, echo=False).tail)
 
-    def _inspect(self, field: str) -> str:
-        return self.docker.run(
-            "container", "inspect", f"--format={{{{{field}}}}}", self.name
-        ).strip()
+    def _address(self) -> str:
+        """Empty until the container runs."""
+        networks = self._inspect()["NetworkSettings"]["Networks"] or {}
+        return str(networks.get("bridge", {}).get("IPAddress", ""))
+
+    def _inspect(self) -> Any:
+        return json.loads(self.docker.run("container", "inspect", self.name))[0]
 
 
 @contextmanager

@@ -1,0 +1,139 @@
+"""`greenflag releases`, and the steps that people run by hand."""
+
+import base64
+import json
+import os
+
+import pytest
+from click.testing import CliRunner
+
+from greenflag.cli import main
+from greenflag.steps.gpu import wake
+from greenflag.steps.withdraw import withdraw
+from greenflag.workflows.engine import engine_workflow
+from lab.fork import Fork
+from tests.support.releases import HOSTILE, summary
+from tests.support.stacks import ROOT, stack_settings
+
+DISPATCH = "/repos/acme/vllm-private/actions/workflows/greenflag-prod-vllm.yml/dispatches"
+
+
+def greenflag(*words, **env):
+    return CliRunner().invoke(main, words, env=env, catch_exceptions=False)
+
+
+@pytest.fixture
+def logged_in(pipeline, tmp_path, monkeypatch):
+    front = pipeline.front
+    login = base64.b64encode(f"{front.username}:{front.password}".encode()).decode()
+    (tmp_path / "config.json").write_text(json.dumps({"auths": {front.address: {"auth": login}}}))
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+
+
+@pytest.mark.lab
+@pytest.mark.usefixtures("logged_in")
+def test_releases_are_listed_and_the_latest_good_one_is_printed(pipeline, tmp_path):
+    address = pipeline.plan.image("releases")
+    assert "has no releases yet" in greenflag("releases", "list", address).output
+    assert greenflag("releases", "latest", address).exit_code == 1
+
+    good, bad = pipeline.ship(subject=HOSTILE), pipeline.ship()
+    withdraw(pipeline.job(bad), bad.tag, "[red]wrong")
+    table = greenflag("releases", "list", address, COLUMNS="300").output
+    assert table.index(bad.tag) < table.index("WITHDRAWN by octocat: [red]wrong")
+    assert table.index("WITHDRAWN") < table.index(good.tag) < table.index("verified on NVIDIA")
+    assert "\x1b" not in table
+    listed = json.loads(greenflag("releases", "list", address, "--json", "--limit=1").output)
+    assert [(each["tag"], each["withdrawn"]["by"]) for each in listed] == [(bad.tag, "octocat")]
+
+    image = f"{address}:{good.tag}@{good.digest}"
+    assert greenflag("releases", "latest", address, "--model=acme/small").output == f"{image}\n"
+    details = json.loads(greenflag("releases", "latest", address, "--json").output)
+    assert details["checks"]["small"]["run_command"] == f"docker run {image}"
+
+    (tmp_path / "config.json").write_text("{}")
+    assert "Sign in with `docker login 127.0.0.1:" in greenflag("releases", "list", address).output
+
+
+@pytest.mark.lab
+@pytest.mark.usefixtures("logged_in")
+def test_a_release_by_hand_takes_its_commit_from_the_checkout(pipeline, tmp_path, monkeypatch):
+    pipeline.ship()
+    fork = Fork(tmp_path / "fork")
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2020-01-01T00:00:00Z")
+    push = pipeline.check(pipeline.build(commit=fork.commit("An old commit")))
+    (plan := tmp_path / "plan.json").write_text(pipeline.plan.model_dump_json())
+    monkeypatch.chdir(fork.path)
+    for name in [name for name in os.environ if name.startswith("GITHUB_")]:
+        monkeypatch.delenv(name)
+
+    verdict = json.loads(push.needs["check-small"]["outputs"]["result"])["verdict"]
+    step = ("step", "release", f"--plan={plan}", f"--digest={push.digest}")
+    assert greenflag(*step).exit_code == 1
+    assert greenflag(*step, "--verdict=latest").exit_code == 2
+    done = greenflag(*step, f"--verdict={verdict}")
+    assert "`An old commit`" in done.output
+    assert pipeline.tags[push.tag] == push.digest
+    assert pipeline.latest.tag != push.tag
+
+
+@pytest.mark.lab
+def test_wake_holds_the_node_until_the_build_has_ended(pipeline_with, httpserver, monkeypatch):
+    pipeline = pipeline_with(small={"model": None, "command": ["true"]})
+    push = pipeline.build()
+    for status in ("queued", "in_progress", "completed"):
+        jobs = [{"name": "wake", "status": "in_progress"}, {"name": "build", "status": status}]
+        path = f"/repos/acme/tiny/actions/runs/{push.run}/jobs"
+        httpserver.expect_oneshot_request(path).respond_with_json({"jobs": jobs})
+    monkeypatch.setattr(wake, "POLL_SECONDS", 0)
+    wake.wake(job := pipeline.job(push), "small")
+    assert httpserver.oneshot_handlers == []
+    assert "GPU-minutes" in summary(job)
+
+
+@pytest.fixture
+def github(local_server, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    return {"GITHUB_API_URL": local_server.url_for("/"), "GITHUB_TOKEN": "mine", "GH_TOKEN": None}
+
+
+@pytest.mark.parametrize(
+    ("words", "ref", "inputs"),
+    [
+        (
+            "withdraw vllm prod-0123456789ab",
+            "main",
+            {"action": "withdraw", "tag": "prod-0123456789ab"},
+        ),
+        ("accept vLLM slowdown", "main", {"action": "accept-slowdown"}),
+        ("accept vllm no-baseline --branch=topic", "topic", {"action": "accept-no-baseline"}),
+    ],
+)
+def test_a_change_starts_the_forks_workflow_with_inputs_that_it_declares(
+    local_server, github, words, ref, inputs
+):
+    inputs = {**inputs, "reason": HOSTILE}
+    body = {"ref": ref, "inputs": inputs, "return_run_details": True}
+    local_server.expect_request(DISPATCH, "POST", json=body).respond_with_json({"html_url": "RUN"})
+    done = greenflag("releases", *words.split(), "--reason", HOSTILE, **github)
+    assert (done.exit_code, done.output.split()[-1]) == (0, "RUN")
+
+    declared = engine_workflow(stack_settings(), "vllm").on["workflow_dispatch"]["inputs"]
+    assert inputs.keys() <= declared.keys()
+    assert inputs["action"] in declared["action"]["options"]
+
+
+@pytest.mark.parametrize(
+    ("words", "env", "cause"),
+    [
+        ("vllm dev-0123456789ab", {}, "is no tag of stack prod"),
+        ("vlm prod-0123456789ab", {}, "Did you mean vllm?"),
+        ("vllm prod-0123456789ab", {"GITHUB_TOKEN": None}, "Set GITHUB_TOKEN"),
+        ("vllm prod-0123456789ab", {}, "needs write access to Actions in acme/vllm-private"),
+    ],
+)
+def test_a_withdrawal_that_cannot_start_says_why(local_server, github, words, env, cause):
+    local_server.expect_request(DISPATCH).respond_with_json({"message": "Not Found"}, 404)
+    done = greenflag("releases", "withdraw", *words.split(), "--reason=bad", **github | env)
+    assert done.exit_code == 1
+    assert cause in done.output
