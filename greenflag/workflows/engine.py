@@ -121,7 +121,9 @@ def _nightly_jobs(settings: Settings, plan: Plan) -> dict[str, Job]:
         steps=[command("Look it up", "reuse", login(plan) | secret(plan, HUB_TOKEN))],
     )
     jobs = {"latest": latest} | check_jobs(settings, plan, checks, "latest")
-    condition = "!cancelled() && needs.latest.outputs.digest != ''"
+    condition = (
+        "!cancelled() && needs.latest.result == 'success' && needs.latest.outputs.digest != ''"
+    )
     return jobs | {"nightly": _ledger_job(plan, "nightly", condition, "latest", list(jobs))}
 
 
