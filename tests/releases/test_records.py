@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from greenflag.pod.probe import Device, GpuReport
 from greenflag.releases import ledger as ledger_module
 from greenflag.releases import messages
 from greenflag.releases.baseline import HISTORY, comparison
@@ -128,7 +129,8 @@ def test_the_command_that_people_get_gives_docker_the_arguments_that_were_checke
     script = f"hf() {{ :; }}; docker() {{ printf '%s\\0' \"$@\"; }}; {pasted}"
     given = subprocess.check_output(["sh", "-c", script], cwd=tmp_path, text=True).split("\0")[:-1]
 
-    checked = launch.arguments("image", tmp_path / "model", tmp_path / "jit", gpus=True)
+    gpus = GpuReport("node", (Device("GPU-1", "B200", "580", 1, 0, 0),), real=True)
+    checked = launch.arguments("image", tmp_path / "model", tmp_path / "jit", gpus)
     assert [word for word in given if word not in checked] == ["run", "--rm", "--publish=8000:8000"]
     assert [word for word in checked if word not in given] == [
         f"--volume={tmp_path}/jit:/greenflag/jit",

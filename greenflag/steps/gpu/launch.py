@@ -4,12 +4,15 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+from greenflag.pod.probe import GpuReport
 from greenflag.steps.plan import CheckPlan, ServePlan, fill
 
 PORT = 8000
 JIT = "/greenflag/jit"
 """Not /root/.cache: images ship files of their own there."""
-OPTIONS = ("--init", "--ipc=host", "--ulimit=memlock=-1", "--ulimit=stack=67108864")
+OPTIONS = ("--init", "--ipc=host", "--ulimit=stack=67108864")
+PINNED_MEMORY = "--ulimit=memlock=-1"
+"""Only a real GPU needs it, and a daemon in a sandbox may not grant it."""
 
 
 @dataclass(frozen=True)
@@ -44,15 +47,16 @@ class Launch:
         """All that sets this server apart, for telling whether a measurement still holds."""
         return (*(f"{name}={value}" for name, value in self.env.items()), *self.command)
 
-    def arguments(self, image: str, weights: Path | None, jit: Path, gpus: bool) -> list[str]:
+    def arguments(self, image: str, weights: Path | None, jit: Path, gpus: GpuReport) -> list[str]:
         """For `docker run`. Only what is named here enters the container, so no credential does."""
         mounts = [f"--volume={weights}:{self.model_path}:ro"] if weights else []
-        devices = ["--gpus", "all"] if gpus else []
+        devices = ["--gpus", "all"] if gpus.devices else []
+        devices += [PINNED_MEMORY] if gpus.real else []
         return [*devices, *mounts, f"--volume={jit}:{JIT}", *self._rest(image, self.env)]
 
     def by_hand(self, image: str) -> str:
         """Shell commands that start the image the same way, less the node's kernel cache."""
-        lines, words = [], ["docker run --rm --gpus all"]
+        lines, words = [], ["docker run --rm --gpus all", PINNED_MEMORY]
         if self.model:
             fetch = ["hf", "download", self.model, f"--revision={self.revision}"]
             lines.append(shlex.join([*fetch, "--local-dir=model"]))

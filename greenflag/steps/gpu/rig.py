@@ -78,9 +78,7 @@ class Rig:
         config = self.access.registry.config(image)
         kernels = label(config, KERNELS_LABEL) or content_of(config)
         with supplies.kernel_cache(self.job, kernels, self.gpus.model, self.gpus.driver) as jit:
-            arguments = self.launch.arguments(
-                str(image), self.weights, jit, bool(self.gpus.devices)
-            )
+            arguments = self.launch.arguments(str(image), self.weights, jit, self.gpus)
             with running(self.access.docker, arguments, echo) as container:
                 try:
                     yield container
