@@ -22,16 +22,16 @@ CHECK = Check(runner="simulated")
 BASELINE = Image("baseline")
 UNCHANGED = Image("candidate")
 SLOWER = Image("candidate", slowdown=0.05)
-ONE_METRIC = Image("candidate", slowdown=0.05, slowed=(1,))
+ONE_LOAD = Image("candidate", slowdown=0.05, slowed=(5, 6, 7))
 LESS_ACCURATE = Image("candidate", accuracy_loss=0.03)
 NOISE = Noise()
 
 CASES = {
     "unchanged": (UNCHANGED, NOISE),
     "5% slower": (SLOWER, NOISE),
-    "5% slower in one TPOT only": (ONE_METRIC, NOISE),
+    "5% slower at high concurrency only": (ONE_LOAD, NOISE),
     "3 points less accurate": (LESS_ACCURATE, NOISE),
-    "unchanged, independent metrics": (UNCHANGED, Noise(shared=0)),
+    "unchanged, independent metrics": (UNCHANGED, Noise(shared=0, sources=tuple(range(8)))),
     "5% slower, metrics that move as one": (SLOWER, Noise(shared=1)),
     "10% slower in TTFT only": (Image("candidate", slowdown=0.1, slowed=(0, 4)), NOISE),
     "unchanged, 2% between starts": (UNCHANGED, Noise(starts=0.02)),
@@ -102,7 +102,7 @@ class FixedSize:
 
 def time_ratio(rates: dict[Image, Rates], fixed: FixedSize, *, stored: bool) -> float:
     """On nine unchanged images to one slower. Our inconclusive runs count as errors."""
-    catches = {image: rates[image].failed for image in (SLOWER, ONE_METRIC)}
+    catches = {image: rates[image].failed for image in (SLOWER, ONE_LOAD)}
     return _mixed(rates) / fixed.seconds(1 - rates[UNCHANGED].passed, catches, stored=stored)
 
 
@@ -115,7 +115,7 @@ def verdicts(runs: int = 2000) -> dict[str, Any]:
     for stored in (False, True):
         rows = {name: simulate(*case, runs, stored=stored) for name, case in CASES.items()}
         rates = {image: rows[name] for name, (image, noise) in CASES.items() if noise == NOISE}
-        barely = fixed.seconds(0.01, {SLOWER: 0.95, ONE_METRIC: 0.95}, stored=stored)
+        barely = fixed.seconds(0.01, {SLOWER: 0.95, ONE_LOAD: 0.95}, stored=stored)
         figures["baseline stored" if stored else "nothing stored"] = {
             "cases": {name: vars(row) for name, row in rows.items()},
             "mean GPU seconds": _mixed(rates),

@@ -42,6 +42,8 @@ class Noise:
     """The share of rounds that are 10% to 40% slower."""
     shared: float = 0.5
     """The share of the variance that all metrics have in common."""
+    sources: tuple[int, ...] = (0, 1, 2, 1, 3, 4, 5, 4)
+    """Where the rest comes from. TPOT and throughput at one concurrency time the same steps."""
     flips: float = 0.05
     """The share of questions on which two runs of one image differ."""
 
@@ -98,9 +100,9 @@ class Job:
         yield SimulatedServer(self, image)
 
     def jitter(self) -> Array:
-        common, *own = self.rng.standard_normal(9)
+        draws, shared = self.rng.standard_normal(9), self.noise.shared
         jitter: Array = (
-            common * self.noise.shared**0.5 + np.array(own) * (1 - self.noise.shared) ** 0.5
+            draws[8] * shared**0.5 + draws[list(self.noise.sources)] * (1 - shared) ** 0.5
         )
         return jitter
 

@@ -7,7 +7,7 @@ from scipy.optimize import brentq
 from greenflag.checks.verdict import Change, Outcome
 
 # The z of a pass and of a failure. There are many early looks, so each must be stricter.
-EARLY = (2.6, 3.3)
+EARLY = (2.75, 3.6)
 LAST = (1.645, 2.5)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import aiohttp
 import msgspec
-from aiohttp.http_exceptions import HttpProcessingError
+from aiohttp.http_exceptions import HttpProcessingError, LineTooLong
 
 from greenflag.checks import wire
 from greenflag.checks.measurement import Continuation
@@ -99,6 +99,8 @@ class Client:
             raise BadReply(f"{where}: no complete reply in {self.endpoint.timeout:g} s") from None
         except aiohttp.ClientPayloadError:
             raise BadReply(f"{where}: truncated: the connection closed in mid-reply") from None
+        except LineTooLong:
+            raise BadReply(f"{where}: endless or huge reply: a line does not end") from None
         except (aiohttp.ClientError, HttpProcessingError) as error:
             raise BadReply(f"{where}: {type(error).__name__}: {str(error)[:300]}") from None
 

@@ -8,6 +8,8 @@ from greenflag.checks.speed import Comparison
 from greenflag.checks.verdict import Acceptance, Change, Finding, Metric, Outcome, worst
 from greenflag.settings.checks import Correctness, Speed
 
+STARTS_TO_FAIL = 2
+ROUNDS_TO_FAIL = 7
 _VISIBLE = ("completions", "chat", "logprobs", "usage")
 
 
@@ -68,6 +70,11 @@ class Evidence:
         ours = self.candidate.series
         if not (ours and (rival.series or rival.stored)):
             return None
+        # A few odd rounds, or one odd start of either image, may be a neighbour's doing.
+        if self.paired:
+            enough = len(ours[0].rounds) >= min(ROUNDS_TO_FAIL, self.speed.rounds)
+        else:
+            enough = min(len(ours), len(rival.series)) >= min(STARTS_TO_FAIL, self.speed.max_starts)
         return speed.compare(
             ours,
             rival.series,
@@ -75,9 +82,7 @@ class Evidence:
             against=rival.role,
             percent=self._limit(rival)[1],
             paired=self.paired,
-            # One odd start of either image may be a neighbour's doing.
-            may_fail=self.paired
-            or min(len(ours), len(rival.series)) >= min(2, self.speed.max_starts),
+            may_fail=enough,
         )
 
     def speed_outcome(self, comparison: Comparison | None) -> Outcome:

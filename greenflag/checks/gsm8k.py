@@ -101,7 +101,7 @@ def _download(cache: Path) -> Path:
             return path
         with http.session() as session:
             # Someone with no route to the internet should hear of it at once.
-            session.mount("https://", HTTPAdapter(max_retries=http.RETRY.new(connect=1, read=1)))
+            session.mount(URL, HTTPAdapter(max_retries=http.RETRY.new(connect=1, read=1)))
             response = session.get(URL, timeout=http.TIMEOUT)
         response.raise_for_status()
         if hashlib.sha256(response.content).hexdigest() != SHA256:

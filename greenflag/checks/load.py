@@ -24,8 +24,16 @@ async def measure(
     """
     fields = stream_fields(offers) | ({"ignore_eos": True} if "ignore_eos" in offers else {})
     replies: list[Reply] = []
-    delays: list[float] = []
-    watcher = asyncio.create_task(_watch_loop(delays))
+    ticks = 1
+
+    async def tick() -> None:
+        """Missed ticks show a client that is starved of CPU, which its own CPU time cannot."""
+        nonlocal ticks
+        while True:
+            await asyncio.sleep(_TICK)
+            ticks += 1
+
+    ticker = asyncio.create_task(tick())
     began, cpu_began, loaded = perf_counter(), thread_time(), 0.0
     while not replies or loaded < settings.round_seconds:
         prompts = [fresh_prompt(settings.input_tokens) for _ in range(concurrency)]
@@ -34,8 +42,9 @@ async def measure(
         )
         loaded += max(reply.ended for reply in wave) - min(reply.sent for reply in wave)
         replies += wave
-    busy = max(thread_time() - cpu_began, sum(delays)) / (perf_counter() - began)
-    watcher.cancel()
+    elapsed = perf_counter() - began
+    busy = max(thread_time() - cpu_began, elapsed - ticks * _TICK) / elapsed
+    ticker.cancel()
 
     tokens = np.array([_tokens(reply, settings.output_tokens) for reply in replies])
     latency = np.array([reply.ended - reply.sent for reply in replies])
@@ -60,11 +69,3 @@ def _tokens(reply: Reply, asked: int) -> int:
             "tokens. Is the server's context long enough?"
         )
     return reply.tokens
-
-
-async def _watch_loop(delays: list[float]) -> None:
-    """A late timer shows a client that is starved of CPU, which its own CPU time cannot."""
-    while True:
-        due = perf_counter() + _TICK
-        await asyncio.sleep(_TICK)
-        delays.append(max(0, perf_counter() - due))

@@ -25,7 +25,7 @@ class Estimate:
     mean: Array
     variance: Array
     """Of the mean."""
-    freedom: int
+    freedom: Array | int
 
 
 def trimmed(rounds: Array) -> Estimate:
@@ -68,4 +68,7 @@ def between_starts(
             mean, own_weight, _ = pool(group)
             trust = 1 / (excess / own_weight + job_noise**2)
             total, weight = total + trust * mean, weight + trust
+    # Satterthwaite: only the part of the variance that comes from the rounds was estimated.
+    estimated = 1 - START_NOISE**2 / assumed(starts).mean(axis=0)
+    freedom = freedom / np.maximum(estimated, 0.1) ** 2
     return Estimate(our_mean - total / weight, excess / our_weight + 1 / weight, freedom)

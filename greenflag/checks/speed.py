@@ -17,8 +17,9 @@ from greenflag.checks.measurement import Round
 from greenflag.checks.noise import Array, Estimate, between_starts, trimmed
 from greenflag.checks.verdict import Change, Metric, Outcome, Role
 
-TO_PASS = 0.99
-TO_FAIL = 0.9995
+MISS = 0.025
+"""The chance that one look passes a slowdown at the limit. Later starts get a part of it."""
+FALSE_ALARM = 0.0003
 BAR = 2 / 3
 CLIENT_BUSY = 0.75
 REPLY_LENGTHS = 0.1
@@ -90,18 +91,21 @@ def compare(
     limit = np.log1p(np.maximum(slack * percent / 100, least / other))
     mine, live, earlier = ([s.estimate for s in group] for group in (ours, theirs, stored))
 
-    def margin(estimate: Estimate, level: float) -> Array:
-        return np.sqrt(estimate.variance) * float(stdtrit(estimate.freedom, level))
+    miss = MISS / (2 if paired else len(ours) + max(len(theirs) - 1, 0))
+
+    def margin(estimate: Estimate, risk: float) -> Array:
+        width: Array = np.sqrt(estimate.variance) * stdtrit(estimate.freedom, 1 - risk)
+        return width
 
     def passes(estimate: Estimate) -> NDArray[np.bool_]:
-        return (estimate.mean + margin(estimate, TO_PASS) < limit) & (estimate.mean <= BAR * limit)
+        return (estimate.mean + margin(estimate, miss) < limit) & (estimate.mean <= BAR * limit)
 
     # Stored measurements can only help to pass. A failure rests on this job alone.
     passed = failed = np.zeros(len(limit), bool)
     if theirs:
         shown = trimmed(ours[0].costs - theirs[0].costs) if paired else between_starts(mine, live)
         passed = passes(shown)
-        failed = (shown.mean > margin(shown, TO_FAIL)) & (shown.mean > BAR * limit) & may_fail
+        failed = (shown.mean > margin(shown, FALSE_ALARM)) & (shown.mean > BAR * limit) & may_fail
     if stored and not failed.any() and not (theirs and passed.all()):
         pooled = between_starts(mine, live, earlier)
         # A gain on stored figures may only mean that the machine was slow then, and hide a loss.
@@ -110,7 +114,7 @@ def compare(
         if not theirs or (passes(pooled) & plausible).all():
             shown, passed = pooled, passes(pooled) & plausible
 
-    ends = shown.mean + np.outer([0, -1, 1], margin(shown, TO_PASS))
+    ends = shown.mean + np.outer([0, -1, 1], margin(shown, miss))
     percents = 100 * np.expm1(np.clip(ends * signs, -30, 30))
     changes = [
         Change(

@@ -1,0 +1,122 @@
+"""Our client beside NVIDIA's aiperf on one server: do the figures agree, and at what CPU cost?
+
+python -m bench.client
+"""
+
+import asyncio
+import json
+import os
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from huggingface_hub import snapshot_download
+
+from bench.client_server import TPOT, TTFT
+from greenflag.checks import load
+from greenflag.checks.client import Endpoint, connect
+from greenflag.settings.checks import Speed
+
+TOOLS = Path(__file__).resolve().parents[1] / ".tools"
+AIPERF = "aiperf==0.13.0"
+TOKENS = 128
+STREAMS = 256
+
+Figures = dict[str, float]
+Measure = Callable[[int, int], Figures]
+"""From a concurrency and a number of requests for each stream."""
+
+
+def ours(url: str, concurrency: int, waves: int) -> Figures:
+    async def measure() -> Figures:
+        async with connect(Endpoint(url, "paced", 300), chat=False) as client:
+            seconds = (waves - 0.5) * (TTFT + TPOT * (TOKENS - 1))
+            settings = Speed(output_tokens=TOKENS, round_seconds=seconds)
+            figures = await load.measure(client, ("stream_options",), settings, concurrency)
+        return figures.model_dump(include={"ttft", "tpot", "p99", "throughput"})
+
+    began = time.process_time()
+    return asyncio.run(measure()) | {"cpu": time.process_time() - began}
+
+
+def theirs(program: Path, tokenizer: str, url: str, concurrency: int, waves: int) -> Figures:
+    def children() -> float:
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    flags = (
+        f"profile --model paced --url {url} --endpoint-type completions --streaming "
+        f"--concurrency {concurrency} --request-count {concurrency * waves} --isl 256 "
+        f"--osl {TOKENS} --use-server-token-count --ui-type none --export-level summary "
+        "--no-gpu-telemetry --no-server-metrics --artifact-dir ."
+    )
+    with TemporaryDirectory() as folder:
+        began = children()
+        command = [str(program), *flags.split(), "--tokenizer", tokenizer]
+        subprocess.run(command, cwd=folder, check=True, stdout=sys.stderr, timeout=1200)
+        cpu = children() - began
+        report = json.loads(Path(folder, "profile_export_aiperf.json").read_text())
+    return {
+        "ttft": report["time_to_first_token"]["p50"],
+        "tpot": report["inter_token_latency"]["p50"],
+        "p99": report["request_latency"]["p99"],
+        "throughput": report["output_token_throughput"]["avg"],
+        "cpu": cpu,
+    }
+
+
+def chunks_a_cpu_second(measure: Measure) -> float:
+    """From the difference between a short and a long run, which leaves out start-up."""
+    short, long = (measure(STREAMS, waves)["cpu"] for waves in (1, 9))
+    return STREAMS * TOKENS * 8 / (long - short)
+
+
+def client() -> dict[str, Figures]:
+    program, tokenizer = _install()
+    with _server() as url:
+        mine, aiperf = partial(ours, url), partial(theirs, program, tokenizer, url)
+        results = {}
+        for concurrency in (1, 32):
+            a, b = mine(concurrency, 6), aiperf(concurrency, 6)
+            results[f"percent from aiperf at concurrency {concurrency}"] = {
+                name: 100 * (a[name] / b[name] - 1) for name in a if name != "cpu"
+            }
+        rates = {"ours": chunks_a_cpu_second(mine), "aiperf": chunks_a_cpu_second(aiperf)}
+    return results | {"chunks a CPU second": rates | {"ratio": rates["ours"] / rates["aiperf"]}}
+
+
+def _install() -> tuple[Path, str]:
+    """aiperf has 49 dependencies, so it gets an environment of its own. It needs some tokenizer."""
+    venv, uv = TOOLS / "aiperf", Path(sys.executable).with_name("uv")
+    env = os.environ | {"UV_CACHE_DIR": str(TOOLS / "cache/uv")}
+    for command in (
+        ["venv", "--allow-existing", str(venv)],
+        ["pip", "install", "-p", str(venv), AIPERF],
+    ):
+        subprocess.run([uv, "--quiet", *command], check=True, env=env)
+    tokenizer = snapshot_download(
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        allow_patterns=["config.json", "tokenizer*.json"],
+        cache_dir=TOOLS / "cache/hub",
+    )
+    return venv / "bin/aiperf", str(tokenizer)
+
+
+@contextmanager
+def _server() -> Iterator[str]:
+    command = [sys.executable, str(Path(__file__).with_name("client_server.py"))]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        assert server.stdout
+        try:
+            yield f"http://127.0.0.1:{int(server.stdout.readline())}"
+        finally:
+            server.kill()
+
+
+if __name__ == "__main__":
+    print(json.dumps(client(), indent=2))
