@@ -3,13 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from greenflag.resources.model import UNKNOWN, Resource, items, known, peek
+from greenflag.resources.model import UNKNOWN, Resource, known, peek
 from greenflag.resources.pods import HELM_RELEASE, quantity
 
 from .rule import ResourceRule, Stack
 
 SIDECAR = "dind"
-ADMISSION_GATE = {"name": "greenflag.dev/admission-test"}
 PINNED = re.compile(r".*(@sha256:[0-9a-f]{64}|:[\w.-]*(\d\.\d|[0-9a-f]{7})[\w.-]*)")
 """A digest, or a tag that holds a full version or a commit. `latest` and `29-dind` move."""
 
@@ -29,11 +28,7 @@ def gpu_requests(resource: Resource, stack: Stack) -> Iterator[str]:
 
 
 def privileged_sidecar_only(resource: Resource, stack: Stack) -> Iterator[str]:
-    pods = stack.inventory.pods.get(resource.urn)
-    # A gated pod never starts. The stack uses one to learn whether a namespace admits the sidecar.
-    if not pods or (
-        resource.kind == "Pod" and ADMISSION_GATE in items(pods.template, "spec", "schedulingGates")
-    ):
+    if not (pods := stack.inventory.pods.get(resource.urn)):
         return
     for container in pods.containers:
         name = container.get("name")

@@ -8,6 +8,7 @@ from greenflag.fleet.compute_classes import compute_classes
 from greenflag.fleet.footprint import pool_groups
 from greenflag.manifests.deployments import SKIP_AWAIT
 from greenflag.manifests.site import Late, Manifest, SitePlan, gpu_resource
+from greenflag.pod.labels import ADMISSION_GATE
 from greenflag.settings.pools import ExistingPool
 from greenflag.settings.stack import Registry, Settings
 
@@ -34,7 +35,7 @@ def admission_test(settings: Settings, pool: ExistingPool) -> Manifest:
     }
     spec = {
         "automountServiceAccountToken": False,
-        "schedulingGates": [{"name": "greenflag.dev/admission-test"}],
+        "schedulingGates": [{"name": ADMISSION_GATE}],
         "containers": [container],
         "volumes": [{"name": "cache", "hostPath": {"path": pool.cache_path}}],
     }

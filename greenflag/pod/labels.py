@@ -6,6 +6,8 @@ ROLE = "greenflag.dev/job"
 MODE = "greenflag.dev/mode"
 RUNS_ON = "greenflag.dev/runs-on"
 """Both a label and an annotation."""
+ADMISSION_GATE = "greenflag.dev/admission-test"
+"""The scheduling gate of a pod that is never to start."""
 
 CREDENTIAL = "greenflag.dev/credential"
 """Sealed, because many may read a pod's annotations, and log collectors copy them."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from greenflag.pod.labels import RUNS_ON
+from greenflag.pod.labels import ADMISSION_GATE, RUNS_ON
 from greenflag.resources.model import UNKNOWN, Resource, entries, items, known, peek
 
 HELM_RELEASE = "kubernetes:helm.sh/v3:Release"
@@ -99,6 +99,8 @@ def read_pods(resource: Resource) -> Pods | None:
     kind = resource.kind.removesuffix("Patch")
     if not resource.type.startswith("kubernetes:") or kind not in KINDS:
         return None
+    if kind == "Pod" and {"name": ADMISSION_GATE} in items(props, "spec", "schedulingGates"):
+        return None  # It only asks whether the namespace admits runners, and never starts.
     template_path, count_path, default = KINDS[kind]
     template = peek(props, *template_path)
     label = peek(template, "metadata", "annotations", RUNS_ON)

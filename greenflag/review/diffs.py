@@ -9,6 +9,7 @@ from greenflag.resources.model import UNKNOWN, Resource
 from greenflag.resources.pods import read_pods
 from greenflag.review.preview import Change, Entry, inputs_of
 from greenflag.settings.credentials import ANY_SHAPE, is_named_secret
+from greenflag.settings.terms import decoded
 
 SECRET = "[secret]"
 CONTEXT_LINES = 3
@@ -47,7 +48,9 @@ def _yaml(inputs: dict[str, Any]) -> list[str]:
 
 
 def _shown(entry: Entry) -> dict[str, Any]:
-    return dict(_masked(inputs_of(entry, SECRET)))
+    """JSON text, such as a dashboard or an IAM policy, is unfolded so that its diff is short."""
+    inputs = inputs_of(entry, SECRET)
+    return dict(_masked({k: v if k == "content" else decoded(v) for k, v in inputs.items()}))
 
 
 def _masked(value: Any) -> Any:

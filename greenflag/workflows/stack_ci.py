@@ -143,13 +143,13 @@ def stack_workflow(settings: Settings, ci: Ci, stack: str) -> Workflow:
 def _set_up(settings: Settings, ci: Ci, role: Role) -> list[Step]:
     own, is_preview = CiNames(settings.names), role == "preview"
     read_only = ("administration", "contents", "organization-self-hosted-runners")
+    # The branch's newest commit, so that a late or repeated run cannot roll the stack back.
+    newest = {} if is_preview else {"ref": f"refs/heads/{ci.branch}"}
     steps = [
         Step(
             name="Check out",
             uses=actions.CHECKOUT,
-            # The branch's newest commit, so that a late or repeated run cannot roll the stack back.
-            with_={"path": CHECKOUT_FOLDER, "persist-credentials": False}
-            | ({} if is_preview else {"ref": f"refs/heads/{ci.branch}"}),
+            with_={"path": CHECKOUT_FOLDER, "persist-credentials": False, **newest},
         ),
         Step(
             name="Sign in to GitHub",
