@@ -8,6 +8,7 @@ RUN apt-get update \
         ca-certificates docker-cli docker.io git iptables mount pigz python3 xz-utils \
     && rm -rf /var/lib/apt/lists/*
 
+COPY containerd.toml /etc/containerd/config.toml
 COPY daemon.json /etc/docker/daemon.json
 COPY sidecar.sh /usr/local/bin/sidecar
 COPY pod-gpus.sh /usr/local/bin/pod-gpus

@@ -43,7 +43,7 @@ def stage(name: Name, folder: Path) -> None:
 
 
 def _is_source(path: Path) -> bool:
-    return path.suffix in (".py", ".sh", ".json", ".txt") and not path.name.startswith(".")
+    return path.suffix in (".py", ".sh", ".json", ".toml", ".txt") and not path.name.startswith(".")
 
 
 def _code(name: Name) -> Iterator[Path]:

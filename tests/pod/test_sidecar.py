@@ -65,7 +65,7 @@ class Sidecar:
         return self.outer(f"--host=unix://{self.file(paths.SOCKET)}", *words).strip()
 
     def ready(self):
-        wait_for("the sidecar", self.file(paths.READY).exists)
+        wait_for("the sidecar", self.file(paths.READY).exists, 60)
         return self
 
     def finish(self):
@@ -120,7 +120,7 @@ def test_after_a_kill_the_next_pod_has_the_images_and_nothing_else(start, box, d
     assert second("ps", "--all", "--quiet") == second("volume", "ls", "--quiet") == ""
     assert second("network", "ls", "--quiet", "--filter=type=custom") == ""
     assert second("events", "--since=0", "--until=0s", "--filter=event=start") == ""
-    snapshots = list(tmp_path.glob("cache/stores/*/data/containerd/daemon/*overlayfs/snapshots/*"))
+    snapshots = list(tmp_path.glob("cache/stores/*/data/containerd/*overlayfs/snapshots/*"))
     assert len(snapshots) == 1
 
 

@@ -14,7 +14,7 @@ if [ -e "$cgroups/cgroup.controllers" ]; then
     # A group may hold processes or pass controllers down, but not both.
     mkdir -p "$cgroups/daemon"
     echo $$ >"$cgroups/daemon/cgroup.procs"
-    read -r controllers <"$cgroups/cgroup.controllers"
+    controllers=$(cat "$cgroups/cgroup.controllers")
     for controller in $controllers; do
         echo "+$controller" >"$cgroups/cgroup.subtree_control"
     done

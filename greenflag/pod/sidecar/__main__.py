@@ -62,8 +62,7 @@ def _serve(store: Store, pod: Pod, stopping: Callable[[], bool]) -> None:
     paths.READY.touch()
     try:
         while not wait(lambda: stopping() or paths.FINISHED.exists(), WATCH_SECONDS):
-            if daemon.process.poll() is not None:
-                raise DaemonError(f"dockerd ended with code {daemon.process.returncode}")
+            daemon.check()
             if store.entry.is_reset and not paths.IN_USE.exists():
                 paths.READY.unlink()
                 break
@@ -78,13 +77,13 @@ def _serve(store: Store, pod: Pod, stopping: Callable[[], bool]) -> None:
 
 def _start(store: Store, pod: Pod) -> Daemon:
     store.prepare()
-    daemon = Daemon(store, pod)
+    daemon = Daemon(store)
     try:
-        daemon.await_ready()
+        daemon.start(pod)
         # A restarted sidecar may have a job beside it, which needs its images.
         if not paths.IN_USE.exists():
             make_room(CACHE, pod.keep_free_percent * HEADROOM, own_store)
-    except DaemonError:
+    except (DaemonError, OSError):
         daemon.stop()
         raise
     return daemon

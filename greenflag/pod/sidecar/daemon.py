@@ -8,6 +8,7 @@ from greenflag.pod.environment import DOCKER_GID, SOCKET, Pod
 from greenflag.pod.sidecar.store import Store
 from greenflag.pod.waiting import wait
 
+CONTAINERD_SOCKET = Path("/run/containerd/containerd.sock")
 ROUTES = Path("/proc/net/route")
 INTERFACES = Path("/sys/class/net")
 SAFE_MTU = 1280
@@ -38,42 +39,57 @@ def docker(*words: str, timeout: float = START_SECONDS) -> str:
 
 
 class Daemon:
-    def __init__(self, store: Store, pod: Pod) -> None:
-        self.store = store
-        mtu = pod_mtu()
-        SOCKET.unlink(missing_ok=True)
-        self.process = subprocess.Popen(
-            [
-                "dockerd",
-                f"--data-root={store.data}",
-                f"--host=unix://{SOCKET}",
-                # Docker actions and job containers mount this path, and dockerd resolves it here.
-                "--host=unix:///var/run/docker.sock",
-                f"--group={DOCKER_GID}",
-                f"--mtu={mtu}",
-                f"--default-network-opt=bridge=com.docker.network.driver.mtu={mtu}",
-                f"--default-shm-size={max(pod.memory_mib // 2, 64)}m",
-            ],
-            # dockerd and containerd then keep the store leased for as long as either could write.
-            pass_fds=[store.lock],
-        )
+    """dockerd and its containerd. Left to manage that, dockerd adds a second to start and stop."""
 
-    def await_ready(self) -> None:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+
+    def start(self, pod: Pod) -> None:
         """Returns once dockerd answers, with no container of an earlier job left."""
-        wait(lambda: SOCKET.exists() or self.process.poll() is not None, START_SECONDS)
+        data, mtu = self.store.data, pod_mtu()
+        self._spawn(CONTAINERD_SOCKET, "containerd", f"--root={data / 'containerd'}")
+        self._spawn(
+            SOCKET,
+            "dockerd",
+            f"--containerd={CONTAINERD_SOCKET}",
+            f"--data-root={data}",
+            f"--host=unix://{SOCKET}",
+            # Docker actions and job containers mount this path, and dockerd resolves it here.
+            "--host=unix:///var/run/docker.sock",
+            f"--group={DOCKER_GID}",
+            f"--mtu={mtu}",
+            f"--default-network-opt=bridge=com.docker.network.driver.mtu={mtu}",
+            f"--default-shm-size={max(pod.memory_mib // 2, 64)}m",
+        )
         # dockerd listens at once, and answers when it has loaded the store.
         docker("version")
         self.remove_containers()
+
+    def check(self) -> None:
+        for name, process in self._processes.items():
+            if (code := process.poll()) is not None:
+                raise DaemonError(f"{name} ended with code {code}")
 
     def remove_containers(self) -> None:
         if self.store.containers and (found := docker("ps", "--all", "--quiet").split()):
             docker("rm", "--force", "--volumes", *found)
 
     def stop(self) -> None:
-        self.process.terminate()
-        try:
-            self.process.wait(STOP_SECONDS)
-        except subprocess.TimeoutExpired:
-            self.process.kill()
-            self.process.wait()
+        for process in reversed(self._processes.values()):
+            process.terminate()
+            try:
+                process.wait(STOP_SECONDS)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
         os.utime(self.store.lock)
+
+    def _spawn(self, socket: Path, name: str, *flags: str) -> None:
+        socket.unlink(missing_ok=True)
+        # Each inherits the lease, which then lasts for as long as either could write.
+        process = subprocess.Popen([name, *flags], pass_fds=[self.store.lock])
+        self._processes[name] = process
+        if not wait(lambda: socket.exists() or process.poll() is not None, START_SECONDS):
+            raise DaemonError(f"{name} did not open its socket")
+        self.check()
