@@ -41,6 +41,7 @@ lock: .venv/bin/uv
 .venv/installed: tools/requirements.txt pyproject.toml | .venv/bin/uv
 	.venv/bin/uv pip install --quiet --python .venv --compile-bytecode --requirements $<
 	.venv/bin/uv pip install --quiet --python .venv --no-deps --no-build-isolation --editable .
+	.venv/bin/python -m compileall -q greenflag components policies
 	touch $@
 
 .tools/%.done: tools/programs.toml .venv/installed

@@ -1,5 +1,8 @@
 """The whole pipeline: cloud, images, runners and forks, in the order that a first job needs."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,10 +41,22 @@ class PipelineArgs:
             raise pulumi.RunError(str(error)) from None
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The SDKs load lazily, and collecting among their classes takes a quarter of that time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 class Pipeline(pulumi.ComponentResource):
     outputs: dict[str, Any]
     """For the program to export."""
 
+    @_collector_paused()
     def __init__(
         self,
         name: str,
