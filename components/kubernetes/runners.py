@@ -84,7 +84,7 @@ class Runners(pulumi.ComponentResource):
     def _scale_sets(self, plan: SitePlan, ground: list[pulumi.Resource]) -> None:
         name, values = scale_sets.controller_name(plan), scale_sets.controller_values(plan)
         controller = self._release(plan, name, scale_sets.CONTROLLER_CHART, values, ground)
-        self._declare(scale_sets.listener_scraping(plan), ground)
+        self._declare(scale_sets.listener_scraping(plan), [controller])
         # The controller brings the CRDs, and alone can clear a scale set's finalizers. For that it
         # needs the App's Secret, the runner group and a node, so all of them outlast the set.
         for runners in plan.in_mode("scale-set"):
@@ -95,7 +95,7 @@ class Runners(pulumi.ComponentResource):
     def _deployments(self, plan: SitePlan, secrets: Secrets, ground: list[pulumi.Resource]) -> None:
         key = secrets.github_app_key.apply(deployments.seal_key)
         access = self._declare(deployments.broker_access(plan, key), ground)
-        # The broker goes last on destroy, having taken the runners off GitHub's list.
+        # The broker outlasts the runners, so that it can take them off GitHub's list.
         broker = self._declare([deployments.broker(plan)], access)
         self._declare([deployments.deployment(plan, r) for r in plan.in_mode("deployment")], broker)
 

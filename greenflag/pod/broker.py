@@ -18,7 +18,7 @@ from greenflag.pod.cluster import Collection
 from greenflag.services.github import GitHub, GitHubError
 
 WATCH_SECONDS = 30
-RETRY_SECONDS = 5
+MAX_PAUSE_SECONDS = 60
 SWEEP_SECONDS = 300
 TOKEN_SECONDS = 1800
 GONE, NAME_TAKEN, BUSY = 404, 409, 422
@@ -51,6 +51,7 @@ class Broker:
         self._failed = False
 
     def run(self) -> None:
+        pause = 0
         while True:
             self._failed = False
             with self._logged():
@@ -58,8 +59,9 @@ class Broker:
                 self.reconcile(listing["items"])
                 if not self._failed:
                     self.pods.await_change(self.config.selector, listing, WATCH_SECONDS)
-            if self._failed:
-                time.sleep(RETRY_SECONDS)
+            # A lasting refusal must not use up the App's rate limit.
+            pause = min(2 * pause + 1, MAX_PAUSE_SECONDS) if self._failed else 0
+            time.sleep(pause)
 
     def reconcile(self, pods: list[Any]) -> None:
         """One pod's failure does not hold up the others."""

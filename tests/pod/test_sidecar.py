@@ -9,12 +9,11 @@ import time
 
 import pytest
 
-from greenflag.images.staging import stage
 from greenflag.pod import environment as paths
 from greenflag.pod import shim
 from greenflag.pod.handover import Handover
 from lab.debian import daemons_root
-from lab.images import Images, content_hash
+from lab.images import Images
 from lab.process import LabError, wait_for
 from tests.support.docker import base_packages, box, docker  # noqa: F401
 
@@ -25,10 +24,9 @@ numbers = itertools.count()
 
 
 @pytest.fixture(scope="session")
-def layout(tmp_path_factory):
+def layout():
     """Session-wide, so that it is built before the private network is entered."""
-    stage("dind", context := tmp_path_factory.mktemp("context"))
-    return Images().by_context[content_hash(context)]
+    return Images().support["dind"]
 
 
 @pytest.fixture(scope="module")

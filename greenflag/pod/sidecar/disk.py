@@ -32,7 +32,7 @@ def make_room(root: Path, percent: float, more: Callable[[], Iterable[Victim]] =
         return
     victims = [*((entry.last_used, entry.evict) for entry in entries(root)), *more()]
     for _, remove in sorted(victims, key=lambda victim: victim[0]):
-        with suppress(DaemonError):
+        with suppress(DaemonError, OSError):
             remove()
         if not is_short(root, percent):
             return
