@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,8 +22,6 @@ def command(stack: str | None, config_file: Path | None, out: Path | None) -> No
     no account, reads no credential, and leaves your state and stack files alone.
     """
     # Imported here so that --help does not wait for Pulumi's SDK.
-    from rich.console import Console
-
     from greenflag.rehearsal import output
     from greenflag.rehearsal.report import report
     from greenflag.rehearsal.run import prepare, rehearse, stage
@@ -38,6 +37,5 @@ def command(stack: str | None, config_file: Path | None, out: Path | None) -> No
     with TemporaryDirectory(prefix="greenflag-") as folder:
         staged = stage(project.root, name, Path(folder), inputs, World())
         rehearsal = rehearse(staged, inputs, lambda phase: click.echo(f"  {phase}"))
-    console = Console(highlight=False)
-    for part in report(rehearsal, output.write(rehearsal.state, out)):
-        console.print(part, soft_wrap=hasattr(part, "plain"))
+    written = map(os.path.relpath, output.write(rehearsal.state, out))
+    click.echo(f"\n{report(rehearsal, written)}")

@@ -1,15 +1,11 @@
 """A rehearsal's result, for a person."""
 
-import os
+import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from rich.console import RenderableType
-from rich.padding import Padding
-from rich.table import Table
-from rich.text import Text
+from click import style
 
 from greenflag.fleet.cost import usd
 from greenflag.fleet.footprint import footprint
@@ -19,79 +15,85 @@ from greenflag.settings.secrets import remedy
 from greenflag.settings.stack import Settings
 
 Entry = dict[str, Any]
+Row = tuple[str, str]
+WIDTH = 100
 
 
-def report(rehearsal: Rehearsal, written: Sequence[Path]) -> Iterator[RenderableType]:
+def report(rehearsal: Rehearsal, written: Iterable[str]) -> str:
     entries = [
         entry
         for entry in rehearsal.state["deployment"]["resources"]
         if not entry["type"].startswith("pulumi:providers:")
     ]
-    warnings = dict.fromkeys(text for outcome in rehearsal.outcomes for text in outcome.warnings)
-    yield from _section("Resources", _table(_components(entries)))
-    yield from _section("GPUs and cost", _table(_limits(rehearsal.inputs.settings)))
-    yield from _section("Files written", *(Text(os.path.relpath(path)) for path in written))
-    yield from _section("Warnings", *map(Text, warnings))
-    commands = (remedy(path).removeprefix("Run: ") for path in rehearsal.inputs.missing)
-    yield from _section("Secrets to set before a real `pulumi up`", *map(Text, commands))
+    sections = {
+        "Resources by component": _table(list(_components(entries))),
+        "GPUs and cost": _table(list(_limits(rehearsal.inputs.settings))),
+        "Files written": written,
+        "Warnings": dict.fromkeys(text for each in rehearsal.outcomes for text in each.warnings),
+        "Secrets to set before a real `pulumi up`": [
+            remedy(path).removeprefix("Run: ") for path in rehearsal.inputs.missing
+        ],
+    }
+    parts = [
+        f"{style(title, bold=True)}\n{textwrap.indent(body, '  ')}"
+        for title, lines in sections.items()
+        if (body := "\n".join(lines))
+    ]
     count = sum(entry["custom"] for entry in entries)
-    yield Text.assemble(
-        ("\nPassed: ", "bold green"),
-        f"{count} resources, no policy refused one, and a second preview was empty.",
+    verdict = (
+        f"{style('Passed', fg='green', bold=True)}: {count} resources, no policy refused one, "
+        "and the second preview was empty.\n"
+        "Nothing real was created: stand-ins played GCP, Kubernetes, Docker and GitHub."
     )
-    yield Text("Nothing real was created: stand-ins played GCP, Kubernetes, Docker and GitHub.")
+    return "\n\n".join([*parts, verdict])
 
 
-def _section(title: str, *body: RenderableType) -> Iterator[RenderableType]:
-    if body:
-        yield Text(f"\n{title}", style="bold")
-    for part in body:
-        yield Text("  ") + part if isinstance(part, Text) else Padding.indent(part, 2)
+def _table(rows: list[Row]) -> Iterator[str]:
+    indent = max(len(label) for label, _ in rows) + 2
+    for label, text in rows:
+        first, *rest = textwrap.wrap(text, max(WIDTH - indent, 40)) or [""]
+        yield f"{label:{indent}}{first}".rstrip()
+        yield from (" " * indent + line for line in rest)
 
 
-def _table(rows: Iterator[tuple[str, str]]) -> Table:
-    table = Table.grid(padding=(0, 2))
-    table.add_column(no_wrap=True)
-    table.add_column(overflow="fold")
-    for row in rows:
-        table.add_row(*map(Text, row))
-    return table
-
-
-def _components(entries: list[Entry]) -> Iterator[tuple[str, str]]:
+def _components(entries: list[Entry]) -> Iterator[Row]:
     """A row for each component, under its parent, with the kinds of resource that it holds."""
     children = defaultdict(list)
     for entry in sorted(entries, key=lambda entry: entry["urn"]):
         children[entry.get("parent")].append(entry)
 
-    def rows(entry: Entry, depth: int) -> Iterator[tuple[str, str]]:
-        kinds = Counter(_kind(each) for each in _own(entry))
-        held = ", ".join(f"{n}\u00a0{kind}" if n > 1 else kind for kind, n in sorted(kinds.items()))
-        name = name_of(entry["urn"]).rpartition("/")[2]
-        label = _kind(entry) if name in _kind(entry).lower() else f"{_kind(entry)} {name}"
-        yield "  " * depth + label, held
+    def held(parent: Entry) -> Iterator[str]:
+        for child in children[parent["urn"]]:
+            if child["custom"]:
+                yield _kind(child)
+                yield from held(child)
+
+    def rows(entry: Entry, depth: int) -> Iterator[Row]:
+        kinds = sorted(Counter(held(entry)).items())
+        yield "  " * depth + _label(entry), ", ".join(k + f"({n})" * (n > 1) for k, n in kinds)
         for child in children[entry["urn"]]:
             if not child["custom"]:
                 yield from rows(child, depth + 1)
 
-    def _own(entry: Entry) -> Iterator[Entry]:
-        for child in children[entry["urn"]]:
-            if child["custom"]:
-                yield child
-                yield from _own(child)
-
     for root in children[None]:
         yield from rows(root, 0)
+
+
+def _label(entry: Entry) -> str:
+    """Its kind, and whatever its name adds to that and to its parent's."""
+    parent = name_of(entry["parent"]) if "parent" in entry else ""
+    name = name_of(entry["urn"]).removeprefix(parent).lstrip("-/")
+    return _kind(entry) if name in _kind(entry).lower() else f"{_kind(entry)} {name}"
 
 
 def _kind(entry: Entry) -> str:
     return str(entry["type"].rpartition(":")[2])
 
 
-def _limits(settings: Settings) -> Iterator[tuple[str, str]]:
+def _limits(settings: Settings) -> Iterator[Row]:
     total = footprint(settings)
     for row in total.gpus:
-        yield row.label, f"{row.peak} at peak, of a limit of {row.limit}"
+        yield row.label, f"{row.peak} at peak, against a limit of {row.limit}"
     ceiling = settings.limits.monthly_usd
-    limit = "with no limit" if ceiling is None else f"of a limit of {usd(ceiling)}"
-    yield "a month", f"{usd(total.idle_usd)} idle; {usd(total.peak_usd)} at peak, {limit}"
+    limit = "with no limit" if ceiling is None else f"against a limit of {usd(ceiling)}"
+    yield "a month", f"{usd(total.idle_usd)} idle and {usd(total.peak_usd)} at peak, {limit}"

@@ -56,6 +56,9 @@ class Servicer(provider_pb2_grpc.ResourceProviderServicer):
     def GetPluginInfo(self, request: Any, context: Any) -> plugin_pb2.PluginInfo:
         return plugin_pb2.PluginInfo(version=version(f"pulumi-{self.stand_in.package}"))
 
+    def CheckConfig(self, request: Any, context: Any) -> rpc.CheckResponse:
+        return rpc.CheckResponse(inputs=request.news)
+
     def DiffConfig(self, request: Any, context: Any) -> rpc.DiffResponse:
         return _reply(self.stand_in.diff_provider(_plain(request.old_inputs), _plain(request.news)))
 

@@ -1,5 +1,6 @@
 """Stacks on the real Pulumi engine. The `rehearsed` fixture runs each of ours once a test run."""
 
+import base64
 import json
 import pickle
 import shutil
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from greenflag.errors import Refused
 from greenflag.rehearsal.run import Rehearsal, committed_files, prepare, rehearse, stage
 from greenflag.rehearsal.stack import Stack
 from greenflag.rehearsal.world import World
@@ -87,17 +89,27 @@ class Rehearsed:
 def rehearse_once(name, shared):
     """Whichever worker asks first runs it, and the others read its result."""
     folder = shared / f"rehearsed-{name}"
-    result = folder / "result.pickle"
+    result = folder.with_suffix(".pickle")
     with FileLock(f"{folder}.lock"):
         if not result.exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            inputs = prepare(stack_config(name), name)
-            stack = stage(copy_project(folder / "project"), name, folder / "stack", inputs, World())
-            rehearsal = rehearse(stack, inputs)
-            stack.world.save(folder / "world.json")
-            opened = _opened(stack.export("--show-secrets"))
-            result.write_bytes(pickle.dumps(Rehearsed(name, folder, rehearsal, opened)))
-        return pickle.loads(result.read_bytes())
+            try:
+                outcome = _rehearse(name, folder)
+            except Refused as error:
+                outcome = Refused(str(error))
+            result.write_bytes(pickle.dumps(outcome))
+        outcome = pickle.loads(result.read_bytes())
+    if isinstance(outcome, Refused):
+        raise outcome
+    return outcome
+
+
+def _rehearse(name, folder):
+    inputs = prepare(stack_config(name), name)
+    shutil.rmtree(folder, ignore_errors=True)
+    stack = stage(copy_project(folder / "project"), name, folder / "stack", inputs, World())
+    rehearsal = rehearse(stack, inputs)
+    stack.world.save(folder / "world.json")
+    return Rehearsed(name, folder, rehearsal, _opened(stack.export("--show-secrets")))
 
 
 def _opened(value):
@@ -108,3 +120,15 @@ def _opened(value):
     if SECRET_SIGNATURE in value and "plaintext" in value:
         return _opened(json.loads(value["plaintext"]))
     return {key: _opened(item) for key, item in value.items()}
+
+
+def leaks(text, secrets):
+    """The paths of the secrets that `text` shows, as they are or inside any base64."""
+
+    def forms(value):
+        part = max(value.splitlines(), key=len).encode()
+        # Each of the three ways that it can fall within a longer text, without the uneven ends.
+        encoded = (base64.b64encode(b" " * shift + part)[4:-4].decode() for shift in range(3))
+        return [part.decode(), *encoded]
+
+    return [path for path, value in secrets.items() if any(form in text for form in forms(value))]

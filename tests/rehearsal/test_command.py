@@ -1,0 +1,109 @@
+"""`greenflag rehearse`: its refusals, its report and the files that it leaves."""
+
+import json
+import shutil
+
+import pytest
+from click import unstyle
+from click.testing import CliRunner
+
+from greenflag.cli import main
+from greenflag.errors import Refused
+from greenflag.rehearsal import output
+from greenflag.rehearsal.report import report
+from greenflag.rehearsal.run import prepare
+from greenflag.rehearsal.sandbox import write_yaml
+from greenflag.rehearsal.stand_ins.github import FILE
+from tests.support.rehearsal import copy_project
+from tests.support.stacks import ROOT, stack_config
+
+ENCRYPTED = {"secure": "v1:unreadable"}
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, ["rehearse", *map(str, arguments)], catch_exceptions=False)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    for name in ("Pulumi.yaml", "Pulumi.dev.yaml", "Pulumi.prod.yaml"):
+        shutil.copy(ROOT / name, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def state_with(**files):
+    inputs = ({"repository": "fork", "file": name, "content": text} for name, text in files.items())
+    return {"deployment": {"resources": [{"type": FILE, "inputs": each} for each in inputs]}}
+
+
+def test_outside_a_project_it_points_at_init(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = run()
+    assert result.exit_code == 1
+    assert "greenflag init" in result.stderr
+
+
+def test_an_unknown_stack_is_a_usage_error_with_a_suggestion(project):
+    result = run("--stack", "prd")
+    assert result.exit_code == 2
+    assert "Did you mean prod?" in result.stderr
+
+
+def test_settings_errors_show_once_and_leave_no_earlier_result(project):
+    output.write(state_with(old="text"), project / "out")
+    write_yaml(project / "bad.yaml", {"config": stack_config(poolz={}, runnerVersion="new")})
+    result = run("--config-file", "bad.yaml", "--out", "out")
+    assert result.exit_code == 1
+    assert result.output.count("greenflag:poolz") == 1
+    assert result.output.count("greenflag:runnerVersion") == 1
+    assert not [path for path in (project / "out").rglob("*") if path.is_file()]
+
+
+@pytest.mark.slow
+def test_an_error_that_only_the_program_finds_shows_once(tmp_path, monkeypatch, program):
+    program("pulumi")
+    monkeypatch.chdir(copy_project(tmp_path / "project") / "components")
+    write_yaml(tmp_path / "plain.yaml", {"config": stack_config(hubToken="in-plain-text")})
+    result = run("--config-file", tmp_path / "plain.yaml")
+    assert result.exit_code == 1
+    assert result.stderr.startswith("error: The settings have 1 problem:\n  greenflag:hubToken")
+    assert len(result.stderr.splitlines()) == 2
+    assert "in-plain-text" not in result.output
+
+
+@pytest.mark.parametrize("tokens", [{"Quack": ENCRYPTED}, ENCRYPTED])
+def test_secrets_that_are_set_are_replaced_and_not_reported_missing(tokens):
+    config = stack_config("namespace", githubAppKey=ENCRYPTED, tokens=tokens)
+    config["greenflag:engines"]["sglang"]["buildSecrets"] = {"git": "quack"}
+    inputs = prepare(config, "namespace")
+    assert inputs.missing == ["registryPassword"]
+    assert "unreadable" not in str(inputs)
+    assert inputs.secrets["greenflag:githubAppKey"].startswith("-----BEGIN RSA")
+    assert len([path for path in inputs.secrets if "quack" in path.lower()]) == 1
+
+
+def test_a_second_rehearsal_removes_only_the_first_ones_files(tmp_path):
+    output.write(state_with(old="text"), tmp_path)
+    (tmp_path / "repos/fork/mine").write_text("not the rehearsal's")
+    output.clear(tmp_path)
+    output.write(state_with(new="text"), tmp_path)
+    assert sorted(path.name for path in (tmp_path / "repos/fork").iterdir()) == ["mine", "new"]
+    assert json.loads((tmp_path / "state.json").read_text()) == state_with(new="text")
+
+
+def test_no_file_is_written_outside_its_folder(tmp_path):
+    with pytest.raises(Refused, match="outside"):
+        output.write(state_with(**{"../../../escaped": "text"}), tmp_path / "out")
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.slow
+def test_the_report_gives_components_limits_files_and_missing_secrets(rehearsed):
+    text = " ".join(unstyle(report(rehearsed("prod").rehearsal, ["out/state.json"])).split())
+    assert "Images Image(2)" in text
+    assert "Fork vllm ActionsSecret(2)" in text
+    assert "b200 16 at peak, against a limit of 16" in text
+    assert "Files written out/state.json" in text
+    assert "pulumi config set --secret greenflag:githubAppKey < app.pem" in text
+    assert "Nothing real was created" in text
