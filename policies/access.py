@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 
 from greenflag.resources.model import Resource, items, known, peek
+from greenflag.resources.tokens import REPOSITORY_TYPE
 
 from .rule import ResourceRule, Stack
 
 KEY_TYPES = ("gcp:serviceaccount/key:key", "gcp:storage/hmackey:hmackey")
 PRIMITIVE_ROLES = re.compile(r"roles/(owner|editor|viewer|admin|writer|reader)")
 EVERYONE = ("allUsers", "allAuthenticatedUsers")
-REPOSITORY = "gcp:artifactregistry/repository:Repository"
 RELEASES = re.compile(r"(.*[-_])?(release|releases([-_](?!cache|candidates|support|release).*)?)")
 
 
@@ -55,7 +55,7 @@ def immutable_releases(resource: Resource, stack: Stack) -> Iterator[str]:
     props = resource.props
     name = str(known(props, "repositoryId"))
     if (
-        resource.type == REPOSITORY
+        resource.type == REPOSITORY_TYPE
         and str(props.get("format")).upper() == "DOCKER"
         and known(props, "mode") in (None, "STANDARD_REPOSITORY")
         and (RELEASES.fullmatch(name) or RELEASES.fullmatch(resource.name))

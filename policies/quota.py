@@ -83,8 +83,8 @@ def _counted(stack: Stack, rule: RuleName) -> Sources:
 
 def _counted_with(resource: Resource, stack: Stack, rule: RuleName) -> Sources:
     """Empty for the many resources that add no node and no GPU."""
-    nodes = stack.inventory.nodes
-    adds = resource.urn in stack.inventory.pods or (nodes and nodes[-1].resource is resource)
+    nodes, pods = stack.inventory.nodes, stack.inventory.pods.get(resource.urn)
+    adds = (pods and is_rented(pods)) or (nodes and nodes[-1].resource is resource)
     return _counted(stack, rule) if adds else {}
 
 

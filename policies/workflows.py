@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from greenflag.resources.model import UNKNOWN, Resource, entries, items, known
+from greenflag.resources.tokens import FILE_TYPE
 from greenflag.settings.base import one_or_many, suggest
 from greenflag.settings.terms import decoded
 
@@ -61,7 +62,7 @@ def _workflow(resource: Resource) -> Any:
     """None for anything but a workflow file whose text is known."""
     content = known(resource.props, "content")
     is_workflow = re.fullmatch(r"/?\.github/workflows/.*\.ya?ml", str(resource.props.get("file")))
-    if resource.kind != "RepositoryFile" or not is_workflow or content is None:
+    if resource.type != FILE_TYPE or not is_workflow or content is None:
         return None
     import yaml
 

@@ -82,7 +82,10 @@ def pool_groups(settings: Settings) -> dict[str, Group]:
 
 def gpu_hour_usd(settings: Settings, runner: str) -> float:
     """The price of one of the runner's `gpus` for an hour, in its first pool."""
-    group = pool_groups(settings)[settings.runners[runner].pool[0]]
+    name, pool = settings.runners[runner].pool[0], settings.pool_of(runner)
+    if isinstance(pool, ExistingPool):
+        return pool.usd_per_gpu_hour / units_a_gpu(pool)
+    group = _gke_group(settings, name, pool)
     return (cost.node_hour_usd(group, settings.prices) or 0) / group.gpus_per_node / group.shares
 
 

@@ -9,8 +9,9 @@ from pydantic import ValidationError
 
 from greenflag.fleet.capacity import RENTAL_ANNOTATION, Group, Rental
 from greenflag.resources.model import UNKNOWN, Resource, Uncountable, entries, known, peek
-from greenflag.resources.nodes import CLUSTER_TYPE, Nodes, read_nodes
+from greenflag.resources.nodes import Nodes, read_nodes
 from greenflag.resources.pods import Pods, read_pods
+from greenflag.resources.tokens import CLUSTER_TYPE
 from greenflag.settings.limits import gpu_model
 
 MODEL_LABELS = ("cloud.google.com/gke-accelerator", "nvidia.com/gpu.product")

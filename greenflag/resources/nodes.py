@@ -19,19 +19,14 @@ from greenflag.resources.model import (
     need,
     peek,
 )
+from greenflag.resources.tokens import CLUSTER_TYPE, POOL_TYPE, VM_TYPE
+from greenflag.resources.zones import location_of, region_of, zone_count
 from greenflag.settings.bounds import walk
 from greenflag.settings.limits import gpu_model
-
-CLUSTER_TYPE = "gcp:container/cluster:Cluster"
-POOL_TYPE = "gcp:container/nodePool:NodePool"
-VM_TYPE = "gcp:compute/instance:Instance"
 
 DEFAULT_MACHINE = "e2-medium"
 START_COUNTS = {"initialNodeCount", "nodeCount"}
 DEFAULT_SURGE = 1
-DEFAULT_ZONES = 3
-REGION_ZONES = {"us-central1": 4}
-"""The regions that have more zones than a regional cluster takes by default."""
 GPU_KEYS = re.compile(r"guestAccelerators|accelerator(Type|TypeUri|Configs)?|nvidia\.com/gpu")
 
 
@@ -51,12 +46,9 @@ def read_nodes(resource: Resource, clusters: Sequence[Resource]) -> list[Nodes]:
         cluster = known(resource.props, "cluster")
         name = str(cluster).rpartition("/")[2]
         owners = [c for c in clusters if cluster is None or known(c.props, "name") in (name, None)]
-        pool = resource.props
-        if entries(pool, "autoscaling"):
-            # An ignored count is the one from the pool's creation, which may since have shrunk.
-            pool = {
-                k: v for k, v in pool.items() if k not in START_COUNTS & {*resource.ignore_changes}
-            }
+        # An ignored count is the one from the pool's creation, and it may since have shrunk.
+        ignored = resource.ignore_changes if entries(resource.props, "autoscaling") else ()
+        pool = resource.props | dict.fromkeys(START_COUNTS.intersection(ignored))
         return list(_pool(resource, pool, _name(resource), owners))
     if resource.type == VM_TYPE:
         return [_vm(resource)]
@@ -89,7 +81,7 @@ def _cluster(resource: Resource) -> Iterator[Nodes]:
                     int(need(limit, "maximum") or 0),
                     gpu=gpu_model(kind),
                     gpus_per_node=1,
-                    region=_region(_location(resource, [])),
+                    region=region_of(location_of(resource, [])),
                     capacity=None,
                 )
                 yield Nodes(group, resource)
@@ -99,7 +91,7 @@ def _pool(resource: Resource, pool: Any, name: str, owners: Sequence[Resource]) 
     config = need(pool, "nodeConfig")
     group = _hardware(name, config)
     try:
-        location = _location(resource, owners)
+        location = location_of(resource, owners)
         least, most, basis = _node_range(pool, location, owners)
         surge = _surge(pool, most) if most else 0
     except Uncountable:
@@ -113,7 +105,7 @@ def _pool(resource: Resource, pool: Any, name: str, owners: Sequence[Resource]) 
         idle_nodes=least,
         surge=surge,
         basis=basis,
-        region=_region(location),
+        region=region_of(location),
         zones=tuple(items(pool, "nodeLocations")) or (str(location),),
         reservation=next(iter(items(affinity, "values")), None),
         capacity=_capacity(
@@ -132,7 +124,7 @@ def _vm(resource: Resource) -> Nodes:
         _hardware(_name(resource), props),
         max_nodes=1,
         idle_nodes=1,
-        region=_region(peek(props, "zone") or known(resource.provider, "zone")),
+        region=region_of(peek(props, "zone") or known(resource.provider, "zone")),
         capacity=_capacity(
             spot=peek(props, "scheduling", "preemptible") or model == "SPOT",
             flex_start=UNKNOWN if model == UNKNOWN else model == "FLEX_START",
@@ -180,29 +172,9 @@ def _node_range(
     least_total = int(known(pool, "autoscaling", "totalMinNodeCount") or 0)
     least_each = int(known(pool, "autoscaling", "minNodeCount") or 0) if total or each else fixed
     each = max(each, fixed)
-    zones, why = _zones(pool, location, owners) if each else (1, "")
+    zones, why = zone_count(pool, location, owners) if each else (1, "")
     basis = f"{each} in each of {zones} zones{why}" if zones > 1 and each * zones > total else ""
     return max(least_total, least_each * zones), max(total, each * zones), basis
-
-
-def _zones(pool: Any, location: str | None, owners: Sequence[Resource]) -> tuple[int, str]:
-    if own := need(pool, "nodeLocations"):
-        return len(own), ""
-    if location is None:
-        raise Uncountable("its zones are unknown in the preview. Set nodeLocations or location.")
-    regional = location == _region(location)
-    owners = [cluster for cluster in owners if _location(cluster, []) in (location, None)]
-    if not owners:
-        most = REGION_ZONES.get(location, DEFAULT_ZONES) if regional else 1
-        return most, ", all that the region has, since nodeLocations is not set"
-    counts = []
-    for cluster in owners:
-        listed = need(cluster.props, "nodeLocations") or []
-        if regional:
-            counts.append(len(listed) or DEFAULT_ZONES)
-        else:
-            counts.append(1 + sum(zone != location for zone in listed))
-    return max(counts), " of its cluster"
 
 
 def _surge(pool: Any, most: int) -> int:
@@ -221,25 +193,6 @@ def _capacity(spot: Any, flex_start: Any, affinity: Any) -> Capacity | None:
     if affinity in ("SPECIFIC_RESERVATION", "ANY_RESERVATION_THEN_FAIL"):
         return "reservation"
     return "spot" if spot else "flex-start" if flex_start else "on-demand"
-
-
-def _location(resource: Resource, owners: Sequence[Resource]) -> str | None:
-    """A zone or a region. None if it is not known."""
-    given = peek(resource.props, "location")
-    if given not in (None, UNKNOWN):
-        return str(given)
-    if match := re.search(r"/(?:locations|zones)/([^/]+)/", str(resource.props.get("cluster"))):
-        return match[1]
-    if clusters := [owner for owner in owners if owner is not resource]:
-        places = {_location(cluster, []) for cluster in clusters}
-        return places.pop() if len(places) == 1 else None
-    default = known(resource.provider, "zone") or known(resource.provider, "region")
-    return None if given else default
-
-
-def _region(location: str | None) -> str | None:
-    match = re.search(r"[a-z]+-[a-z]+\d+", location) if location not in (None, UNKNOWN) else None
-    return match[0] if match else None
 
 
 def _name(resource: Resource) -> str:

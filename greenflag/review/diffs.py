@@ -7,6 +7,7 @@ import yaml
 
 from greenflag.resources.model import UNKNOWN, Resource
 from greenflag.resources.pods import read_pods
+from greenflag.resources.tokens import FILE_TYPE
 from greenflag.review.preview import Change, Entry, inputs_of
 from greenflag.settings.credentials import ANY_SHAPE, is_named_secret
 from greenflag.settings.terms import decoded
@@ -21,7 +22,7 @@ def diff(change: Change) -> str:
     """Empty for a deletion, and for a new resource that is neither a file nor a runner."""
     old, new = _shown(change.old), _shown(change.new)
     pods = read_pods(Resource(change.type, change.name, change.urn, new))
-    is_file = change.kind == "RepositoryFile"
+    is_file = change.type == FILE_TYPE
     if change.op == "delete" or not (old or is_file or (pods and pods.is_runner)):
         return ""
     if is_file:

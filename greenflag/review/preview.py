@@ -11,12 +11,14 @@ from greenflag.pulumi_cli.outcome import Outcome
 from greenflag.pulumi_cli.project import Project
 from greenflag.pulumi_cli.real_stack import RealStack
 from greenflag.pulumi_cli.urns import name_of
+from greenflag.resources.tokens import FILE_TYPE
 from greenflag.settings.problems import SettingsError
 from greenflag.settings.terms import Terms, read_terms
 
 Entry = dict[str, Any]
 """A resource as the state and the engine's events give it. Secret values are sealed in both."""
 
+FILE_ADDRESS = ("repository", "file")
 SECRET_SIGNATURE = "1b47061264138c4ac30d75fd1eb44270"
 # A replacement also comes as a create and a delete step, which say nothing more.
 CHANGING = ("create", "update", "replace", "delete", "import")
@@ -66,6 +68,8 @@ class Preview:
             urn, new = step["urn"], step.get("new") or {}
             # Only the state says whether a resource is retained. The event has refreshed inputs.
             old = {**stored.get(urn, {}), **(step.get("old") or {})}
+            if step["op"] == "create" and step["type"] == FILE_TYPE:
+                old = self._on_another_branch(new)
             if step["op"] in CHANGING and (new or old).get("custom"):
                 forced_by = tuple(step.get("keys") or ())
                 changes.append(Change(step["op"], step["type"], urn, old, new, forced_by))
@@ -93,6 +97,14 @@ class Preview:
     def is_complete(self) -> bool:
         """Whether the program ran to its end, as it does when only a policy refuses it."""
         return all(error.startswith("Policy ") for error in self.outcome.errors)
+
+    def _on_another_branch(self, file: Entry) -> Entry:
+        """A file proposed in a pull request is new only to its branch. Its diff is with this."""
+        for entry in self.state:
+            held, new = entry.get("outputs") or {}, file["inputs"]
+            if entry["type"] == FILE_TYPE and all(held.get(k) == new.get(k) for k in FILE_ADDRESS):
+                return {"inputs": {**new, "content": held.get("content")}}
+        return {}
 
     @cached_property
     def _steps(self) -> list[Entry]:

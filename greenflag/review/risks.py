@@ -2,15 +2,14 @@
 
 from greenflag.pulumi_cli.properties import differences, is_within
 from greenflag.resources.model import UNKNOWN, Resource
-from greenflag.resources.nodes import CLUSTER_TYPE, POOL_TYPE
 from greenflag.resources.pods import read_pods
+from greenflag.resources.tokens import CLUSTER_TYPE, POOL_TYPE, REPOSITORY_TYPE
 from greenflag.review.preview import Change, inputs_of
 
-REPOSITORY = "gcp:artifactregistry/repository:Repository"
 ON_REMOVAL = {
     CLUSTER_TYPE: "kills every running job, and drops every cache",
     POOL_TYPE: "kills the jobs on its nodes, and drops their caches",
-    REPOSITORY: "loses every image in it",
+    REPOSITORY_TYPE: "loses every image in it",
     "gcp:iam/workloadIdentityPool:WorkloadIdentityPool": "signs running jobs out of the registry",
     "gcp:serviceaccount/account:Account": "fails the running jobs that use it",
     "github:index/actionsRunnerGroup:ActionsRunnerGroup": "cuts its runners off from jobs",
@@ -37,16 +36,14 @@ def risk(change: Change) -> str | None:
         if change.old.get("retainOnDelete"):
             return None
         pods = read_pods(Resource(change.type, change.name, change.urn, old))
-        return (
-            "stops its runners, and may kill their jobs"
-            if pods and pods.is_runner
-            else ON_REMOVAL.get(change.type)
-        )
+        if pods and pods.is_runner:
+            return "stops its runners, and may kill their jobs"
+        return ON_REMOVAL.get(change.type)
     if change.op != "update":
         return None
     paths = [path for path, _ in differences(old, new)]
     if change.type == POOL_TYPE and any(is_within(path, NEW_NODES) for path in paths):
         return "recreates nodes, which kills their jobs and drops their caches"
-    if change.type == REPOSITORY and any(path.startswith("cleanupPolic") for path in paths):
+    if change.type == REPOSITORY_TYPE and any(path.startswith("cleanupPolic") for path in paths):
         return "changes which images are deleted"
     return None

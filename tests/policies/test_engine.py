@@ -6,7 +6,7 @@ from datetime import date
 
 import pytest
 
-from greenflag.resources.nodes import POOL_TYPE
+from greenflag.resources.tokens import POOL_TYPE
 from tests.support.policies import raw_stack
 from tests.support.rehearsal import PACK, our_stack
 

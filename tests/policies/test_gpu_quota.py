@@ -8,7 +8,7 @@ from greenflag.fleet.gpus import GPUS
 from greenflag.resources.inventory import Inventory
 from greenflag.resources.machines import built_in_gpus
 from greenflag.resources.model import UNKNOWN
-from greenflag.resources.nodes import VM_TYPE
+from greenflag.resources.tokens import VM_TYPE
 from tests.support.policies import (
     NO_SURGE,
     cluster,
@@ -194,6 +194,16 @@ def test_only_the_pool_that_crosses_the_limit_is_refused_and_the_message_names_a
     refusal = violations("gpu-quota", *pools, limits={"gpus": {"b200": 8, "l4": 1}})
     assert refusal.startswith("b: 16 b200 GPUs at peak, over the limit of 8: a has 1 node")
     assert "\n" not in refusal
+
+
+def test_a_waiver_names_a_pool_as_the_program_does_and_leaves_the_limit_to_the_others():
+    pools = [pool("logical", most=9, name="gf-prod-b200"), pool("other")]
+    waiver = {"rule": "gpu-quota", "resource": "gf-prod-b200", "reason": "Launch week."}
+    settings = {"limits": {"gpus": {"b200": 8}}, "waivers": [waiver | {"until": "2999-01-01"}]}
+    assert not violations("gpu-quota", *pools, **settings)
+    assert "third: 16 b200" in violations("gpu-quota", *pools, pool("third"), **settings)
+    settings["waivers"] = [waiver | {"until": "2020-01-01"}]
+    assert "gf-prod-b200 ended on 2020-01-01" in violations("gpu-quota", *pools, **settings)
 
 
 def test_an_ignored_initial_count_does_not_keep_a_pool_from_shrinking():

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from greenflag.resources.nodes import POOL_TYPE
+from greenflag.resources.tokens import POOL_TYPE
 from tests.support.policies import raw_stack
 from tests.support.rehearsal import PACK
 from tests.support.stacks import stack_config

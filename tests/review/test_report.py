@@ -8,12 +8,11 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from greenflag.pulumi_cli.outcome import Outcome
-from greenflag.resources.nodes import CLUSTER_TYPE, POOL_TYPE
+from greenflag.resources.tokens import CLUSTER_TYPE, FILE_TYPE, POOL_TYPE, REPOSITORY_TYPE
 from greenflag.review import markdown
 from greenflag.review.drift import drift_report
 from greenflag.review.preview import Preview
 from greenflag.review.report import report
-from greenflag.review.risks import REPOSITORY
 from tests.support.policies import container, deployment, template
 
 # As release 0.1 stores it in a stack's outputs. Every later release must read it.
@@ -83,9 +82,12 @@ DISK = [{"nodeConfig": {"diskSizeGb": size}} for size in (100, 200)]
 @pytest.mark.parametrize(
     ("event", "risk"),
     [
-        (step("delete", REPOSITORY, {}), "loses every image"),
-        (step("delete", REPOSITORY, {}, retainOnDelete=True), None),
-        (step("update", REPOSITORY, {}, {"cleanupPolicies": [{}]}), "which images are deleted"),
+        (step("delete", REPOSITORY_TYPE, {}), "loses every image"),
+        (step("delete", REPOSITORY_TYPE, {}, retainOnDelete=True), None),
+        (
+            step("update", REPOSITORY_TYPE, {}, {"cleanupPolicies": [{}]}),
+            "which images are deleted",
+        ),
         (step("replace", CLUSTER_TYPE, {}, {}), "kills every running job"),
         (step("update", POOL_TYPE, *DISK), "recreates nodes"),
         (step("update", POOL_TYPE, {"nodeCount": 1}, {"nodeCount": 2}), None),
@@ -98,6 +100,18 @@ def test_changes_that_kill_jobs_or_lose_images_are_risks(event, risk):
     assert risk in text if risk else "Risks" not in text
 
 
+def test_a_file_proposed_on_a_new_branch_is_compared_with_the_merged_one():
+    file = {"repository": "fork", "file": "ci.yml"}
+    proposed = preview(
+        step("create", FILE_TYPE, None, file | {"content": "name: ci\non: schedule"})
+    )
+    urn = f"urn:pulumi:s::p::{FILE_TYPE}::merged"
+    proposed.state.append(
+        {"type": FILE_TYPE, "urn": urn, "outputs": file | {"content": "name: ci\non: push"}}
+    )
+    assert "```diff\n name: ci\n-on: push\n+on: schedule\n```" in report(proposed)
+
+
 def test_credentials_that_pulumi_does_not_know_of_stay_out(monkeypatch):
     monkeypatch.setenv("GITHUB_TOKEN", "from-the-environment")
     key = "-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBg\n-----END PRIVATE KEY-----"
@@ -107,8 +121,8 @@ def test_credentials_that_pulumi_does_not_know_of_stay_out(monkeypatch):
             diagnostic("error", f"401 for from-the-environment with {key}"),
             step("update", RUNNERS.type, leaky.props, RUNNERS.props),
             step("update", "a:b:C", {"key": key}, {"key": key + "\n", "apiKey": "hunter22"}),
-            step("update", "github:a:RepositoryFile", {"content": key}, {"content": key + "\nx"}),
-            step("update", "github:a:RepositoryFile", *({"content": key[:n]} for n in (99, 40))),
+            step("update", FILE_TYPE, {"content": key}, {"content": key + "\nx"}),
+            step("update", FILE_TYPE, *({"content": key[:n]} for n in (99, 40))),
             code=1,
         )
     )
@@ -145,7 +159,7 @@ def test_any_text_stays_text_and_the_report_fits(text, times):
             diagnostic("error", f"{n}{text}"),
             diagnostic("warning", f"greenflag:{n}{text}"),
             step("replace", POOL_TYPE, {"a": text}, {"b": text}, f"{n}{text}"),
-            step("create", "github:a:RepositoryFile", None, {"content": text}, f"{n}{text}"),
+            step("create", FILE_TYPE, None, {"content": text}, f"{n}{text}"),
         )
     ]
     rendered = report(preview(*events, code=1), 20_000)

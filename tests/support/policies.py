@@ -5,7 +5,7 @@ from greenflag.policies.rule import ResourceRule
 from greenflag.rehearsal.stand_ins.base import StandIn
 from greenflag.rehearsal.world import World
 from greenflag.resources.model import Resource
-from greenflag.resources.nodes import CLUSTER_TYPE, POOL_TYPE
+from greenflag.resources.tokens import CLUSTER_TYPE, POOL_TYPE
 from tests.support.rehearsal import program_stack
 
 NO_SURGE = {"maxSurge": 0, "maxUnavailable": 1}

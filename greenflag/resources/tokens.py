@@ -1,0 +1,7 @@
+"""Pulumi's names for the resource types that several readers look for."""
+
+CLUSTER_TYPE = "gcp:container/cluster:Cluster"
+POOL_TYPE = "gcp:container/nodePool:NodePool"
+VM_TYPE = "gcp:compute/instance:Instance"
+REPOSITORY_TYPE = "gcp:artifactregistry/repository:Repository"
+FILE_TYPE = "github:index/repositoryFile:RepositoryFile"
