@@ -44,6 +44,8 @@ CASES = {
 class Rates:
     passed: float
     failed: float
+    stopped_for_speed: float
+    """Failed or inconclusive on a speed gate."""
     seconds: float
 
 
@@ -54,16 +56,20 @@ def simulate(image: Image, noise: Noise, runs: int, *, stored: bool) -> Rates:
         rng = np.random.default_rng(seed)
         earlier = Job(rng, noise).verdict(CHECK, BASELINE).measurements if stored else ()
         job = Job(rng, noise)
-        outcomes[job.verdict(CHECK, image, BASELINE, stored=earlier).outcome] += 1
+        verdict = job.verdict(CHECK, image, BASELINE, stored=earlier)
+        outcomes[verdict.outcome] += 1
+        outcomes["speed"] += verdict.cause.startswith("Speed")
         seconds.append(job.seconds)
-    return Rates(outcomes["pass"] / runs, outcomes["fail"] / runs, fmean(seconds))
+    return Rates(
+        outcomes["pass"] / runs, outcomes["fail"] / runs, outcomes["speed"] / runs, fmean(seconds)
+    )
 
 
 class FixedSize:
     """The rival: a set number of starts and rounds, and a threshold on the same metrics.
 
-    It gets every advantage: the threshold is fitted to the very noise that it is scored on, the
-    cheapest size is searched for, and its accuracy test is counted as never wrong.
+    The threshold is fitted to the very noise that it is scored on, and the cheapest size is
+    searched for. Both images answer all of GSM8K once.
     """
 
     def __init__(self, runs: int, most_starts: int = 8) -> None:
@@ -82,8 +88,8 @@ class FixedSize:
                 sums[start] += sign * trimmed(costs).mean
         return sums.cumsum(axis=0) / np.arange(1, starts + 1)[:, None]
 
-    def seconds(self, false_alarms: float, catches: dict[Image, float], *, stored: bool) -> float:
-        """The GPU time of the cheapest size that has these error rates."""
+    def seconds(self, false_alarms: float, catches: dict[Image, float]) -> tuple[float, float]:
+        """The GPU time of the cheapest size with these error rates, and that less one start."""
         slack = np.array([gauge.slack for gauge in GAUGES] * 2)
         quiz = world.PROBE_SECONDS + world.QUESTION_SECONDS * len(world.QUESTIONS)
         costs = []
@@ -96,31 +102,26 @@ class FixedSize:
                 }
                 if all(caught[image] >= rate for image, rate in catches.items()):
                     start = world.START_SECONDS + (rounds + 1) * world.ROUND_SECONDS
-                    costs.append((2 * starts - stored) * start + (2 - stored) * quiz)
+                    total = 2 * (starts * start + quiz)
+                    costs.append((total, total - start - quiz))
         return min(costs)
-
-
-def time_ratio(rates: dict[Image, Rates], fixed: FixedSize, *, stored: bool) -> float:
-    """On nine unchanged images to one slower. Our inconclusive runs count as errors."""
-    catches = {image: rates[image].failed for image in (SLOWER, ONE_LOAD)}
-    return _mixed(rates) / fixed.seconds(1 - rates[UNCHANGED].passed, catches, stored=stored)
-
-
-def _mixed(rates: dict[Image, Rates]) -> float:
-    return 0.9 * rates[UNCHANGED].seconds + 0.1 * rates[SLOWER].seconds
 
 
 def verdicts(runs: int = 2000) -> dict[str, Any]:
     fixed, figures = FixedSize(runs), {}
+    at_targets, _ = fixed.seconds(0.01, {SLOWER: 0.95, ONE_LOAD: 0.95})
     for stored in (False, True):
         rows = {name: simulate(*case, runs, stored=stored) for name, case in CASES.items()}
         rates = {image: rows[name] for name, (image, noise) in CASES.items() if noise == NOISE}
-        barely = fixed.seconds(0.01, {SLOWER: 0.95, ONE_LOAD: 0.95}, stored=stored)
+        mixed = 0.9 * rates[UNCHANGED].seconds + 0.1 * rates[SLOWER].seconds
+        catches = {image: rates[image].failed for image in (SLOWER, ONE_LOAD)}
+        matched, spared = fixed.seconds(rates[UNCHANGED].stopped_for_speed, catches)
         figures["baseline stored" if stored else "nothing stored"] = {
             "cases": {name: vars(row) for name, row in rows.items()},
-            "mean GPU seconds": _mixed(rates),
-            "over a fixed-size test with our error rates": time_ratio(rates, fixed, stored=stored),
-            "over a fixed-size test at 1% and 95%": _mixed(rates) / barely,
+            "GPU seconds, nine unchanged to one slower": mixed,
+            "over a fixed-size test with our error rates": mixed / matched,
+            "over one that also reuses what is stored": mixed / (spared if stored else matched),
+            "over one that only just meets the targets": mixed / at_targets,
         }
     return figures
 

@@ -30,6 +30,16 @@ class Evidence:
     def rivals(self) -> list[Side]:
         return [side for side in (self.baseline, self.reference) if side]
 
+    @property
+    def sides(self) -> list[Side]:
+        return [self.candidate, *self.rivals]
+
+    def needs_answers(self, side: Side, *, all_of_them: bool = False) -> bool:
+        if len(side.answers) >= self.questions:
+            return False
+        open_gates = (finding.outcome == "inconclusive" for finding in self.accuracy())
+        return all_of_them or not side.answers or any(open_gates)
+
     def agreement(self) -> list[Finding]:
         """Compares the API and the logprobs, once both images have been asked."""
         ours, theirs = self.candidate, self.baseline
@@ -68,7 +78,7 @@ class Evidence:
 
     def comparison(self, rival: Side) -> Comparison | None:
         ours = self.candidate.series
-        if not (ours and (rival.series or rival.stored)):
+        if not (ours and rival.timed):
             return None
         # A few odd rounds, or one odd start of either image, may be a neighbour's doing.
         if self.paired:
@@ -91,7 +101,7 @@ class Evidence:
         return "pass" if self.accepted else worst(change.outcome for change in comparison.changes)
 
     def findings(self) -> list[Finding]:
-        return [*self.settled, *self.agreement(), *self.accuracy(), *self._speed_findings()]
+        return [*self.settled, *self.agreement(), *self.accuracy(), *self.speed_findings()]
 
     def metrics(self) -> list[Metric]:
         metrics = []
@@ -111,7 +121,7 @@ class Evidence:
             return "maxDrift", self.speed.max_drift
         return "maxSlowdown", self.speed.max_slowdown
 
-    def _speed_findings(self) -> list[Finding]:
+    def speed_findings(self) -> list[Finding]:
         findings = []
         for rival in self.rivals:
             if not (comparison := self.comparison(rival)):

@@ -37,6 +37,12 @@ def trimmed(rounds: Array) -> Estimate:
     return Estimate(kept.mean(axis=0), squares / (len(kept) * (len(kept) - 1)), len(kept) - 1)
 
 
+def between_turns(ours: Array, theirs: Array) -> Estimate:
+    """Our mean less theirs, where the two took turns. Pairing the rounds cancels drift."""
+    pairs = min(len(ours), len(theirs))
+    return trimmed(ours[:pairs] - theirs[:pairs])
+
+
 def between_starts(
     ours: Sequence[Estimate], theirs: Sequence[Estimate], stored: Sequence[Estimate] = ()
 ) -> Estimate:

@@ -6,13 +6,13 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from greenflag.checks import gsm8k, prompts
+from greenflag.checks import gsm8k, prompts, schedule
 from greenflag.checks.client import Endpoint
 from greenflag.checks.evidence import Evidence
+from greenflag.checks.examiner import Examiner
 from greenflag.checks.measurement import Measurement
 from greenflag.checks.server import HttpServer, Server
 from greenflag.checks.side import Side
-from greenflag.checks.trial import Trial
 from greenflag.checks.verdict import Acceptance, Finding, Role, Subject, Verdict
 from greenflag.settings.checks import Check
 
@@ -105,16 +105,9 @@ def decide(
     for rival in evidence.rivals:
         rival.recall(stored, template)
 
-    trial = Trial(evidence, template, questions, progress)
-    if evidence.paired:
-        trial.side_by_side()
-    else:
-        trial.one_at_a_time()
+    examiner = Examiner(evidence, template, questions, progress)
+    (schedule.side_by_side if evidence.paired else schedule.one_at_a_time)(examiner)
 
-    # Questions that the baseline got right say most about what broke.
-    theirs = evidence.baseline.answers if evidence.baseline else ""
-    mistakes = sorted(trial.mistakes, key=lambda number: theirs[number : number + 1] != "1")
-    wrong = trial.wrong_outputs + [trial.mistakes[number] for number in mistakes]
     served = Finding(name="Replies", outcome="pass", detail="all were whole and free of errors")
     return Verdict(
         subject=subject,
@@ -124,8 +117,8 @@ def decide(
         accepted=evidence.accepted,
         metrics=tuple(evidence.metrics()),
         notes=(*notes, *_notes(check, evidence)),
-        wrong_outputs=tuple(wrong[:MAX_WRONG_OUTPUTS]),
-        measurements=tuple(trial.measurements),
+        wrong_outputs=tuple(examiner.wrong_outputs()[:MAX_WRONG_OUTPUTS]),
+        measurements=tuple(examiner.measurements),
     )
 
 
@@ -142,13 +135,9 @@ def _notes(check: Check, evidence: Evidence) -> Iterator[str]:
         if evidence.baseline and side and side.offers and not side.logprobs:
             yield f"The {side.role} offers no logprobs, so they were not compared."
     if not evidence.paired:
-        sides = (evidence.candidate, *evidence.rivals)
-        yield (
-            "Server starts: "
-            + ", ".join(
-                f"{side.role} {side.starts}"
-                + (f" (and {len(side.stored)} stored)" if side.stored else "")
-                for side in sides
-            )
-            + "."
+        counts = (
+            f"{side.role} {side.starts}"
+            + (f" and {len(side.stored)} stored" if side.stored else "")
+            for side in evidence.sides
         )
+        yield f"Server starts: {', '.join(counts)}."

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from greenflag.checks.measurement import Continuation, Measurement
+from greenflag.checks.measurement import Continuation, Measurement, Round
 from greenflag.checks.server import Server
 from greenflag.checks.speed import Series, client_bound
 from greenflag.checks.verdict import Role
@@ -20,12 +20,18 @@ class Side:
     digest: str | None
     start: Callable[[], AbstractContextManager[Server]]
     starts: int = 0
+    rounds: list[Round] = field(default_factory=list)
+    """Of the latest start."""
     series: list[Series] = field(default_factory=list)
     stored: list[Series] = field(default_factory=list)
     offers: tuple[str, ...] = ()
     """Empty until the correctness half has seen this image, now or in an earlier job."""
     logprobs: tuple[Continuation, ...] = ()
     answers: str = ""
+
+    @property
+    def timed(self) -> list[Series]:
+        return self.series or self.stored
 
     def recall(self, stored: Iterable[Measurement], now: Measurement) -> None:
         """Takes over the earlier measurements of this image that were made as `now` will be."""

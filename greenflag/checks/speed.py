@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from greenflag.checks.measurement import Round
-from greenflag.checks.noise import Array, Estimate, between_starts, trimmed
+from greenflag.checks.noise import TRIM, Array, Estimate, between_starts, between_turns, trimmed
 from greenflag.checks.verdict import Change, Metric, Outcome, Role
 
-MISS = 0.025
-"""The chance that one look passes a slowdown at the limit. Later starts get a part of it."""
+MISS = 0.02
+"""The chance that the first look passes a slowdown at the limit."""
 FALSE_ALARM = 0.0003
 BAR = 2 / 3
 CLIENT_BUSY = 0.75
@@ -71,8 +71,6 @@ class Comparison:
     changes: list[Change]
     surprising: bool
     """Whether some metric seems to have moved, so that stored measurements will not settle it."""
-    obstacle: str | None
-    """Why these figures say nothing about the servers."""
 
 
 def compare(
@@ -91,7 +89,8 @@ def compare(
     limit = np.log1p(np.maximum(slack * percent / 100, least / other))
     mine, live, earlier = ([s.estimate for s in group] for group in (ours, theirs, stored))
 
-    miss = MISS / (2 if paired else len(ours) + max(len(theirs) - 1, 0))
+    # Each start, and a stored baseline, is one more chance to pass by luck, as are turns.
+    miss = MISS / (4 if paired else len(ours) + max(len(theirs) - 1, 0) + bool(stored) / 2)
 
     def margin(estimate: Estimate, risk: float) -> Array:
         width: Array = np.sqrt(estimate.variance) * stdtrit(estimate.freedom, 1 - risk)
@@ -103,7 +102,9 @@ def compare(
     # Stored measurements can only help to pass. A failure rests on this job alone.
     passed = failed = np.zeros(len(limit), bool)
     if theirs:
-        shown = trimmed(ours[0].costs - theirs[0].costs) if paired else between_starts(mine, live)
+        shown = (
+            between_turns(ours[0].costs, theirs[0].costs) if paired else between_starts(mine, live)
+        )
         passed = passes(shown)
         failed = (shown.mean > margin(shown, FALSE_ALARM)) & (shown.mean > BAR * limit) & may_fail
     if stored and not failed.any() and not (theirs and passed.all()):
@@ -129,7 +130,7 @@ def compare(
         for i, (estimate, *bounds) in enumerate(percents.T.tolist())
     ]
     surprising = bool((np.abs(shown.mean) > BAR * limit).any())
-    return Comparison(changes, surprising, _unequal_work(ours, theirs or stored))
+    return Comparison(changes, surprising)
 
 
 def metrics(ours: Sequence[Series], comparisons: Sequence[Comparison]) -> list[Metric]:
@@ -148,22 +149,15 @@ def metrics(ours: Sequence[Series], comparisons: Sequence[Comparison]) -> list[M
     ]
 
 
-def client_bound(rounds: Sequence[Round]) -> bool:
-    """Whether the client held up more rounds than trimming leaves out."""
+def client_bound(rounds: Sequence[Round], share: float = TRIM) -> bool:
+    """Whether the client held up more than `share` of the rounds: by default, any that count."""
     held_up = sum(any(load.client_busy > CLIENT_BUSY for load in row) for row in rounds)
-    return held_up > len(rounds) / 5
+    return held_up > len(rounds) * share
 
 
-def _outcome(passed: bool, failed: bool) -> Outcome:
-    return "fail" if failed else "pass" if passed else "inconclusive"
-
-
-def _typical(starts: Sequence[Series]) -> Array:
-    mean: Array = np.mean([start.estimate.mean for start in starts], axis=0)
-    return np.exp(mean * starts[0].column("sign"))
-
-
-def _unequal_work(*sides: Sequence[Series]) -> str | None:
+def unequal_work(*sides: Sequence[Series]) -> str | None:
+    if not all(sides):
+        return None
     ours, theirs = (
         np.median([load.reply_tokens for s in side for row in s.rounds for load in row])
         for side in sides
@@ -174,3 +168,12 @@ def _unequal_work(*sides: Sequence[Series]) -> str | None:
         f"replies held {ours:.0f} tokens against {theirs:.0f}, so their times cannot be compared. "
         "Both servers must honour ignore_eos"
     )
+
+
+def _outcome(passed: bool, failed: bool) -> Outcome:
+    return "fail" if failed else "pass" if passed else "inconclusive"
+
+
+def _typical(starts: Sequence[Series]) -> Array:
+    mean: Array = np.mean([start.estimate.mean for start in starts], axis=0)
+    return np.exp(mean * starts[0].column("sign"))

@@ -1,5 +1,6 @@
 """The order of starts and the use of evidence, on the simulation's servers."""
 
+import itertools
 from contextlib import contextmanager
 from datetime import timedelta
 
@@ -165,6 +166,25 @@ def test_servers_that_are_both_up_are_told_apart_through_drift(candidate, outcom
     for seed in range(20):
         job = Job(np.random.default_rng(seed), noise)
         assert job.verdict(check, candidate, OLD, by_hand=True).outcome == outcome
+
+
+def test_a_server_that_dies_between_two_turns_fails(monkeypatch):
+    rounds = itertools.count()
+
+    def mortal(server, settings, measure=SimulatedServer.round):
+        if server.image is NEW and next(rounds) == 6:
+            raise Refused("it died")
+        return measure(server, settings)
+
+    monkeypatch.setattr(SimulatedServer, "round", mortal)
+    job = Job(np.random.default_rng(0), Noise(rounds=0.3))
+    assert "it died" in job.verdict(CHECK, NEW, OLD, by_hand=True).cause
+
+
+def test_no_more_servers_start_once_correctness_cannot_pass():
+    check = Check(runner="gpu", correctness={"max_accuracy_loss": 0.01})
+    verdict = (job := Watched(noise=Noise(rounds=0.3, flips=0))).verdict(check, NEW, OLD)
+    assert (verdict.outcome, job.order) == ("inconclusive", ["new", "old"])
 
 
 @pytest.mark.slow
