@@ -18,6 +18,12 @@ if [ -e "$cgroups/cgroup.controllers" ]; then
     for controller in $controllers; do
         echo "+$controller" >"$cgroups/cgroup.subtree_control"
     done
+    # At this container's own limit the kubelet has everything killed, dockerd too, and a commit
+    # that eats memory would pass for a runner fault. So Docker's containers meet a lower one.
+    if limit=$(grep -s '^[0-9]' "$cgroups/memory.max"); then
+        mkdir -p "$cgroups/docker"
+        echo "$((limit - limit / 16))" >"$cgroups/docker/memory.max"
+    fi
 fi
 
 # Some nodes' kernels have no nf_tables, or hold their rules in the legacy tables.
