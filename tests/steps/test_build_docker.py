@@ -1,11 +1,14 @@
 """The build and smoke steps, on a real Docker daemon and registry."""
 
 import json
+import os
 import re
+import subprocess
 
 import pytest
 
 from greenflag.steps.plan import COMMIT_LABEL, KERNELS_LABEL
+from greenflag.workflows.build_job import INSTALL_FROM_RUNNER_IMAGE
 from lab.fork import Fork, sample_engine
 from tests.support.builds import CHECKS, Builder
 from tests.support.docker import *  # noqa: F403
@@ -136,3 +139,32 @@ def test_extra_stages_build_on_the_target_and_an_image_without_python_is_refused
     ran = builder.smoke(builder.build())
     assert (ran.code, ran.outputs["outcome"]) == (1, "fail")
     assert "python3 cannot run" in ran.log
+
+
+def test_a_hosted_runner_runs_greenflag_in_the_runner_image(tmp_path, docker, registry, base_image):
+    script = (
+        'test -S "${DOCKER_HOST#unix://}" &&\n'
+        'echo "$*|$GREENFLAG_PLAN|$OTHER|$(ls)" > "$GITHUB_OUTPUT"'
+    )
+    image = f"{registry.address}/acme/support/runner"
+    recipe = f"FROM {base_image}\nCOPY --chmod=755 <<'E' /bin/greenflag\n#!/bin/sh\n{script}\nE\n"
+    docker.login(registry)
+    docker("build", "--push", "--tag", image, "-", input=recipe)
+    docker("logout", registry.address)
+    docker("rmi", image)
+
+    temporary, workspace = tmp_path / "temp", tmp_path / "work space"
+    (workspace / "checkout").mkdir(parents=True)
+    temporary.mkdir()
+    env = os.environ | {
+        "RUNNER_TEMP": str(temporary),
+        "GITHUB_PATH": str(temporary / "path"),
+        "GITHUB_OUTPUT": str(temporary / "output"),
+        "GREENFLAG_PLAN": "two\nlines",
+        "OTHER": "stays outside",
+    }
+    login = {"IMAGE": image, "USERNAME": registry.username, "PASSWORD": registry.password}
+    subprocess.run(["bash", "-ec", INSTALL_FROM_RUNNER_IMAGE], env=env | login, check=True)
+    shim = f"{(temporary / 'path').read_text().strip()}/greenflag"
+    subprocess.run([shim, "step", "build"], cwd=workspace, env=env, check=True)
+    assert (temporary / "output").read_text() == "step build|two\nlines||checkout\n"

@@ -1,4 +1,4 @@
-"""The NGC recipe and SGLang's extra stages, built for real on a small substitute for their bases."""
+"""The NGC recipe and SGLang's extra stages, built for real on a small substitute base."""
 
 import json
 import os
@@ -26,7 +26,8 @@ ENV PIP_BREAK_SYSTEM_PACKAGES=1 PIP_NO_INDEX=1 PIP_NO_COMPILE=1 PIP_ROOT_USER_AC
 RUN ln -s /bin/true /usr/bin/ccache && cd /usr/local/lib/python3*/dist-packages \\
     && for each in torch:2.10.0a0 cmake:3.31 ninja:1 scikit_build_core:1 sglang_kernel:0.4; do \\
         name=${{each%:*}} version=${{each#*:}}; info=$name-$version.dist-info; mkdir $info; \\
-        printf 'Metadata-Version: 2.1\\nName: %s\\nVersion: %s\\n' $name $version > $info/METADATA; \\
+        printf 'Metadata-Version: 2.1\\nName: %s\\nVersion: %s\\n' $name $version \\
+            > $info/METADATA; \\
         printf '%s,,\\n' $info/METADATA $info/RECORD > $info/RECORD; \\
     done
 """

@@ -1,0 +1,95 @@
+import pytest
+
+from greenflag.settings.problems import SettingsError
+from greenflag.workflows.planning import plan_of
+from tests.support.stacks import stack_config, stack_settings
+
+CHECK = {"runner": "b200", "model": "Qwen/Qwen3-8B"}
+
+
+def plan(pools=None, **engine):
+    engines = {"e": {"repository": "fork", "preset": "sglang", "checks": [CHECK], **engine}}
+    pools = {"b200": stack_config("namespace")["greenflag:pools"]["b200"] | (pools or {})}
+    return plan_of(stack_settings("namespace", engines=engines, pools=pools), "e")
+
+
+@pytest.mark.parametrize(
+    ("engine", "key", "says"),
+    [
+        ({"repository": "https://github.com/other/fork"}, ".repository", "belongs to other"),
+        ({"preset": "none"}, ".serve.command", "is missing"),
+        ({"serve": {"command": ["serve"]}}, ".serve.command", "{port}"),
+        ({"checks": [CHECK | {"nightly": True}]}, ".checks", "all nightly"),
+        ({"checks": [CHECK, CHECK]}, ".checks", "2 checks called qwen3-8b-b200"),
+        ({"buildOn": "self-hosted"}, ".buildOn", "not a GitHub-hosted label"),
+        ({"target": None, "preset": "none", "extraStages": "FROM {target}"}, ".target", "missing"),
+        (
+            {"baseImage": {"context": ".", "arg": "BRANCH_TYPE"}},
+            ".buildArgs.BRANCH_TYPE",
+            "baseImage",
+        ),
+        (
+            {"preset": "vllm", "buildArgs": {"VLLM_USE_PRECOMPILED": 1}},
+            ".buildArgs.VLLM_USE_PRECOMPILED",
+            "upstream's kernels",
+        ),
+        ({"buildArgs": {f"A{n}": "x" * 4000 for n in range(30)}}, "", "bytes in its workflow"),
+        ({"dockerfile": "../Dockerfile"}, ".dockerfile", "inside the repository"),
+        ({"releaseBranch": "release/*"}, ".releaseBranch", "Name one branch"),
+        ({"releaseBranch": "it's"}, ".releaseBranch", "Name one branch"),
+    ],
+)
+def test_a_bad_engine_is_refused_with_its_key(engine, key, says):
+    with pytest.raises(SettingsError) as caught:
+        plan(**{name: value for name, value in engine.items() if value is not None})
+    assert any(
+        problem.key == f"greenflag:engines.e{key}" and says in problem.message
+        for problem in caught.value.problems
+    ), caught.value
+
+
+@pytest.mark.parametrize("strategy", ["time-slicing", "mps"])
+def test_speed_is_not_measured_on_a_gpu_that_other_jobs_run_on(strategy):
+    pools = {"sharing": {"strategy": strategy, "clients": 2}}
+    with pytest.raises(SettingsError, match=rf"checks\[0\]: measures speed .* by {strategy}"):
+        plan(pools)
+    assert plan(pools, checks=[CHECK | {"only": "correctness"}]).checks
+
+
+def test_a_fork_with_only_its_own_tests_needs_no_server():
+    checks = [{"runner": "b200", "command": ["pytest"]}]
+    assert list(plan(preset="none", checks=checks).checks) == ["tests-b200"]
+
+
+def test_an_override_replaces_one_value_of_a_preset_and_keeps_the_rest():
+    own = plan(
+        target="runtime",
+        buildArgs={"KERNEL_DIR": "sgl-kernel", "EXTRA": True},
+        serve={"env": {"TRITON_CACHE_DIR": "/tmp"}},
+        kernels={"libraries": {"sgl-kernel": "*.so"}},
+    )
+    preset = plan()
+    assert (own.build.target, own.build.dockerfile) == ("runtime", "docker/Dockerfile")
+    assert own.build.args == preset.build.args | {"KERNEL_DIR": "sgl-kernel", "EXTRA": "true"}
+    assert own.serve.env == preset.serve.env | {"TRITON_CACHE_DIR": "/tmp"}
+    assert own.serve.command == preset.serve.command
+    assert own.build.kernels.libraries == {"sgl-kernel": "*.so"}
+    assert own.build.kernels.sources == preset.build.kernels.sources
+
+
+def test_public_kernels_are_neither_compiled_nor_asked_for():
+    build = plan(publicKernels=True).build
+    assert (build.extra_stages, build.kernels.libraries) == ("", {})
+    assert build.packages == {"sglang": "python/sglang"}
+
+
+@pytest.mark.parametrize("preset", ["sglang", "vllm", "tensorrt-llm"])
+def test_every_preset_builds_and_proves_the_forks_kernels_and_serves_on_all_its_gpus(preset):
+    made = plan(preset=preset)
+    arguments, command = " ".join(made.build.args.values()), " ".join(made.serve.command)
+    assert made.build.target
+    assert made.build.packages
+    assert made.build.kernels.libraries
+    assert "{jobs}" in arguments
+    assert any(gpu in arguments for gpu in ("{arch}", "{sm}", "{cmake_arch}"))
+    assert all(word in command for word in ("{model}", "{name}", "{gpus}", "--host=0.0.0.0"))
