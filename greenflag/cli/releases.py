@@ -3,6 +3,8 @@
 import json
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -48,15 +50,19 @@ def list_(
     engine: str | None, limit: int, as_json: bool, stack: str | None, config_file: Path | None
 ) -> None:
     """List the newest releases of one engine, or of each."""
-    engines = [engine] if engine else list(settings_of(stack, config_file).engines)
-    found = {name: catalog.recent(_ledger(name, stack, config_file), limit) for name in engines}
+    found = {}
+    for name in [engine] if engine else settings_of(stack, config_file).engines:
+        with _ledger(name, stack, config_file) as ledger:
+            found[ledger.images.repository] = catalog.recent(ledger, limit)
     if as_json:
         summaries = [each.summary() for listings in found.values() for each in listings]
         click.echo(json.dumps(summaries, indent=2))
         return
     console = Console(markup=False, emoji=False, highlight=False)
-    for name, listings in found.items():
-        console.print(_table(name, listings) if listings else f"{name} has no releases yet.")
+    for address, listings in found.items():
+        console.print(address if listings else f"{address} has no releases yet.", soft_wrap=True)
+        if listings:
+            console.print(_table(listings))
 
 
 @command.command()
@@ -68,7 +74,8 @@ def latest(
     engine: str, model: str | None, as_json: bool, stack: str | None, config_file: Path | None
 ) -> None:
     """Print the latest release that is not withdrawn, ready for `docker pull`."""
-    found = catalog.latest_good(_ledger(engine, stack, config_file), model)
+    with _ledger(engine, stack, config_file) as ledger:
+        found = catalog.latest_good(ledger, model)
     click.echo(json.dumps(found.summary(), indent=2) if as_json else found.image)
 
 
@@ -114,25 +121,21 @@ def _plan(engine: str, stack: str | None, config_file: Path | None) -> Plan:
     return plan_of(settings, slug(engine))
 
 
-def _ledger(engine: str, stack: str | None, config_file: Path | None) -> Ledger:
+@contextmanager
+def _ledger(engine: str, stack: str | None, config_file: Path | None) -> Iterator[Ledger]:
     address = engine if "/" in engine else _plan(engine, stack, config_file).image("releases")
     host = address.partition("/")[0]
-    ledger = Ledger(own_registry(host), address)
     try:
-        ledger.latest  # noqa: B018 (the first read, which is where a missing login shows)
+        yield Ledger(own_registry(host), address)
     except RegistryError as error:
         if error.status not in (401, 403):
             raise
         login = "gcloud auth configure-docker" if host.endswith(".pkg.dev") else "docker login"
         raise Refused(f"{error}\nSign in with `{login} {host}`.") from error
-    return ledger
 
 
-def _table(engine: str, listings: list[catalog.Listing]) -> Table:
-    columns = (Column("Tag", no_wrap=True), "Released", "Commit", "Checks")
-    address = listings[0].image.rpartition(f":{listings[0].release.tag}@")[0]
-    table = Table(*columns, box=None, title_justify="left")
-    table.title = engine if "/" in engine else f"{engine}: {address}"
+def _table(listings: list[catalog.Listing]) -> Table:
+    table = Table(Column("Tag", no_wrap=True), "Released", "Commit", "Checks", box=None)
     for each in listings:
         notes = [report.headline(checked.verdict) for checked in each.checks.values()]
         if each.withdrawal:

@@ -22,7 +22,6 @@ class DockerError(RunnerFault):
 class Finished:
     code: int
     tail: str
-    timed_out: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class Docker:
                     tail.append(line)
                     if echo:
                         print(quoted(line), flush=True)
-                return Finished(process.wait(), "".join(tail), deadline.finished.is_set())
+                return Finished(process.wait(), "".join(tail))
             finally:
                 deadline.cancel()
                 process.terminate()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
@@ -51,8 +52,10 @@ class RegistrySession:
         self, method: str, path: str, scopes: tuple[str, ...], **options: Any
     ) -> requests.Response:
         """`path` is relative to /v2/, or a location that the registry gave."""
-        reply = self._send(self._session, method, path, self._auth.get(scopes), **options)
-        if reply.status_code == 401:  # The first call, or the token has expired.
+        if scopes not in self._auth:
+            self._auth[scopes] = self._answer(self._challenge, scopes) if self._challenge else None
+        reply = self._send(self._session, method, path, self._auth[scopes], **options)
+        if reply.status_code == 401:  # The token has expired, or only some routes want one.
             self._auth[scopes] = self._answer(reply.headers.get("WWW-Authenticate", ""), scopes)
             reply = self._send(self._session, method, path, self._auth[scopes], **options)
         return self._checked(reply)
@@ -60,7 +63,16 @@ class RegistrySession:
     def put_once(self, path: str, scopes: tuple[str, ...], **options: Any) -> None:
         """For a body that cannot be sent twice. It must follow a call with the same scopes."""
         with requests.Session() as session:
-            self._checked(self._send(session, "PUT", path, self._auth.get(scopes), **options))
+            self._checked(self._send(session, "PUT", path, self._auth[scopes], **options))
+
+    @cached_property
+    def _challenge(self) -> str:
+        """Asked first, as Docker does: to a stranger, a private image may look like none."""
+        reply = self._send(self._session, "GET", "", None)
+        if reply.status_code != 401 and not reply.ok:
+            # With no status, so that a 404 here is not taken for a missing image.
+            raise RegistryError(f"The registry {self._host} answered {reply.status_code} to /v2/")
+        return reply.headers.get("WWW-Authenticate", "")
 
     def _answer(self, challenge: str, scopes: tuple[str, ...]) -> AuthBase | None:
         login = self._login()

@@ -15,6 +15,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event, Thread
 
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_exponential
+
 from greenflag.errors import Refused, RunnerFault
 from greenflag.names import Identity
 from greenflag.services.docker import Docker
@@ -24,6 +26,7 @@ from greenflag.steps.context import Job
 from greenflag.steps.plan import IDENTITY_PROVIDER, REGISTRY_PASSWORD
 
 REFRESH_SECONDS = 300
+SPREAD_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,16 @@ def signed_in(job: Job, identity: Identity) -> Iterator[Access]:
         return
     with TemporaryDirectory(prefix="greenflag-login-") as name:
         folder, done = Path(name), Event()
-        _store(folder, login)
+        # A new engine's first build starts while its rights are still spreading.
+        Retrying(
+            retry=retry_if_exception_type(RunnerFault),
+            stop=stop_after_delay(SPREAD_SECONDS if identity.endswith("build") else 0),
+            wait=wait_exponential(max=20),
+            before_sleep=lambda state: print(
+                state.outcome and state.outcome.exception(), flush=True
+            ),
+            reraise=True,
+        )(_store, folder, login)
         refresher = Thread(target=_keep_fresh, args=(folder, login, done))
         refresher.start()
         try:

@@ -1,7 +1,7 @@
 """Where a run's time went, and what its GPU time cost, from the outputs of its jobs."""
 
 import json
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
 
 from greenflag.steps.context import Job, Need
@@ -20,7 +20,7 @@ def gpu_time(held: Iterable[tuple[CheckPlan, float]]) -> str:
 
 
 def time_table(job: Job) -> str:
-    rows: dict[str, Counter[str]] = {}
+    rows: dict[str, dict[str, float]] = {}
 
     def add(name: str, need: Need | None, ready: float | None) -> float | None:
         """A job queues from when the one before it ended. Gives the time at which it ended."""
@@ -28,10 +28,13 @@ def time_table(job: Job) -> str:
         if not steps:
             return None
         started, ended = min(s.started for s in steps), max(s.ended for s in steps)
-        row = rows[name] = sum((Counter(step.phases) for step in steps), Counter[str]())
-        row["other"] = ended - started - row.total()  # type: ignore[assignment]
+        row = rows[name] = defaultdict(float)
+        for step in steps:
+            for phase, seconds in step.phases.items():
+                row[phase] += seconds
+        row["other"] = ended - started - sum(row.values())
         if ready and job.attempt == 1:  # A rerun's wait was for a person.
-            row["queue"] = started - ready  # type: ignore[assignment]
+            row["queue"] = started - ready
         return ended
 
     pushed = job.payload.get("repository", {}).get("pushed_at") if job.event == "push" else None

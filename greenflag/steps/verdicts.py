@@ -5,7 +5,6 @@ digest that its own run's check job gave, and only branches look one up by tag.
 """
 
 import json
-from importlib.metadata import version
 
 from greenflag.releases.ledger import read_record, write_record
 from greenflag.releases.records import Checked
@@ -16,16 +15,17 @@ from greenflag.steps.plan import ATTEMPTS, Plan, check_job
 
 
 def definition(plan: Plan, name: str) -> str:
-    """Changes with anything in the settings, or in greenflag, that could change the verdict."""
-    check = plan.check(name).model_dump(mode="json", exclude={"usd_per_gpu_hour"})
-    return fingerprint(name, check, plan.serve.model_dump(mode="json"), version("greenflag"))
+    """Changes with the check's settings, but not with its price or greenflag's version."""
+    parts = (plan.check(name), plan.serve)
+    chosen = [p.model_dump(exclude={"usd_per_gpu_hour"}, exclude_defaults=True) for p in parts]
+    return fingerprint(name, *chosen)
 
 
 def store(plan: Plan, registry: Registry, checked: Checked, content: str) -> str:
     verdict = checked.verdict
     plain_pass = verdict.outcome == "pass" and not (verdict.accepted or checked.without_baseline)
     revision = verdict.subject.conditions.revision
-    key = _key(checked.definition, content, revision, verdict.baseline)
+    key = fingerprint(checked.definition, content, revision, verdict.baseline)
     # The last result takes the tag, so that a later failure also ends the reuse of a pass.
     tag = key if plain_pass or verdict.outcome == "fail" else f"other-{key}"
     return write_record(registry, _shelf(plan).at(tag), checked)
@@ -39,7 +39,7 @@ def passed_before(
     revision: str | None,
     baseline: str | None,
 ) -> bool:
-    image = _shelf(plan).at(_key(definition(plan, name), content, revision, baseline))
+    image = _shelf(plan).at(fingerprint(definition(plan, name), content, revision, baseline))
     found = registry.digest(image)
     return bool(found) and read_record(registry, image, Checked).verdict.outcome == "pass"
 
@@ -65,7 +65,3 @@ def of_this_run(job: Job, registry: Registry, by_hand: tuple[str, ...] = ()) -> 
 
 def _shelf(plan: Plan) -> Image:
     return Image(f"{plan.image('cache')}-verdicts")
-
-
-def _key(definition: str, content: str, revision: str | None, baseline: str | None) -> str:
-    return fingerprint(definition, content, revision, baseline)

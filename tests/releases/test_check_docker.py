@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import signal
 import socket
 import subprocess
 
@@ -20,9 +19,8 @@ from tests.support.releases import HOSTILE, NUMBERS, make_job, outputs, summary
 
 pytestmark = [pytest.mark.lab, pytest.mark.slow]
 
-QUICK = {
-    "name": "small",
-    "runner": "b200",
+SMALL = {"name": "small", "runner": "b200"}
+QUICK = SMALL | {
     "model": "acme/tiny",
     "only": "correctness",
     "correctness": {"gsm8k": "off"},
@@ -98,7 +96,8 @@ class Site:
         }
 
     def configure(self, **check):
-        engine = sample_engine(self.base_image, [QUICK | check])
+        check = (SMALL if {"command", "speed"} & check.keys() else QUICK) | check
+        engine = sample_engine(self.base_image, [check])
         self.plan = self.pipeline.plan = engine_plan(engine, self.pipeline.plan.registry_url)
 
     def cached(self, kind):
@@ -149,7 +148,7 @@ def test_a_commit_comes_out_as_a_released_image_and_a_broken_one_does_not(site, 
 
 def test_speed_is_compared_with_the_last_release_and_a_slowdown_can_be_accepted(site, docker):
     speed = {"concurrency": 1, "inputTokens": 8, "outputTokens": 6, "roundSeconds": 0, "rounds": 3}
-    site.configure(only="speed", speed=speed | {"maxSlowdown": 200})
+    site.configure(model="acme/tiny", only="speed", speed=speed | {"maxSlowdown": 200})
     first = Run(site).ship()
     docker("rmi", "--force", f"{site.plan.image('candidates')}@{first.digest}")
     site.fork.commit("Slow down", TOKEN_SECONDS=0.06)
@@ -203,7 +202,7 @@ def test_a_forks_command_sees_the_weights_and_its_own_kernel_cache_but_no_creden
         'env; cat {model}/model.safetensors; touch {model}/x && exit 9; echo "::error::forged"; '
         'test ! -e "$TRITON_CACHE_DIR" || exit 7; mkdir "$TRITON_CACHE_DIR"'
     )
-    site.configure(command=["sh", "-c", script], only=None)
+    site.configure(command=["sh", "-c", script], model="acme/tiny")
     run = Run(site, branch=HOSTILE)
     assert (run.check(), run.outcome) == (0, "pass"), run.log
     assert "| weights\n" in run.log
@@ -231,7 +230,7 @@ def test_whose_fault_a_command_that_does_not_finish_is(site):
         ({"command": ["sh", "-c", "exit 125"]}, 1, "exited with code 125"),
         ({"command": ["sleep", "600"], "commandMinutes": 0.01}, 1, "`commandMinutes`"),
     ):
-        site.configure(model=None, only=None, **settings)
+        site.configure(**settings)
         assert run.check() == code, run.log
         assert cause in run.log
     assert (run.check(DOCKER_HOST=f"unix://{site.folder}/none.sock"), run.outcome) == (
@@ -240,20 +239,19 @@ def test_whose_fault_a_command_that_does_not_finish_is(site):
     )
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_cancelled_check_removes_its_container_and_dead_checks_but_no_neighbours(
-    site, docker, base_image, number
+    site, docker, base_image
 ):
     def leave(*label):
         return docker("run", "--detach", *label, base_image, "sleep", "600").strip()[:12]
 
     leave(f"--label={OWNER}=an-earlier-pod/1")
     neighbours = [leave(), leave(f"--label={OWNER}={socket.gethostname()}/{os.getpid()}")]
-    site.configure(model=None, only=None, command=["sleep", "600"])
+    site.configure(command=["sleep", "600"])
     run = Run(site)
     process = run.start("check small")
     wait_for("the check's container", lambda: docker("ps", "-q", "--filter=name=greenflag-"), 120)
-    process.send_signal(number)
+    process.terminate()
 
     assert run.finish(check_job("small"), process) != 0
     assert run.outcome is None

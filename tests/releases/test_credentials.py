@@ -98,7 +98,14 @@ def test_a_login_stays_fresh_for_a_whole_build_and_then_leaves_nothing(
         wait_for("a new token", lambda: docker_sees(access) != before)
 
 
-def test_a_refused_login_names_the_account(google_job, tls_server):
+def test_a_build_waits_for_new_rights_to_spread_and_then_names_the_account(
+    google_job, tls_server, monkeypatch
+):
+    tls_server.expect_oneshot_request(IMPERSONATE).respond_with_json({"error": "denied"}, 403)
+    with signed_in(google_job, "build") as access:
+        assert docker_sees(access)["Secret"] == "token-1"
+
+    monkeypatch.setattr(credentials, "SPREAD_SECONDS", 0)
     tls_server.expect_oneshot_request(IMPERSONATE).respond_with_json({"error": "denied"}, 403)
     with pytest.raises(RunnerFault, match=f"{EMAIL}.*denied"), signed_in(google_job, "build"):
         pass
@@ -136,7 +143,8 @@ def test_by_hand_the_users_own_login_is_used(tmp_path, local_server, monkeypatch
     local_server.expect_request(
         "/v2/a/tags/list", headers={"Authorization": f"Basic {login}"}
     ).respond_with_json({"tags": ["v1"]})
-    local_server.expect_request("/v2/a/tags/list").respond_with_data("", 401)
+    challenge = {"WWW-Authenticate": 'Basic realm="x"'}
+    local_server.expect_request("/v2/").respond_with_data("", 401, challenge)
 
     job = make_job(tmp_path, make_plan(host), GITHUB_EVENT_NAME="")
     with signed_in(job, "check") as access:

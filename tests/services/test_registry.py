@@ -105,15 +105,23 @@ def test_tags_are_read_page_by_page_behind_basic_authentication(httpserver):
         link = {"Link": '</v2/a/b/tags/list?last=b>; rel="next"'}
         return Response('{"tags": ["a", "b"]}', headers=link)
 
+    httpserver.expect_request("/v2/").respond_with_handler(page)
     httpserver.expect_request("/v2/a/b/tags/list").respond_with_handler(page)
     host = f"127.0.0.1:{httpserver.port}"
     ours = Registry(host, lambda: ("ci", "pässword"))
     assert ours.tags(Image(f"{host}/a/b")) == ["a", "b", "c"]
 
 
+def test_a_server_that_is_no_registry_is_not_taken_for_an_empty_one(httpserver):
+    httpserver.expect_request(re.compile(".*")).respond_with_data("", 404)
+    host = f"127.0.0.1:{httpserver.port}"
+    with pytest.raises(RegistryError, match="answered 404 to /v2/"):
+        Registry(host, lambda: None).tags(Image(f"{host}/a"))
+
+
 def test_an_answer_with_another_digest_or_a_huge_document_is_refused(httpserver):
     huge = json.dumps({"layers": [{"digest": "sha256:0", "size": 1 << 40}]})
-    httpserver.expect_request(re.compile("/v2/a/manifests/.*")).respond_with_data(huge)
+    httpserver.expect_request(re.compile("/v2/.*")).respond_with_data(huge)
     host = f"127.0.0.1:{httpserver.port}"
     ours = Registry(host, lambda: None)
     with pytest.raises(RegistryError, match="has another digest"):
