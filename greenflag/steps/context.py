@@ -13,7 +13,7 @@ from typing import Any
 
 from greenflag.errors import Refused
 from greenflag.services.github import API_URL, GitHub
-from greenflag.steps.plan import NEEDS, Plan
+from greenflag.steps.plan import BUILD_JOB, NEEDS, REBUILD_JOB, Plan
 
 MAX_SUMMARY_BYTES = 1_000_000
 """GitHub drops a step's whole summary above 1 MiB."""
@@ -98,7 +98,10 @@ class Job:
 
     @cached_property
     def needs(self) -> dict[str, Need]:
+        """By job id. A rebuild that ran stands in the build's place."""
         jobs = json.loads(self.env.get(NEEDS) or "{}")
+        if (rebuild := jobs.pop(REBUILD_JOB, None)) and rebuild["result"] != "skipped":
+            jobs[BUILD_JOB] = rebuild
         return {name: Need(job["result"], job.get("outputs") or {}) for name, job in jobs.items()}
 
     def output(self, **values: object) -> None:

@@ -1,5 +1,7 @@
 """What a workflow tells its steps: one engine's resolved settings, and where the rest is found."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from greenflag.errors import Refused
@@ -30,6 +32,8 @@ ACCEPT_SLOWDOWN = "accept-slowdown"
 ACCEPT_NO_BASELINE = "accept-no-baseline"
 
 BUILD_JOB = "build"
+REBUILD_JOB = "rebuild"
+"""The build again, on a new pod, when its runner has failed it."""
 ATTEMPTS = (1, 2, 3)
 """A check is tried again, in a job of its own, when its runner fails it."""
 
@@ -81,6 +85,9 @@ class CheckPlan(Model):
 
 
 class Plan(Model):
+    """Old branches keep old workflow files, so every later release must read this version."""
+
+    version: Literal[1] = 1
     stack: str
     engine: str
     repository: str

@@ -1,10 +1,13 @@
-"""The job that turns a commit into a smoke-tested candidate."""
+"""The job that turns a commit into a smoke-tested candidate, and its one rerun."""
+
+from dataclasses import replace
 
 from greenflag.settings.engines import Engine
 from greenflag.steps.plan import (
     BASE_IMAGE,
     BUILD_JOB,
     HUB_TOKEN,
+    REBUILD_JOB,
     REGISTRY_PASSWORD,
     RUNNER_IMAGE,
     Plan,
@@ -12,6 +15,7 @@ from greenflag.steps.plan import (
 )
 from greenflag.workflows import actions
 from greenflag.workflows.commands import command, login, login_rights, outputs, secret, stored
+from greenflag.workflows.conditions import failed_by_runner
 from greenflag.workflows.model import Job, Step, expression, literal
 
 BUILT = "steps.build.outputs.digest"
@@ -45,7 +49,7 @@ echo "$RUNNER_TEMP/greenflag" >> "$GITHUB_PATH"
 """
 
 
-def build_job(plan: Plan, engine: Engine, condition: str) -> Job:
+def build_jobs(plan: Plan, engine: Engine, condition: str) -> dict[str, Job]:
     inputs = stored(plan, BASE_IMAGE) if engine.base_image else {}
     for token in plan.build.secrets.values():
         inputs |= secret(plan, token_variable(token))
@@ -57,7 +61,7 @@ def build_job(plan: Plan, engine: Engine, condition: str) -> Job:
         ),
     ]
     outcome = " || ".join(f"steps.{step.id}.outputs.outcome" for step in commands)
-    return Job(
+    build = Job(
         name=BUILD_JOB,
         if_=condition,
         runs_on=engine.build_on or plan.names.builder_label(plan.engine),
@@ -71,6 +75,9 @@ def build_job(plan: Plan, engine: Engine, condition: str) -> Job:
         },
         steps=[*(_hosted(plan) if engine.build_on else []), _checkout(plan, engine), *commands],
     )
+    failed = f"needs.{BUILD_JOB}.result == 'failure' && {failed_by_runner(BUILD_JOB)}"
+    rebuild = replace(build, name=REBUILD_JOB, needs=[BUILD_JOB], if_=f"!cancelled() && {failed}")
+    return {BUILD_JOB: build, REBUILD_JOB: rebuild}
 
 
 def _checkout(plan: Plan, engine: Engine) -> Step:

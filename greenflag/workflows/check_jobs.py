@@ -12,51 +12,42 @@ from greenflag.workflows.commands import (
     outputs,
     secret,
 )
-from greenflag.workflows.model import Job, quote
+from greenflag.workflows.conditions import Source, failed_by_runner, given, reused
+from greenflag.workflows.model import Job
 
 
 def check_jobs(
-    settings: Settings, plan: Plan, checks: Iterable[str], source: str
+    settings: Settings, plan: Plan, checks: Iterable[str], source: Source
 ) -> dict[str, Job]:
-    """Every attempt at each check, of the image that the job `source` names.
+    """Every attempt at each check.
 
     GitHub cannot rerun a job while its run goes on, so each rerun is a job of its own.
     """
-    jobs = {}
+    jobs, digest = {}, given(source, "digest")
     for name in checks:
         check = plan.checks[name].settings
-        env = login(plan) | secret(plan, HUB_TOKEN)
+        step = command("Check", f"check {name}", login(plan) | secret(plan, HUB_TOKEN), digest)
         for attempt in ATTEMPTS:
             if attempt == 1:
-                needs, title = [source], f"check {name}"
-                condition = f"needs.{source}.outputs.digest != '' && !{_reused(source, name)}"
+                needs, title = [*source], f"check {name}"
+                condition = f"{digest} && !{reused(source, name)}"
             else:
                 last = check_job(name, attempt - 1)
-                needs, title = [source, last], f"check {name} (attempt {attempt})"
-                # A pod that was preempted or killed leaves no outcome.
-                condition = (
-                    f"!cancelled() && needs.{last}.result != 'skipped' && "
-                    f"({_outcome(last, '')} || {_outcome(last, 'runner-fault')})"
-                )
+                needs, title = [*source, last], f"check {name} (attempt {attempt})"
+                condition = f"needs.{last}.result != 'skipped' && {failed_by_runner(last)}"
             jobs[check_job(name, attempt)] = Job(
                 name=title,
                 needs=needs,
-                if_=condition,
+                if_=f"!cancelled() && {condition}",
                 runs_on=settings.label(check.runner),
                 timeout_minutes=check.timeout_minutes,
                 # The gate judges the attempts together.
                 continue_on_error=True,
                 permissions=login_rights(plan),
                 outputs=outputs("check", "outcome", "result"),
-                steps=[command("Check", f"check {name}", env, f"needs.{source}.outputs.digest")],
+                steps=[step],
             )
     return jobs
-
-
-def passed(source: str, name: str) -> str:
-    """The condition that a check has passed, in this run or for the same content before."""
-    attempts = (_outcome(check_job(name, attempt), "pass") for attempt in ATTEMPTS)
-    return f"({' || '.join([_reused(source, name), *attempts])})"
 
 
 def wake_job(settings: Settings, plan: Plan, condition: str, minutes: int) -> Job:
@@ -71,13 +62,3 @@ def wake_job(settings: Settings, plan: Plan, condition: str, minutes: int) -> Jo
         permissions={"actions": "read", **login_rights(plan)},
         steps=[command("Fetch weights and wait for the build", f"wake {name}", env)],
     )
-
-
-def _reused(source: str, name: str) -> str:
-    # A search of the JSON text: fromJSON would fail on the empty output of a skipped step.
-    quoted = quote(f'"{name}"')
-    return f"contains(needs.{source}.outputs.reused, {quoted})"
-
-
-def _outcome(job: str, outcome: str) -> str:
-    return f"needs.{job}.outputs.outcome == {quote(outcome)}"

@@ -16,14 +16,13 @@ from greenflag.settings.stack import Settings
 from greenflag.steps.plan import (
     ACCEPT_NO_BASELINE,
     ACCEPT_SLOWDOWN,
-    BUILD_JOB,
     HUB_TOKEN,
     PLAN,
     WEBHOOK_URL,
     Plan,
 )
-from greenflag.workflows.build_job import build_job
-from greenflag.workflows.check_jobs import check_jobs, passed, wake_job
+from greenflag.workflows.build_job import build_jobs
+from greenflag.workflows.check_jobs import check_jobs, wake_job
 from greenflag.workflows.commands import (
     ALL_NEEDS,
     GITHUB_TOKEN,
@@ -34,6 +33,7 @@ from greenflag.workflows.commands import (
     secret,
     stored_name,
 )
+from greenflag.workflows.conditions import Source, given, passed
 from greenflag.workflows.model import Concurrency, Job, Workflow, expression, quote
 from greenflag.workflows.planning import plan_of, plan_text
 
@@ -56,15 +56,11 @@ def engine_workflow(settings: Settings, name: str) -> Workflow:
     release_ref = quote(f"refs/heads/{plan.release_branch}")
     nightly = _nightly_jobs(settings, plan)
 
-    jobs = {BUILD_JOB: build_job(plan, engine, IS_BUILD)}
-    jobs |= check_jobs(settings, plan, plan.push_checks, BUILD_JOB)
-    verified = [
-        "!cancelled()",
-        f"github.ref == {release_ref}",
-        f"needs.{BUILD_JOB}.result == 'success'",
-        *(passed(BUILD_JOB, check) for check in plan.push_checks),
-    ]
-    jobs["release"] = _ledger_job(plan, "release", " && ".join(verified), BUILD_JOB, list(jobs))
+    jobs = build_jobs(plan, engine, IS_BUILD)
+    built = list(jobs)
+    jobs |= check_jobs(settings, plan, plan.push_checks, built)
+    verified = [f"github.ref == {release_ref}", *(passed(built, each) for each in plan.push_checks)]
+    jobs["release"] = _after_checks(plan, "release", built, list(jobs), *verified)
     jobs["gate"] = _gate(plan, list(jobs))
     if engine.prewarm:
         jobs["wake"] = wake_job(settings, plan, IS_BUILD, engine.build_minutes)
@@ -120,21 +116,21 @@ def _nightly_jobs(settings: Settings, plan: Plan) -> dict[str, Job]:
         outputs=outputs("reuse", "digest", "reused"),
         steps=[command("Look it up", "reuse", login(plan) | secret(plan, HUB_TOKEN))],
     )
-    jobs = {"latest": latest} | check_jobs(settings, plan, checks, "latest")
-    condition = (
-        "!cancelled() && needs.latest.result == 'success' && needs.latest.outputs.digest != ''"
-    )
-    return jobs | {"nightly": _ledger_job(plan, "nightly", condition, "latest", list(jobs))}
+    jobs = {"latest": latest} | check_jobs(settings, plan, checks, ["latest"])
+    return jobs | {"nightly": _after_checks(plan, "nightly", ["latest"], list(jobs))}
 
 
-def _ledger_job(
-    plan: Plan, step: str, condition: str, source: str | None = None, needs: Sequence[str] = ()
-) -> Job:
+def _after_checks(plan: Plan, step: str, source: Source, needs: list[str], *conditions: str) -> Job:
+    digest = given(source, "digest")
+    condition = " && ".join(["!cancelled()", digest, *conditions])
+    return replace(_ledger_job(plan, step, condition, digest), needs=needs)
+
+
+def _ledger_job(plan: Plan, step: str, condition: str, digest: str | None = None) -> Job:
     """A job that writes to the releases repository, and announces what it wrote."""
     env = login(plan) | secret(plan, WEBHOOK_URL) | GITHUB_TOKEN | ALL_NEEDS
     return Job(
         name=step,
-        needs=needs,
         if_=condition,
         runs_on=plan.names.release_label,
         # Google's trust in the release identity rests on this name.
@@ -142,7 +138,7 @@ def _ledger_job(
         timeout_minutes=RELEASE_MINUTES,
         permissions={"statuses": "write", **login_rights(plan)},
         outputs=outputs(step, "outcome", "tag", "timings-release") if step == "release" else None,
-        steps=[command(step.title(), step, env, source and f"needs.{source}.outputs.digest")],
+        steps=[command(step.title(), step, env, digest)],
     )
 
 

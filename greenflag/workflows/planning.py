@@ -48,7 +48,7 @@ def plan_of(settings: Settings, name: str) -> Plan:
 
 def plan_text(plan: Plan) -> str:
     """JSON with a line for each value, so that diffs are short, and with no expression in it."""
-    values = plan.model_dump(mode="json", exclude_defaults=True)
+    values = {"version": plan.version, **plan.model_dump(mode="json", exclude_defaults=True)}
     return json.dumps(values, indent=1).replace("${{", r"\u0024{{") + "\n"
 
 

@@ -1,10 +1,12 @@
+import json
+
 import pytest
 from click.testing import CliRunner
 
 from greenflag.cli import main
 from greenflag.errors import Refused
-from greenflag.steps.context import MAX_SUMMARY_BYTES, Job
-from greenflag.steps.plan import PLAN
+from greenflag.steps.context import MAX_SUMMARY_BYTES, Job, Need
+from greenflag.steps.plan import NEEDS, PLAN
 from greenflag.workflows.engine import engine_workflow
 from lab.fork import Fork, sample_engine
 from tests.support.builds import CHECKS, engine_plan
@@ -32,6 +34,12 @@ def test_outside_a_checkout_a_step_says_where_to_run_it(plan, tmp_path):
 @pytest.mark.parametrize("ref", ["refs/heads/Main", "refs/tags/main", "refs/heads/x/main"])
 def test_only_the_release_branch_itself_counts_as_it(plan, ref):
     assert not Job(plan, {"GITHUB_REF": ref}).on_release_branch
+
+
+@pytest.mark.parametrize(("rebuild", "result"), [("skipped", "failure"), ("success", "success")])
+def test_a_rebuild_that_ran_counts_as_the_build(plan, rebuild, result):
+    needs = {"build": {"result": "failure"}, "rebuild": {"result": rebuild, "outputs": {}}}
+    assert Job(plan, {NEEDS: json.dumps(needs)}).needs == {"build": Need(result, {})}
 
 
 def test_an_output_cannot_start_another(plan, tmp_path):

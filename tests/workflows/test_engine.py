@@ -1,5 +1,6 @@
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
@@ -8,6 +9,7 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from greenflag.fleet.topology import topology
+from greenflag.settings.engines import MAX_CHECKS
 from greenflag.steps.plan import PLAN, Plan
 from greenflag.workflows.engine import engine_workflow
 from greenflag.workflows.planning import plan_of
@@ -94,7 +96,7 @@ def test_each_job_gets_only_the_rights_and_secrets_that_it_uses(jobs):
     def holders(text):
         return {name for name, job in jobs.items() if text in json.dumps(job)}
 
-    assert holders("TOKEN_PRIVATE_DEPS") == holders('"contents"') == {"build"}
+    assert holders("TOKEN_PRIVATE_DEPS") == holders('"contents"') == {"build", "rebuild"}
     assert holders("WEBHOOK_URL") == holders('"statuses"') == {"release", "nightly", "withdraw"}
     assert jobs["gate"]["permissions"] == {}
     assert "gate" not in holders("secrets.")
@@ -125,6 +127,20 @@ def test_a_workflow_does_not_change_with_the_other_engines():
     engines = stack_settings().model_dump(exclude_unset=True)["engines"]
     alone = stack_settings(engines={"vllm": engines["vllm"]})
     assert engine_workflow(alone, "vllm") == engine_workflow(stack_settings(), "vllm")
+
+
+def test_the_most_checks_with_the_longest_names_fit_githubs_limits():
+    checks = [{"runner": "b200", "model": "m", "name": f"{n:063}"} for n in range(MAX_CHECKS)]
+    workflow = engine_workflow(settings_with("namespace", checks=checks), "e")
+    assert max(len(job.if_) for job in workflow.jobs.values()) < 21_000
+    assert max(map(len, workflow.jobs)) < 100
+    assert len(workflow.render()) < 500_000
+
+
+def test_a_plan_of_the_first_version_is_still_read():
+    plan = Plan.model_validate_json(Path(__file__).with_name("plan-v1.json").read_bytes())
+    assert list(plan.push_checks) == ["qwen3-8b-b200-1x"]
+    assert plan.build.kernels.libraries == {"vllm": "vllm/_C*.so"}
 
 
 @hypothesis_settings(max_examples=25)

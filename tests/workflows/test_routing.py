@@ -15,13 +15,14 @@ pytestmark = pytest.mark.slow
 # Logs its call, and writes the outputs that the file named after the call has next.
 SCRIPT = """#!/bin/sh
 shift
+echo "$*${GREENFLAG_DIGEST:+ $GREENFLAG_DIGEST}" >> "$SCENE/digests"
 echo "$*" >> "$SCENE/calls"
 outputs="$SCENE/$*"
 if [ -s "$outputs" ]; then
     head -n 1 "$outputs" | tr ' ' '\\n' >> "$GITHUB_OUTPUT"
     sed -i 1d "$outputs"
 fi
-[ "$1" != smoke ] || [ ! -e "$SCENE/smoke" ]
+[ "$1" = check ] || ! grep -q outcome= "$GITHUB_OUTPUT"
 """
 BUILD = ["build", "smoke", "reuse"]
 PASS, FAULT = "outcome=pass", "outcome=runner-fault"
@@ -96,6 +97,14 @@ def test_a_build_is_checked_and_gated(run, scene, after_build):
 
 def test_a_failed_smoke_test_takes_no_gpu_but_reaches_the_gate(run):
     assert run(smoke=["outcome=fail"]) == ["build", "smoke", "gate"]
+
+
+def test_a_build_that_its_runner_fails_is_rerun_once_and_its_image_is_the_one_released(
+    run, tmp_path
+):
+    calls = run(build=["digest=first", "digest=second"], smoke=[FAULT], check_a=[PASS])
+    assert calls == ["build", "smoke", *BUILD, "check a", "release", "gate"]
+    assert "check a second\nrelease second\n" in (tmp_path / "digests").read_text()
 
 
 def test_a_night_checks_the_latest_release_and_builds_nothing(run):
