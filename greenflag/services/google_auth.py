@@ -1,8 +1,8 @@
 """A job's way into Google Cloud: GitHub's OIDC token, exchanged for a service account's."""
 
 from collections.abc import Mapping
-from urllib.parse import urlencode
 
+import requests
 from google.auth import exceptions, identity_pool
 from google.auth.transport.requests import Request
 
@@ -18,7 +18,9 @@ def access_token(provider: str, account: str, env: Mapping[str, str]) -> str:
     if "ACTIONS_ID_TOKEN_REQUEST_URL" not in env:
         raise Refused("This job has no OIDC token. Give it the permission `id-token: write`.")
     audience = f"//iam.googleapis.com/{provider}"
-    query = urlencode({"audience": f"https:{audience}"})
+    oidc = requests.Request(
+        url=env["ACTIONS_ID_TOKEN_REQUEST_URL"], params={"audience": f"https:{audience}"}
+    )
     credentials = identity_pool.Credentials(  # type: ignore[no-untyped-call]
         audience=audience,
         subject_token_type="urn:ietf:params:oauth:token-type:jwt",
@@ -27,7 +29,7 @@ def access_token(provider: str, account: str, env: Mapping[str, str]) -> str:
             f"{IAM_URL}/v1/projects/-/serviceAccounts/{account}:generateAccessToken"
         ),
         credential_source={
-            "url": f"{env['ACTIONS_ID_TOKEN_REQUEST_URL']}&{query}",
+            "url": oidc.prepare().url,
             "headers": {"Authorization": f"Bearer {env['ACTIONS_ID_TOKEN_REQUEST_TOKEN']}"},
             "format": {"type": "json", "subject_token_field_name": "value"},
         },

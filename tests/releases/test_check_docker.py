@@ -5,6 +5,7 @@ import os
 import re
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -154,6 +155,9 @@ def test_speed_is_compared_with_the_last_release_and_a_slowdown_can_be_accepted(
     site.fork.commit("Slow down", TOKEN_SECONDS=0.06)
 
     slower = Run(site)
+    site.pipeline.front.fail(404, times=1, pattern="GET .*-releases/tiny/manifests")
+    assert slower.check() == 3, slower.log
+    assert "is no longer in the registry" in slower.log
     assert (slower.check(), slower.outcome) == (1, "fail"), slower.log
     assert f"Pulling {site.plan.image('releases')}@{first.digest}" in slower.log
     slower.inputs = {"action": "accept-slowdown", "reason": "fixes a race"}
@@ -233,10 +237,17 @@ def test_whose_fault_a_command_that_does_not_finish_is(site):
         site.configure(**settings)
         assert run.check() == code, run.log
         assert cause in run.log
-    assert (run.check(DOCKER_HOST=f"unix://{site.folder}/none.sock"), run.outcome) == (
-        4,
-        "runner-fault",
-    )
+
+    # The GPU passes the first probe, and has fallen off the bus by the time the command fails.
+    (smi := site.folder / "nvidia-smi").write_text('#!/bin/sh\nmkdir "$0.asked" 2>/dev/null\n')
+    smi.chmod(0o755)
+    site.configure(command=["false"])
+    assert run.check(PATH=f"{site.folder}:{os.environ['PATH']}") == 4, run.log
+    assert "nvidia-smi failed" in run.log
+    assert Path(f"{smi}.asked").exists()
+
+    assert run.check(DOCKER_HOST=f"unix://{site.folder}/none.sock") == 4
+    assert run.outcome == "runner-fault"
 
 
 def test_a_cancelled_check_removes_its_container_and_dead_checks_but_no_neighbours(

@@ -4,9 +4,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from tenacity import wait_none
 
 from greenflag.errors import Inconclusive, Refused, RunnerFault
 from greenflag.services import hub as hub_service
+from greenflag.services.docker import Docker
+from greenflag.services.registry import Image
 from greenflag.steps.gpu import supplies
 from greenflag.steps.gpu.interrupts import interruptible
 from lab.hub import FILES, Hub
@@ -70,6 +73,20 @@ def test_kernels_gpu_driver_and_the_release_branch_each_get_a_kernel_cache_of_th
     assert folder() == folder("other-topic")
     others = [folder("main"), folder(kernels="k2"), folder(gpu="L4"), folder(driver="590")]
     assert len({folder(), *others}) == 5
+
+
+def test_a_pull_is_tried_three_times_and_a_damaged_store_is_reported(tmp_path, monkeypatch):
+    (docker := tmp_path / "docker").write_text(
+        '#!/bin/sh\necho "$@" >> "$0.calls"\necho "snapshot abc does not exist" >&2\nexit 1\n'
+    )
+    docker.chmod(0o755)
+    reports = []
+    monkeypatch.setattr(supplies, "wait_exponential", wait_none)
+    monkeypatch.setattr(supplies.environment, "report_damaged_store", lambda: reports.append(1))
+    with pytest.raises(RunnerFault, match="docker pull failed: snapshot abc"):
+        supplies.pull(Docker({"PATH": str(tmp_path)}), Image("r/x", "sha256:1"))
+    assert (tmp_path / "docker.calls").read_text() == "pull --quiet r/x@sha256:1\n" * 3
+    assert reports == [1]
 
 
 def test_a_check_that_runs_out_of_time_is_inconclusive_and_so_not_rerun():
