@@ -10,7 +10,7 @@ import requests
 from greenflag.errors import Refused, RunnerFault
 from greenflag.services import http
 
-OTHER_FORMATS = ["original/*", "metal/*", "onnx/*"]
+OTHER_FORMATS = ("original/", "metal/", "onnx/")
 """Second copies of the weights, which no serving engine reads."""
 
 
@@ -38,19 +38,19 @@ class Hub:
     def download(self, model: str, commit: str, folder: Path) -> None:
         # Only a node's first job for a model pays for this import.
         from huggingface_hub import HfApi
-        from huggingface_hub.utils import filter_repo_objects
 
         api = HfApi(self._url, token=self._token or False)
+        left_out = [f"{prefix}*" for prefix in OTHER_FORMATS]
         try:
             listed = api.list_repo_files(model, revision=commit)
             api.snapshot_download(
-                model, revision=commit, local_dir=folder, ignore_patterns=OTHER_FORMATS
+                model, revision=commit, local_dir=folder, ignore_patterns=left_out
             )
         except Exception as error:  # Its HTTP and Xet layers share no base class.
             raise _blame(model, commit, error) from error
         # With the hub down, snapshot_download passes off a half-filled folder as the model.
-        for name in filter_repo_objects(listed, ignore_patterns=OTHER_FORMATS):
-            if not (folder / name).exists():
+        for name in listed:
+            if not (name.startswith(OTHER_FORMATS) or (folder / name).exists()):
                 raise RunnerFault(f"The model hub did not deliver {name} of {model}.")
 
 
