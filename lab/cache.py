@@ -12,8 +12,8 @@ PROGRAMS = REPOSITORY / ".tools/test/bin"
 CACHE = REPOSITORY / ".tools/lab"
 
 
-def cached(name: str, recipe: object, make: Callable[[Path], object]) -> Path:
-    """A folder that `make` fills, once for each `recipe`."""
+def cached(name: str, recipe: object, make: Callable[[Path], object], keep: int = 9) -> Path:
+    """A folder that `make` fills, once for each `recipe`. The `keep` last used of a name stay."""
     folder = CACHE / f"{name}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]}"
     CACHE.mkdir(parents=True, exist_ok=True)
     with FileLock(CACHE / f"{name}.lock"):
@@ -23,4 +23,7 @@ def cached(name: str, recipe: object, make: Callable[[Path], object]) -> Path:
             draft.mkdir()
             make(draft)
             draft.rename(folder)
+        folder.touch()
+        for old in sorted(CACHE.glob(f"{name}-*"), key=lambda each: each.stat().st_mtime)[:-keep]:
+            shutil.rmtree(old)
     return folder

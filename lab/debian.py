@@ -11,7 +11,7 @@ from lab.cache import CACHE, cached
 from lab.process import LabError, run
 
 SUITE = "trixie"
-HOST_PROGRAMS = {"mmdebstrap": "mmdebstrap", "ip": "iproute2"}
+HOST_PROGRAMS = {"mmdebstrap": "mmdebstrap", "ip": "iproute2", "slirp4netns": "slirp4netns"}
 DAEMONS = (
     "busybox-static",
     "containernetworking-plugins",

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,7 @@ class Docker:
         return self.import_root(tag, root_archive(*BASE_PACKAGES, *packages))
 
 
-def start_docker(box: Sandbox, **settings: object) -> Docker:
+def start_docker(box: Sandbox, settings: Mapping[str, object] = {}) -> Docker:
     """`settings` are those of daemon.json."""
     config = {"features": {"containerd-snapshotter": True, "cdi": True}, **settings}
     box.write("/etc/docker/daemon.json", json.dumps(config))

@@ -59,12 +59,23 @@ class Api:
         )
         return dict(reply.json())
 
-    def delete(self, manifest: Object, grace_seconds: int | None = None) -> None:
+    def patch(self, path: str, changes: Object) -> None:
+        headers = {"Content-Type": "application/merge-patch+json"}
+        self.request("PATCH", path, headers=headers, json=changes)
+
+    def delete(self, manifest: Object, **options: object) -> None:
+        self._if_found("DELETE", manifest, json=options)
+
+    def exists(self, manifest: Object) -> bool:
+        return self._if_found("GET", manifest)
+
+    def _if_found(self, method: str, manifest: Object, **options: object) -> bool:
         try:
-            self.request("DELETE", self.path(manifest), json={"gracePeriodSeconds": grace_seconds})
+            return self.request(method, self.path(manifest), **options).ok
         except ApiError as error:
             if error.status != 404:
                 raise
+            return False
 
     def pods(self, **query: str) -> list[Object]:
         items = self.get("/api/v1/pods", **query)["items"]

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+PATIENCE = 400
+"""Seconds. Far above any real wait, so that a busy machine fails nothing."""
 
 
 class LabError(Exception):
@@ -27,7 +29,7 @@ def run(*command: str | Path, **options: Any) -> str:
 
 
 def wait_for(
-    what: str, condition: Callable[[], T | None], seconds: float = 240, every: float = 0.2
+    what: str, condition: Callable[[], T | None], seconds: float = PATIENCE, every: float = 0.2
 ) -> T:
     """The first true value of `condition`. A LabError from it counts as not yet."""
     deadline, last = time.monotonic() + seconds, ""

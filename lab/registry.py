@@ -53,6 +53,8 @@ class Registry(Service):
             yield
 
     async def _token(self, request: web.Request) -> web.Response:
+        if "Authorization" not in request.headers:
+            return web.json_response({"token": "anonymous"})
         login = aiohttp.encode_basic_auth(self.username, self.password)
         if request.headers.get("Authorization") != login:
             return _error(401, "UNAUTHORIZED", "authentication failed")
@@ -60,7 +62,9 @@ class Registry(Service):
         return web.json_response({"token": token, "expires_in": 3600})
 
     async def _v2(self, request: web.Request) -> web.StreamResponse:
-        if request.headers.get("Authorization", "").removeprefix("Bearer ") not in self.tokens:
+        token = request.headers.get("Authorization", "").removeprefix("Bearer ")
+        public = request.path.startswith("/v2/public/") and request.method in ("GET", "HEAD")
+        if token not in self.tokens and not public:
             await request.release()
             reply = _error(401, "UNAUTHORIZED", "authentication required")
             reply.headers["WWW-Authenticate"] = f'Bearer realm="{self.url}/token",service="lab"'

@@ -4,17 +4,19 @@ import ctypes
 import os
 import subprocess
 import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from lab.cache import REPOSITORY
 from lab.debian import daemons_root, prepare_host
-from lab.process import LabError, run
+from lab.process import LabError, run, wait_for
 
 CLONE_NEWNET = 0x40000000
+SLIRP_DNS = "10.0.2.3"
 PATH = "/usr/sbin:/usr/bin"
 JOIN_CGROUPS = (
     "for procs in /sys/fs/cgroup/*/cgroup.procs; do [ ! -e $procs ] || echo 0 >$procs; done; "
@@ -23,18 +25,36 @@ JOIN_CGROUPS = (
 
 
 @contextmanager
-def private_network() -> Iterator[None]:
-    """Moves this thread, and all that it starts, to a network that has only its own loopback."""
+def private_network(online: bool = False) -> Iterator[None]:
+    """Moves this thread, and all that it starts, to a network that has only its own loopback.
+
+    `online` adds a way out that needs no interface or rule on the machine's own network.
+    """
     prepare_host()
     libc = ctypes.CDLL(None, use_errno=True)
-    with Path("/proc/thread-self/ns/net").open() as previous:
+    with Path("/proc/thread-self/ns/net").open() as previous, ExitStack() as stack:
         if libc.unshare(CLONE_NEWNET):
             raise LabError(f"Cannot make a network namespace: {os.strerror(ctypes.get_errno())}")
         try:
             run("ip", "link", "set", "lo", "up")
+            if online:
+                stack.enter_context(_way_out(f"/proc/{os.getpid()}/fd/{previous.fileno()}"))
+                wait_for("a route out", lambda: run("ip", "route", "show", "default"), 60)
             yield
         finally:
             libc.setns(previous.fileno(), CLONE_NEWNET)
+
+
+def _way_out(machine: str) -> subprocess.Popen[bytes]:
+    """It ends when its standard input closes."""
+    inside = f"/proc/{threading.get_native_id()}/ns/net"
+    options = ("--configure", "--disable-host-loopback", "--exit-fd=0", "--netns-type=path")
+    return subprocess.Popen(
+        ["nsenter", f"--net={machine}", "slirp4netns", *options, "--mtu=65520", inside, "tap0"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
 
 
 @dataclass

@@ -21,6 +21,8 @@ outside() {
         cat "$parent/$file" >"${groups[-1]}/$file"
       fi
     done
+    # By default all of its processes together would weigh as much as one outside.
+    [[ ! -e ${groups[-1]}/cpu.shares ]] || echo 4096 >"${groups[-1]}/cpu.shares"
     echo "$hierarchy ${groups[-1]}" >>"$folder/cgroups"
   done
   (
@@ -41,7 +43,7 @@ inside() {
 
   mkdir -p "$root"/{usr,proc,sys,dev,run,root,tmp,old,var/lib,var/log}
   cp -a "$debian"/{etc,bin,sbin,lib*} "$root"
-  cp /etc/resolv.conf "$root/etc"
+  : >"$root/etc/resolv.conf"
   echo "127.0.0.1 localhost" >"$root/etc/hosts"
   ln -s /run "$root/var/run"
   mount --bind "$root" "$root"

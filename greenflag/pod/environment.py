@@ -62,11 +62,6 @@ class Pod(NamedTuple):
         """GKE's MPS daemon reaches its clients through the node's shared memory."""
         return self.sharing == "mps" and self.device_plugin == "gke"
 
-    @property
-    def started(self) -> float | None:
-        """When the pod's runner started, and so took its GPUs, in seconds since the epoch."""
-        return STARTED.stat().st_mtime if STARTED.exists() else None
-
 
 def variable(field: str) -> str:
     return f"GREENFLAG_POD_{field.upper()}"

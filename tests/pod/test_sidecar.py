@@ -163,6 +163,27 @@ def test_old_images_and_weights_are_evicted_in_one_order(start, box, tmp_path): 
     assert box.run("ls", "/disk/weights").split() == ["recent.0", "recent.0.lock"]
 
 
+def test_a_builders_cache_mounts_outlive_its_pod_until_the_disk_is_short(start, tmp_path):
+    shutil.copy(daemons_root() / "usr/bin/busybox", tmp_path / "reset")
+    script = '["/busybox", "sh", "-c", "echo -n x >>/c/runs; /busybox cp /c/runs /"]'
+    (tmp_path / "reset/Dockerfile").write_text(
+        "FROM scratch AS build\nCOPY busybox /\nARG COMMIT\n"
+        f"RUN --mount=type=cache,target=/c {script}\nFROM scratch\nCOPY --from=build /runs /\n"
+    )
+
+    def runs_seen(**changes):
+        builder = start(store="build-engine", **changes)
+        flags = [f"--build-arg=COMMIT={builder.id}", f"--output={tmp_path}/out"]
+        # Docker's other image store refuses to export a cache.
+        builder(
+            "build", *flags, f"--cache-to=type=local,dest={tmp_path}/export", tmp_path / "reset"
+        )
+        builder.finish()
+        return len((tmp_path / "out/runs").read_text())
+
+    assert [runs_seen(), runs_seen(), runs_seen(keep_free_percent=90)] == [1, 2, 1]
+
+
 def test_a_container_gets_the_pods_gpus_driver_and_mtu(start, docker, tmp_path):  # noqa: F811
     docker("network", "create", "--opt=com.docker.network.driver.mtu=1460", "pods")
     sidecar = start("--network=pods", f"-v{tmp_path}/cache:{paths.CACHE}")

@@ -1,0 +1,141 @@
+"""A Kubernetes cluster: a control plane, and nodes that each have a real kubelet and containerd."""
+
+import json
+import secrets
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Any
+
+import yaml
+
+from lab.cache import PROGRAMS
+from lab.control_plane import SIGNING_KEY, start_control_plane
+from lab.gpus import SOCKETS, Gpus, Plugin
+from lab.kubernetes import Api, Object, write_kubeconfig
+from lab.process import run, wait_for
+from lab.sandbox import Sandbox, sandbox
+
+NAMESPACE = "model-perf"
+MTU = 1460
+"""That of GKE's networks."""
+CONTROLLERS = (
+    "clusterrole-aggregation-controller,deployment-controller,garbage-collector-controller,"
+    "namespace-controller,replicaset-controller,resourcequota-controller,"
+    "root-ca-certificate-publisher-controller,serviceaccount-controller"
+)
+CONTAINERD = """\
+version = 2
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "{pause}"
+restrict_oom_score_adj = true
+disable_apparmor = true
+cni.bin_dir = "/usr/lib/cni"
+"""
+KUBELET: dict[str, Any] = {
+    "apiVersion": "kubelet.config.k8s.io/v1beta1",
+    "kind": "KubeletConfiguration",
+    "authentication": {"anonymous": {"enabled": True}, "webhook": {"enabled": False}},
+    "authorization": {"mode": "AlwaysAllow"},
+    "cgroupsPerQOS": False,
+    "enforceNodeAllocatable": [],
+    "evictionHard": {"memory.available": "10Mi"},
+    "failSwapOn": False,
+    "healthzPort": 0,
+    "imageGCHighThresholdPercent": 100,
+    "makeIPTablesUtilChains": False,
+    "resolvConf": "",
+}
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    box: Sandbox
+    gpus: Gpus | None
+
+
+class Cluster(ExitStack):
+    """Closing it ends every process of the cluster at once, as an outage would."""
+
+    def __init__(self, name: str, number: int, pause_image: str, authority: str) -> None:
+        super().__init__()
+        self.name, self.nodes = name, dict[str, Node]()
+        self._network = f"10.{100 + number}"
+        self._pause_image, self._authority = pause_image, authority
+
+    def start(self) -> None:
+        box = self.enter_context(sandbox())
+        folder = box.path("/var/lib")
+        self.api = start_control_plane(box.start, folder, add_address(f"{self._network}.0.1"), 443)
+        self.kubeconfig = write_kubeconfig(folder / "kubeconfig", {self.name: self.api})
+        common = (f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0")
+        box.start("scheduler", PROGRAMS / "kube-scheduler", *common)
+        box.start(
+            *("controllers", PROGRAMS / "kube-controller-manager", *common),
+            *(f"--controllers={CONTROLLERS}", f"--root-ca-file={self.api.certificate}"),
+            f"--service-account-private-key-file={folder / SIGNING_KEY}",
+        )
+        self.api.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}})
+
+    def tenant(self) -> Api:
+        """An account with the built-in `admin` role in NAMESPACE, and no other right."""
+        name = f"tenant-{secrets.token_hex(3)}"
+        metadata = {"name": name, "namespace": NAMESPACE}
+        account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}
+        self.api.apply(account)
+        self.api.apply(
+            {
+                "apiVersion": "rbac.authorization.k8s.io/v1",
+                "kind": "RoleBinding",
+                "metadata": metadata,
+                "roleRef": {"kind": "ClusterRole", "name": "admin"},
+                "subjects": [{"kind": "ServiceAccount", **metadata}],
+            }
+        )
+        lifetime = {"spec": {"expirationSeconds": 86400}}
+        reply = self.api.request("POST", f"{self.api.path(account)}/token", json=lifetime)
+        tenant = replace(self.api, token=reply.json()["status"]["token"])
+        wait_for("the admin role", lambda: tenant.get(f"/api/v1/namespaces/{NAMESPACE}/secrets"))
+        return tenant
+
+    def add_node(self, name: str, plugin: Plugin | None = None) -> Node:
+        box, number = self.enter_context(sandbox()), len(self.nodes) + 1
+        address, bridge = add_address(f"{self._network}.0.{10 + number}"), f"{self.name}{number}"
+        ipam = {"subnet": f"{self._network}.{number}.0/24", "type": "host-local"}
+        plugins = [{"type": "bridge", "bridge": bridge, "isDefaultGateway": True, "mtu": MTU}]
+        network = {"cniVersion": "1.0.0", "name": "pods", "plugins": [{**plugins[0], "ipam": ipam}]}
+        box.write("/etc/cni/net.d/pods.conflist", json.dumps(network))
+        box.write("/etc/ssl/certs/ca-certificates.crt", self._authority)
+        box.write("/etc/containerd/config.toml", CONTAINERD.format(pause=self._pause_image))
+        box.start("containerd", "containerd")
+        wait_for("containerd", box.path("/run/containerd/containerd.sock").exists, every=0.05)
+        config = box.write("/etc/kubelet.yaml", yaml.dump({**KUBELET, "address": address}))
+        box.start(
+            *("kubelet", PROGRAMS / "kubelet", f"--config={config}", f"--node-ip={address}"),
+            *(f"--kubeconfig={self.kubeconfig}", f"--hostname-override={name}"),
+        )
+        node = self.nodes[name] = Node(name, box, Gpus(box, name, plugin) if plugin else None)
+        if node.gpus:
+            wait_for("the kubelet", box.path(f"{SOCKETS}/kubelet.sock").exists)
+            self.enter_context(node.gpus.offered())
+        return node
+
+    def wait_for_nodes(self) -> None:
+        for node in self.nodes.values():
+            wait_for(f"node {node.name}", lambda node=node: self._is_ready(node))  # type: ignore[misc]
+            # GKE taints its GPU nodes. This also lifts `not-ready`, as a node controller would.
+            taints = [{"key": "nvidia.com/gpu", "value": "present", "effect": "NoSchedule"}]
+            self.api.patch(f"/api/v1/nodes/{node.name}", {"spec": {"taints": node.gpus and taints}})
+
+    def _is_ready(self, node: Node) -> bool:
+        status = self.api.get(f"/api/v1/nodes/{node.name}")["status"]
+        ready = any((c["type"], c["status"]) == ("Ready", "True") for c in status["conditions"])
+        return ready and (not node.gpus or status["allocatable"].get("nvidia.com/gpu", "0") != "0")
+
+    def pod(self, name: str) -> Object | None:
+        return next(iter(self.api.pods(fieldSelector=f"metadata.name={name}")), None)
+
+
+def add_address(address: str) -> str:
+    run("ip", "address", "add", f"{address}/32", "dev", "lo")
+    return address

@@ -1,0 +1,169 @@
+"""The Actions service: registered runners, and the queue from which each takes one job.
+
+GitHub does not publish how a runner talks to it. Here it is one connection with a JSON message a
+line, whose other end is lab/runner/listener.py. A runner is online for as long as it lasts.
+"""
+
+import base64
+import json
+import secrets
+import socketserver
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from lab.github.assignment import assignment
+from lab.github.runs import Job, Run, ids
+
+
+@dataclass(eq=False)
+class Runner:
+    name: str
+    group: int
+    labels: list[str]
+    id: int = field(default_factory=ids.__next__)
+    credential: str = field(default_factory=secrets.token_hex, repr=False)
+    pod: str = ""
+    """Set once the credential has been used."""
+    send: Callable[[dict[str, Any]], object] | None = None
+    """None while offline."""
+    job: Job | None = None
+
+
+class Actions:
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.runs: list[Run] = []
+        self.runners: dict[int, Runner] = {}
+        self.groups: dict[int, tuple[str, set[int]]] = {}
+        """By id, each runner group's name and the ids of the repositories that may use it."""
+        self.job_tokens: dict[str, Job] = {}
+        self.job_env: dict[str, str] = {}
+        """Addresses that every job is given."""
+        self._address: tuple[str, int] | None = None
+
+    def jobs(self, status: str) -> list[Job]:
+        return [job for run in self.runs for job in run.jobs.values() if job.status == status]
+
+    def register(self, name: str, group: int, labels: list[str]) -> tuple[Runner, str]:
+        """A runner and its encoded just-in-time configuration."""
+        runner = Runner(name, group, labels)
+        with self.lock:
+            self.runners[runner.id] = runner
+        config = {"address": self._address, "credential": runner.credential}
+        return runner, base64.b64encode(json.dumps(config).encode()).decode()
+
+    def remove(self, runner: Runner) -> bool:
+        """False for a runner that is busy."""
+        with self.lock:
+            if runner.job:
+                return False
+            self.runners.pop(runner.id, None)
+            if runner.send:
+                runner.send({"removed": True})
+            return True
+
+    def start(self, run: Run) -> Run:
+        with self.lock:
+            for older in self.runs:
+                if run.group and (older.repository, older.group) == (run.repository, run.group):
+                    self.cancel(older)
+            self.runs.append(run)
+            self._dispatch()
+        return run
+
+    def cancel(self, run: Run) -> None:
+        """As GitHub does, it spares the jobs whose `if` still holds."""
+        with self.lock:
+            if run.conclusion:
+                return
+            run.cancelled = True
+            for job in run.jobs.values():
+                if job.status in ("queued", "in_progress") and not job.is_wanted():
+                    job.cancelled = True
+                    if job.status == "queued":
+                        job.complete("cancelled")
+            for runner in self.runners.values():
+                if runner.send and runner.job and runner.job.cancelled:
+                    runner.send({"cancel": True})
+            self._dispatch()
+
+    def _dispatch(self) -> None:
+        for run in self.runs:
+            run.advance()
+        for job in self.jobs("queued"):
+            for runner in self.runners.values():
+                allowed = job.run.repository.id in self.groups.get(runner.group, ("", ()))[1]
+                if runner.send and not runner.job and allowed and job.label in runner.labels:
+                    runner.job, job.runner, job.pod = job, runner.name, runner.pod
+                    job.status, job.started_at = "in_progress", time.time()
+                    self.job_tokens[token := f"ghs_{secrets.token_hex()}"] = job
+                    runner.send(assignment(job, token, self.job_env))
+                    break
+
+    def _session(
+        self, messages: Iterator[dict[str, Any]], send: Callable[[dict[str, Any]], object]
+    ) -> None:
+        hello = next(messages, {})
+        with self.lock:
+            unused = {each.credential: each for each in self.runners.values() if not each.pod}
+            if not (runner := unused.get(hello.get("credential", ""))):
+                send({"removed": True})
+                return
+            runner.pod, runner.send = hello["pod"], send
+            self._dispatch()
+        result: dict[str, Any] = {}
+        try:
+            for message in messages:
+                assert runner.job
+                runner.job.log += message.get("log", "")
+                if result := message.get("result", {}):
+                    break
+        finally:
+            with self.lock:
+                runner.send = None
+                if runner.job:
+                    self._finish(runner, runner.job, result)
+
+    def _finish(self, runner: Runner, job: Job, result: dict[str, Any]) -> None:
+        runner.job = None
+        if result:
+            del self.runners[runner.id]
+            hidden = job.run.repository.secrets.values()
+            job.summary = result["summary"]
+            job.outputs = {
+                name: value
+                for name, value in result["outputs"].items()
+                if value and not any(secret in value for secret in hidden)
+            }
+        else:
+            # GitHub takes minutes to give up on a runner. The lab does so at once.
+            job.log += "The self-hosted runner lost communication with the server.\n"
+        job.complete("success" if result.get("passed") else "failure")
+        self._dispatch()
+
+    @contextmanager
+    def serving(self, host: str) -> Iterator[None]:
+        session = self._session
+
+        class Connection(socketserver.StreamRequestHandler):
+            def handle(self) -> None:
+                with suppress(OSError):
+                    lines = (line for line in self.rfile if line.endswith(b"\n"))
+                    session(map(json.loads, lines), self.send)
+
+            def send(self, message: dict[str, Any]) -> None:
+                with suppress(OSError):
+                    self.wfile.write(json.dumps(message).encode() + b"\n")
+
+        with socketserver.ThreadingTCPServer((host, 0), Connection) as server:
+            server.daemon_threads = True
+            self._address = (host, server.server_address[1])
+            threading.Thread(target=server.serve_forever, daemon=True).start()
+            try:
+                yield
+            finally:
+                server.shutdown()

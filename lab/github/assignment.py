@@ -1,0 +1,60 @@
+"""One job of a run, as a workflow of its own that `act` can run in a pod."""
+
+import base64
+import json
+from typing import Any
+
+from lab.github.expressions import rename
+from lab.github.runs import Job
+
+SERVICE_KEYS = {"needs", "if", "name", "environment", "continue-on-error", "outputs"}
+
+
+def assignment(job: Job, token: str, addresses: dict[str, str]) -> dict[str, Any]:
+    run, repository = job.run, job.run.repository
+    outputs = job.spec.get("outputs", {})
+    hand_back = {
+        "name": "Complete job",
+        "if": "always()",
+        "env": {f"OUTPUT_{index}": value for index, value in enumerate(outputs.values())},
+        "run": 'env --null >"$LAB_FOLDER/outputs"',
+    }
+    spec = {key: value for key, value in job.spec.items() if key not in SERVICE_KEYS}
+    spec["steps"] = [*spec["steps"], hand_back]
+    workflow = {
+        "name": run.workflow.get("name", "lab"),
+        "on": {run.event: run.workflow.get("on", {}).get(run.event)},
+        "env": run.workflow.get("env", {}),
+        "defaults": {"run": {"shell": "/home/runner/bin/step {0}"}},
+        "jobs": {job.key: _without_needs(spec)},
+    }
+    text = json.dumps(workflow)
+    return {
+        "workflow": workflow,
+        "label": job.label,
+        "event": run.event,
+        "payload": run.payload,
+        "outputs": list(outputs),
+        "bundle": base64.b64encode(run.bundle).decode() if "actions/checkout@" in text else None,
+        "secret": {
+            "GITHUB_TOKEN": token,
+            **{name: value for name, value in repository.secrets.items() if name in text},
+        },
+        "var": {**repository.variables, "LAB_NEEDS": json.dumps(job.needs_context)},
+        "env": {
+            **addresses,
+            "GITHUB_REF": run.ref,
+            "GITHUB_REPOSITORY": repository.full_name,
+            "GITHUB_RUN_ID": str(run.id),
+            "SHA_REF": run.commit,
+        },
+    }
+
+
+def _without_needs(value: Any) -> Any:
+    """`act` sees no other job, so the `needs` context reaches it as a variable."""
+    if isinstance(value, dict):
+        return {key: _without_needs(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_needs(item) for item in value]
+    return rename(value, "needs", "fromJSON(vars.LAB_NEEDS)") if isinstance(value, str) else value

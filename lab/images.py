@@ -1,0 +1,128 @@
+"""The images of a lab, as OCI layouts. The runner and sidecar come from their real Dockerfiles.
+
+Building them is set-up: it happens before the lab's network exists, and reaches package mirrors.
+"""
+
+import os
+import shutil
+import ssl
+import tempfile
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock
+
+from greenflag.images.staging import Name, stage
+from lab.cache import CACHE, PROGRAMS, cached
+from lab.debian import daemons_root, root_archive
+from lab.docker import BASE_PACKAGES, Docker, start_docker
+from lab.process import run
+from lab.sandbox import SLIRP_DNS, private_network, sandbox
+
+HOST = "10.99.0.1"
+"""Where the registry and the stand-ins are, in every lab's own network."""
+GITHUB_PORT = 8080
+RUNNER_PROGRAM = Path(__file__).with_name("runner")
+
+ROOT = """\
+FROM scratch AS root
+ADD root.tar /
+ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+"""
+PAUSE = 'FROM scratch\nCOPY busybox /\nENTRYPOINT ["/busybox", "sh", "-c", "{}"]'.format(
+    "trap exit TERM; /busybox sleep inf & wait"
+)
+BUNDLE = "/usr/local/share/ca-certificates/lab.crt"
+# As in Debian's own image, apt keeps no downloads.
+DEBIAN = f"""\
+{ROOT}
+COPY bundle.crt {BUNDLE}
+COPY <<END /etc/apt/apt.conf.d/docker-clean
+DPkg::Post-Invoke {{ "rm -f /var/cache/apt/archives/*.deb"; }};
+Dir::Cache::pkgcache "";
+Dir::Cache::srcpkgcache "";
+Acquire::Languages "none";
+END
+"""
+# What the runner's Dockerfile and pod rely on in GitHub's image.
+GITHUB_RUNNER = f"""\
+{DEBIAN}
+COPY --from=programs docker /usr/bin/
+COPY --from=programs docker-buildx /usr/local/lib/docker/cli-plugins/
+COPY --from=programs act /home/runner/bin/Runner.Worker
+RUN echo runner:x:1001:1001::/home/runner:/bin/bash >>/etc/passwd \\
+    && printf 'runner:x:1001:\\ndocker:x:123:runner\\n' >>/etc/group \\
+    && mkdir /home/runner/externals && chown runner /home/runner
+ENV REQUESTS_CA_BUNDLE={BUNDLE} SSL_CERT_FILE={BUNDLE} GITHUB_API_URL=http://{HOST}:{GITHUB_PORT}
+WORKDIR /home/runner
+USER runner
+"""
+ADD_RUNNER_PROGRAM = "COPY --chown=1001 --from=runner-program . /home/runner/\n"
+
+
+def certificate() -> Path:
+    """A folder with cert.pem and key.pem for HOST. Only the lab's images and nodes trust it."""
+
+    def make(folder: Path) -> None:
+        run(
+            *(PROGRAMS / "openssl", "req", "-x509", "-newkey", "ec", "-nodes", "-days", "3650"),
+            *("-pkeyopt", "ec_paramgen_curve:P-256", "-subj", "/CN=greenflag lab"),
+            *("-addext", f"subjectAltName=IP:{HOST}"),
+            *("-addext", "keyUsage=digitalSignature,keyCertSign"),
+            *("-out", folder / "cert.pem", "-keyout", folder / "key.pem"),
+        )
+
+    return cached("certificate", HOST, make)
+
+
+class Images:
+    def __init__(self) -> None:
+        busybox, base = daemons_root() / "usr/bin/busybox", root_archive(*BASE_PACKAGES)
+        with FileLock(CACHE / "builder.lock"), ExitStack() as self._session:
+            self._scratch = Path(self._session.enter_context(tempfile.TemporaryDirectory()))
+            # Fetched first: once the builder has started, this thread is on its network.
+            self._debian = root_archive(variant="apt")
+            self.pause = self._image("pause", PAUSE, busybox.parent, busybox)
+            self.base = self._image("base", ROOT, base.parent, base)
+            self.support = {
+                "dind": self._support("dind", DEBIAN, ""),
+                "runner": self._support("runner", GITHUB_RUNNER, ADD_RUNNER_PROGRAM),
+            }
+
+    def _support(self, name: Name, substitute: str, last: str) -> Path:
+        """The real Dockerfile and context, after a stage that stands in for its base."""
+        context = self._scratch / name
+        stage(name, context)
+        machine = Path(ssl.get_default_verify_paths().cafile).read_text()
+        (context / "bundle.crt").write_text((certificate() / "cert.pem").read_text() + machine)
+        inputs = (_contents(context), last and _contents(RUNNER_PROGRAM), self._debian)
+        shutil.copy2(self._debian, context)
+        dockerfile = (context / "Dockerfile").read_text()
+        return self._image(name, f"ARG BASE=root\n{substitute}{dockerfile}{last}", context, inputs)
+
+    def _image(self, name: str, dockerfile: str, context: Path, inputs: object) -> Path:
+        def make(folder: Path) -> None:
+            self._docker(
+                *("build", "--file=-", "--network=host", "--provenance=false", context),
+                f"--output=type=oci,tar=false,dest={folder},compression=zstd,compression-level=1",
+                f"--build-context=programs={PROGRAMS}",
+                f"--build-context=runner-program={RUNNER_PROGRAM}",
+                *(f"--build-arg={key}" for key in os.environ if key.lower().endswith("_proxy")),
+                input=dockerfile,
+            )
+
+        return cached(f"image-{name}", (dockerfile, inputs), make, keep=3)
+
+    @cached_property
+    def _docker(self) -> Docker:
+        """Its store stays, so that a change to greenflag's source rebuilds only the last layers."""
+        self._session.enter_context(private_network(online=True))
+        box = self._session.enter_context(sandbox())
+        box.write("/etc/resolv.conf", f"nameserver {SLIRP_DNS}\n")
+        return start_docker(box, {"data-root": str(CACHE / "builder")})
+
+
+def _contents(folder: Path) -> list[tuple[str, bytes]]:
+    files = (path for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc")
+    return sorted((str(file.relative_to(folder)), file.read_bytes()) for file in files)

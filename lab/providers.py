@@ -1,0 +1,119 @@
+"""The rehearsal's stand-in providers, with real effects on the lab."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from greenflag.errors import Refused
+from greenflag.rehearsal.stand_ins import docker, github, kubernetes
+from greenflag.rehearsal.stand_ins.base import Resource
+from greenflag.rehearsal.world import Thing, World
+from lab.github.actions import Actions
+from lab.github.runs import Repository
+from lab.kubernetes import Api, Object
+from lab.process import LabError, wait_for
+from lab.scale_sets import Controller
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except LabError as error:
+        raise Refused(str(error)) from error
+
+
+class Docker(docker.Docker):
+    """Pushes the lab's build of each image."""
+
+    def __init__(
+        self,
+        world: World,
+        program: Path,
+        images: Mapping[str, Path],
+        push: Callable[[Path, str], str],
+    ) -> None:
+        super().__init__(world, program)
+        self.images, self.push = images, push
+
+    def put(self, resource: Resource, *, overwrite: bool) -> Thing:
+        thing, name = super().put(resource, overwrite=overwrite), resource.inputs["imageName"]
+        with _refusing():
+            thing.outputs["repoDigest"] = self.push(self.images[name.rpartition("/")[2]], name)
+        return thing
+
+
+class GitHub(github.GitHub):
+    def __init__(
+        self, world: World, actions: Actions, repositories: Mapping[str, Repository]
+    ) -> None:
+        super().__init__(world)
+        self.actions, self.repositories = actions, repositories
+
+    def put(self, resource: Resource, *, overwrite: bool) -> Thing:
+        thing, inputs = super().put(resource, overwrite=overwrite), resource.inputs
+        if resource.type == github.RUNNER_GROUP:
+            allowed = set(inputs["selectedRepositoryIds"])
+            self.actions.groups[int(thing.id)] = (inputs["name"], allowed)
+        elif entry := self._entry(resource):
+            entry[0][entry[1]] = inputs["content" if resource.type == github.FILE else "value"]
+        return thing
+
+    def delete(self, resource: Resource) -> None:
+        if resource.type == github.RUNNER_GROUP:
+            del self.actions.groups[int(self.describe(resource).id)]
+        elif entry := self._entry(resource):
+            del entry[0][entry[1]]
+        super().delete(resource)
+
+    def _entry(self, resource: Resource) -> tuple[dict[str, str], str] | None:
+        """Where a repository keeps this file, secret or variable."""
+        inputs = resource.inputs
+        if resource.type not in (github.FILE, github.SECRET, github.VARIABLE):
+            return None
+        repository = self.repositories[inputs["repository"]]
+        if resource.type == github.FILE:
+            return repository.files, inputs["file"]
+        if resource.type == github.SECRET:
+            return repository.secrets, inputs["secretName"]
+        return repository.variables, inputs["variableName"]
+
+
+class Kubernetes(kubernetes.Kubernetes):
+    def __init__(self, world: World, contexts: Mapping[str, Api], controller: Controller) -> None:
+        super().__init__(world)
+        self.contexts, self.controller = contexts, controller
+
+    def put(self, resource: Resource, *, overwrite: bool) -> Thing:
+        api, inputs = self.contexts[resource.provider["context"]], resource.inputs
+        with _refusing():
+            if resource.type != kubernetes.RELEASE:
+                api.apply(inputs)
+                skip = "pulumi.com/skipAwait" in inputs["metadata"].get("annotations", {})
+                if inputs["kind"] == "Deployment" and not skip:
+                    wait_for(inputs["metadata"]["name"], lambda: _is_rolled_out(api, inputs))
+            elif "template" in inputs["values"]:
+                self.controller.install(api, inputs["namespace"], inputs["values"])
+            else:
+                # The controller's chart brings CRDs, which an account for one namespace may not.
+                api.get("/apis/apiextensions.k8s.io/v1/customresourcedefinitions")
+        return super().put(resource, overwrite=overwrite)
+
+    def delete(self, resource: Resource) -> None:
+        api, inputs = self.contexts[resource.provider["context"]], resource.inputs
+        with _refusing():
+            if resource.type != kubernetes.RELEASE:
+                # As the provider does, it waits for what the object owns.
+                api.delete(inputs, propagationPolicy="Foreground")
+                wait_for(f"the end of {resource.name}", lambda: not api.exists(inputs))
+            elif "template" in inputs["values"]:
+                self.controller.uninstall(api, inputs["values"])
+        super().delete(resource)
+
+
+def _is_rolled_out(api: Api, manifest: Object) -> bool:
+    live = api.get(api.path(manifest))
+    status = live.get("status", {})
+    counts = {status.get(key) for key in ("replicas", "updatedReplicas", "availableReplicas")}
+    current = status.get("observedGeneration") == live["metadata"]["generation"]
+    return current and counts == {live["spec"]["replicas"]}

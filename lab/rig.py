@@ -1,0 +1,155 @@
+"""One lab: a network of its own with a registry, the stand-ins, and any clusters and stacks."""
+
+import os
+import ssl
+import subprocess
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from greenflag.names import Names
+from greenflag.rehearsal.stack import Stack
+from greenflag.rehearsal.stand_ins.base import number
+from greenflag.rehearsal.world import World
+from lab import providers
+from lab.cache import PROGRAMS, REPOSITORY
+from lab.chat import Chat
+from lab.cluster import Cluster, add_address
+from lab.fork import Fork
+from lab.github.actions import Actions
+from lab.github.api import OWNER, GitHubApi
+from lab.github.runs import Job, Repository, Run
+from lab.gpus import Plugin
+from lab.hub import Hub
+from lab.images import GITHUB_PORT, HOST, Images, certificate
+from lab.kubernetes import Api
+from lab.process import LabError, run
+from lab.registry import registry
+from lab.sandbox import private_network, sandbox
+from lab.scale_sets import Controller
+
+
+@contextmanager
+def start_lab() -> Iterator["Lab"]:
+    """Until the block ends, this thread and those that it starts are on the lab's network."""
+    images = Images()
+    with private_network(), ExitStack() as resources:
+        yield Lab(images, resources)
+
+
+class Lab:
+    def __init__(self, images: Images, resources: ExitStack) -> None:
+        self.images, self._resources = images, resources
+        self.clusters: dict[str, Cluster] = {}
+        self.repositories: dict[str, Repository] = {}
+        enter = resources.enter_context
+        add_address(HOST)
+        self._box = enter(sandbox())
+        self.certificate = certificate() / "cert.pem"
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(self.certificate, self.certificate.with_name("key.pem"))
+        self.registry = enter(registry(self._box, HOST, 5000, tls))
+
+        self.actions, self.hub, self.chat = Actions(), Hub(), Chat()
+        self.github = GitHubApi(self.actions)
+        enter(self.github.serving(HOST, GITHUB_PORT))
+        for service in (self.actions, self.hub, self.chat):
+            enter(service.serving(HOST))
+        self.actions.job_env = {"GITHUB_API_URL": self.github.url, "HF_ENDPOINT": self.hub.url}
+        self.scale_sets = Controller(self.actions, self.github.app_key)
+        enter(self.scale_sets.running())
+
+        login = ("--username", self.registry.username, "--password", self.registry.password)
+        self.crane("auth", "login", self.registry.address, *login)
+        self._pause = self.push_image(images.pause, f"{self.registry.address}/public/pause")
+        self.base_image = self.push_image(images.base, f"{self.registry.address}/public/python")
+        """Debian with python3, by digest. Like all under `public/`, it needs no login."""
+
+    @property
+    def env(self) -> dict[str, str]:
+        """For a program on this machine that talks to the registry."""
+        trust = dict.fromkeys(("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"), str(self.certificate))
+        return {**os.environ, **trust, "DOCKER_CONFIG": str(self._box.path("/client"))}
+
+    def crane(self, *arguments: str | Path) -> str:
+        return run(PROGRAMS / "crane", *arguments, env=self.env)
+
+    def push_image(self, layout: Path, name: str) -> str:
+        """Its address by digest."""
+        return self.crane("push", layout, name)
+
+    def add_cluster(self, name: str, nodes: Mapping[str, Plugin | None]) -> Cluster:
+        """`nodes` gives each node's device plugin, or None for a node with no GPUs."""
+        cluster = Cluster(name, len(self.clusters), self._pause, self.certificate.read_text())
+        self.clusters[name] = self._resources.enter_context(cluster)
+        cluster.start()
+        for node, plugin in nodes.items():
+            cluster.add_node(node, plugin)
+        cluster.wait_for_nodes()
+        return cluster
+
+    def add_fork(self, name: str) -> Fork:
+        fork, full_name = Fork(self._box.path(f"/forks/{name}")), f"{OWNER}/{name}"
+        self.repositories[name] = Repository(full_name, number(f"repos/{full_name}"), fork.path)
+        return fork
+
+    def add_stack(self, name: str, contexts: Mapping[str, Api]) -> Stack:
+        """This repository's own Pulumi program. `contexts` is its kubeconfig."""
+        world = World()
+        stand_ins = (
+            providers.Docker(world, REPOSITORY, self.images.support, self.push_image),
+            providers.GitHub(world, self.actions, self.repositories),
+            providers.Kubernetes(world, contexts, self.scale_sets),
+        )
+        return Stack(REPOSITORY, name, self._box.path(f"/stacks/{name}"), world, stand_ins)
+
+    def up(self, stack: Stack, config: Mapping[str, Any]) -> None:
+        values = {
+            "greenflag:githubAppKey": self.github.app_key,
+            "greenflag:registryPassword": self.registry.password,
+            "greenflag:webhookUrl": f"{self.chat.url}/hook",
+        }
+        stack.configure(config, values)
+        stack.up("--skip-preview").check()
+
+    def push(self, fork: Fork, workflow: Mapping[str, Any] | None = None) -> Run:
+        """Pushes the fork's current branch, which starts the stack's workflow, or `workflow`."""
+        repository = self.repositories[fork.path.name]
+        if workflow is None:
+            (text,) = repository.files.values()
+            workflow = yaml.safe_load(text)
+        ref = fork.git("symbolic-ref", "HEAD")
+        commit, time, message = fork.git("log", "-1", "--format=%H%n%cI%n%B").split("\n", 2)
+        head = {"id": commit, "timestamp": time, "message": message}
+        payload = {"ref": ref, "after": commit, "head_commit": head}
+        bundle = subprocess.check_output(
+            ["git", "bundle", "create", "-q", "-", "HEAD"], cwd=fork.path
+        )
+        return self.actions.start(
+            Run(repository, dict(workflow), "push", payload, ref, commit, bundle)
+        )
+
+    def start_job(self, fork: Fork, label: str, script: str) -> Job:
+        """A team's own workflow of one step. The step has the registry's login in its variables."""
+        env = {
+            "BASE_IMAGE": self.base_image,
+            "REGISTRY": self.registry.address,
+            "REGISTRY_USERNAME": self.registry.username,
+            "REGISTRY_PASSWORD": self.registry.password,
+        }
+        job = {"runs-on": label, "steps": [{"name": "Script", "env": env, "run": script}]}
+        return self.push(fork, {"jobs": {"job": job}}).jobs["job"]
+
+    def releases(self, stack: Stack, engine: str) -> dict[str, str]:
+        """The digest of each release, by tag."""
+        image = Names(stack.name).image(f"{self.registry.address}/{OWNER}", engine, "releases")
+        try:
+            tags = self.crane("ls", image).split()
+        except LabError as error:
+            if "NAME_UNKNOWN" in str(error):
+                return {}
+            raise
+        return {tag: self.crane("digest", f"{image}:{tag}") for tag in tags}

@@ -1,0 +1,49 @@
+"""Stack settings for the lab: its addresses, and sizes that a small machine can schedule."""
+
+from typing import Any
+
+from lab.cluster import NAMESPACE, Cluster
+from lab.fork import sample_engine
+from lab.github.api import APP_ID, INSTALLATION_ID, OWNER
+from lab.rig import Lab
+
+Settings = dict[str, Any]
+
+
+def stack_config(lab: Lab, **keys: Settings) -> Settings:
+    """`keys` are those under `greenflag:`, such as pools, runners and engines."""
+    own = {
+        "githubApp": {"id": APP_ID, "installationId": INSTALLATION_ID},
+        "registry": {"url": f"{lab.registry.address}/{OWNER}", "username": lab.registry.username},
+        "builders": {"cpus": 0.1, "memoryGb": 1, "max": 1},
+        "limits": {"gpus": {"b200": 64}},
+        **keys,
+    }
+    return {"github:owner": OWNER, **{f"greenflag:{key}": value for key, value in own.items()}}
+
+
+def pool(cluster: Cluster, node: str, **keys: object) -> Settings:
+    gpus = cluster.nodes[node].gpus
+    assert gpus, f"{node} has no GPUs"
+    return {
+        "gpu": "b200",
+        "context": cluster.name,
+        "namespace": NAMESPACE,
+        "node": node,
+        "devicePlugin": gpus.plugin,
+        "cpusPerGpu": 0.05,
+        "memoryGbPerGpu": 1,
+        # The disk is the machine's own, and may be nearly full of other things.
+        "keepFreePercent": 0,
+        **keys,
+    }
+
+
+def check(runner: str, **keys: object) -> Settings:
+    """Correctness only: on a shared CPU, the sample server's speed says nothing."""
+    quick = {"only": "correctness", "correctness": {"gsm8k": "off"}}
+    return {"runner": runner, "model": "acme/tiny", **quick, **keys}
+
+
+def engine(lab: Lab, repository: str, *checks: Settings) -> Settings:
+    return sample_engine(lab.base_image, list(checks), repository)
