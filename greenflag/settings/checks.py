@@ -11,7 +11,9 @@ Concurrency = Annotated[Positive, Field(le=1024)]
 
 class Correctness(Model):
     gsm8k: Annotated[
-        Text, BeforeValidator(lambda value: "off" if value in (False, "false") else value)
+        Text,
+        Field(alias="gsm8k"),  # The generated alias would be gsm8K.
+        BeforeValidator(lambda value: "off" if value in (False, "false") else value),
     ] = "download"
     """`download` (by pinned hash), `off`, or the path of a file in GSM8K's format on the runner."""
     questions: Annotated[Positive, Field(le=100_000)] | None = None

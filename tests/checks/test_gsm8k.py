@@ -19,6 +19,10 @@ def publisher(httpserver, monkeypatch, tmp_path):
     return httpserver.expect_request("/test.jsonl"), source.read_bytes()
 
 
+def test_the_setting_is_written_as_the_data_set_is_named():
+    assert Correctness(gsm8k=False).model_dump()["gsm8k"] == "off"
+
+
 def test_the_download_is_kept_and_a_damaged_copy_is_replaced(publisher, httpserver, tmp_path):
     route, content = publisher
     route.respond_with_data(content)

@@ -24,7 +24,7 @@ SMALL = {"name": "small", "runner": "b200"}
 QUICK = SMALL | {
     "model": "acme/tiny",
     "only": "correctness",
-    "correctness": {"gsm8K": "off"},
+    "correctness": {"gsm8k": "off"},
 }
 HUB_TOKEN = "hf_private_token"
 
