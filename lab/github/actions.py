@@ -1,7 +1,7 @@
 """The Actions service: registered runners, and the queue from which each takes one job.
 
 GitHub does not publish how a runner talks to it. Here it is one connection with a JSON message a
-line, whose other end is lab/runner/listener.py. A runner is online for as long as it lasts.
+line, whose other end is lab/runner/bin/listener.py. A runner is online for as long as it lasts.
 """
 
 import base64

@@ -8,6 +8,11 @@ from lab.github.expressions import rename
 from lab.github.runs import Job
 
 SERVICE_KEYS = {"needs", "if", "name", "environment", "continue-on-error", "outputs"}
+# act's own stand-in for the action leaves out .git.
+CHECKOUT = {
+    "name": "Check out",
+    "run": 'git -c advice.detachedHead=false clone --quiet "$LAB_FOLDER/bundle" .',
+}
 
 
 def assignment(job: Job, token: str, addresses: dict[str, str]) -> dict[str, Any]:
@@ -20,7 +25,11 @@ def assignment(job: Job, token: str, addresses: dict[str, str]) -> dict[str, Any
         "run": 'env --null >"$LAB_FOLDER/outputs"',
     }
     spec = {key: value for key, value in job.spec.items() if key not in SERVICE_KEYS}
-    spec["steps"] = [*spec["steps"], hand_back]
+    steps = [
+        CHECKOUT if step.get("uses", "").startswith("actions/checkout@") else step
+        for step in spec["steps"]
+    ]
+    spec["steps"] = [*steps, hand_back]
     workflow = {
         "name": run.workflow.get("name", "lab"),
         "on": {run.event: run.workflow.get("on", {}).get(run.event)},
@@ -35,7 +44,7 @@ def assignment(job: Job, token: str, addresses: dict[str, str]) -> dict[str, Any
         "event": run.event,
         "payload": run.payload,
         "outputs": list(outputs),
-        "bundle": base64.b64encode(run.bundle).decode() if "actions/checkout@" in text else None,
+        "bundle": base64.b64encode(run.bundle if CHECKOUT in steps else b"").decode(),
         "secret": {
             "GITHUB_TOKEN": token,
             **{name: value for name, value in repository.secrets.items() if name in text},

@@ -99,10 +99,7 @@ def command(job: dict[str, Any], folder: Path) -> list[str]:
     for name in ("workflow.yml", "payload.json"):
         (folder / name).write_text(json.dumps(job[Path(name).stem], ensure_ascii=False))
     (folder / "source").mkdir()
-    if job["bundle"]:
-        (folder / "bundle").write_bytes(base64.b64decode(job["bundle"]))
-        clone = ["git", "-c", "advice.detachedHead=false", "clone", "--quiet", "bundle", "source"]
-        subprocess.run(clone, cwd=folder, check=True)
+    (folder / "bundle").write_bytes(base64.b64decode(job["bundle"]))
     return [
         job["event"],
         *(f"--workflows={folder}/workflow.yml", f"--eventpath={folder}/payload.json"),
