@@ -4,7 +4,7 @@ DCGM names a node's GPU model but not its pool, so nodes are counted by model.
 """
 
 from greenflag.fleet.sizing import units_a_node
-from greenflag.monitoring.series import Series, count, model
+from greenflag.monitoring.series import NODE, Series, count, model
 from greenflag.settings.stack import Settings
 
 ROUNDING = 0.0001
@@ -14,8 +14,8 @@ ROUNDING = 0.0001
 def idle_nodes(settings: Settings, gpu: str) -> str:
     """The model's idle nodes, as long as there are more of them than were asked for."""
     series = Series(settings.names.cluster)
-    up = series.up("Hostname", model(gpu))
-    idle = f"({up} unless {series.busy('Hostname', model(gpu))})"
+    up = series.up(NODE, model(gpu))
+    idle = f"({up} unless {series.busy(NODE, model(gpu))})"
 
     pools = {name: pool for name, pool in sorted(settings.gke_pools.items()) if pool.gpu == gpu}
     held = {name: _nodes_held(settings, series, name) for name in pools}

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from greenflag.fleet.gpus import GPUS
 
 BUSY_PERCENT = 5
+NODE = "instance"
+"""Managed Prometheus names a DaemonSet's node here. DCGM's own label changes with its version."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Series:
         return f"max by (node_name) (kubernetes_io:node_{metric}{{{matchers}}})"
 
     def up(self, by: str, *matchers: str) -> str:
-        """One series for each GPU (by `UUID`) or GPU node (by `Hostname`)."""
+        """One series for each GPU (by `UUID`) or GPU node (by `NODE`)."""
         # Unlike utilisation, memory is reported under MIG too.
         return f"max by ({by}) ({self.of('DCGM_FI_DEV_FB_USED', *matchers)})"
 

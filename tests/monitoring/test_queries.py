@@ -26,7 +26,7 @@ def sample(metric, values, **labels):
 def node(name, busy=0, allocated=0, gpus=8, model="NVIDIA B200", cluster=CLUSTER, use=90):
     series = []
     for index in range(gpus):
-        labels = {"Hostname": name, "UUID": f"{name}-{index}", "modelName": model}
+        labels = {"instance": f"{name}:metrics", "UUID": f"{name}-{index}", "modelName": model}
         labels |= {"cluster": cluster, "namespace": "gf-prod-runners" * (index < allocated)}
         series += [
             sample("DCGM_FI_DEV_FB_USED", 0, **labels),
@@ -37,7 +37,12 @@ def node(name, busy=0, allocated=0, gpus=8, model="NVIDIA B200", cluster=CLUSTER
 
 def mig_node(name, activity):
     """Under MIG each slice has a series, and there is no GPU_UTIL."""
-    gpu = {"Hostname": name, "UUID": name, "modelName": "NVIDIA B200", "cluster": CLUSTER}
+    gpu = {
+        "instance": f"{name}:metrics",
+        "UUID": name,
+        "modelName": "NVIDIA B200",
+        "cluster": CLUSTER,
+    }
     return [
         sample(metric, value, GPU_I_ID=index, **gpu)
         for index in range(2)
@@ -108,7 +113,7 @@ def fires(promtool):
 
 
 def hosts(*names):
-    return [{"Hostname": name} for name in names]
+    return [{"instance": f"{name}:metrics"} for name in names]
 
 
 IDLE = "Idle GPU node (b200)"
