@@ -69,6 +69,11 @@ class GoogleApi:
             return UserCredentials(token)  # type: ignore[no-untyped-call]
         if given := self._setting("credentials", "GOOGLE_CREDENTIALS"):
             info = json.loads(given if given.lstrip().startswith("{") else Path(given).read_text())
+            if info.get("type") != "service_account":
+                raise GoogleError(
+                    "gcp:credentials or GOOGLE_CREDENTIALS is not a service account's key. Unset "
+                    "it, and name a file of another kind in GOOGLE_APPLICATION_CREDENTIALS."
+                )
             return KeyCredentials.from_service_account_info(info, scopes=SCOPES)  # type: ignore[no-untyped-call]
         return google.auth.default(SCOPES)[0]
 

@@ -55,5 +55,5 @@ def test_each_fault_in_the_project_has_its_remedy(service, path, reply, expected
 
 
 def test_unusable_credentials_say_how_to_sign_in():
-    (finding,) = google.examine(stack_settings("prod"), {"gcp:credentials": "{}"})
+    (finding,) = google.examine(stack_settings("prod"), {"gcp:credentials": "{not JSON"})
     assert "gcloud auth application-default login" in finding.message

@@ -122,8 +122,15 @@ def test_rented_gpus_and_cpu_nodes_need_no_call(compare):
     assert compare(nodes(rent=0), nodes(gpu=None, gpus_per_node=0)) == []
 
 
-def test_unusable_credentials_are_named_and_not_repeated(monkeypatch):
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"type": "service_account", "private_key": "hunter22"}, "No usable Google credentials"),
+        ({"type": "authorized_user", "refresh_token": "hunter22"}, "GOOGLE_APPLICATION_CRED"),
+    ],
+)
+def test_unusable_credentials_are_named_and_not_repeated(monkeypatch, given, cause):
     monkeypatch.delenv("GOOGLE_OAUTH_ACCESS_TOKEN", raising=False)
-    with pytest.raises(GoogleError, match="No usable Google credentials") as error:
-        GoogleApi({"gcp:credentials": json.dumps({"type": "hunter22"})}, "acme")
+    with pytest.raises(GoogleError, match=cause) as error:
+        GoogleApi({"gcp:credentials": json.dumps(given)}, "acme")
     assert "hunter22" not in str(error.value)
