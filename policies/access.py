@@ -65,8 +65,8 @@ def immutable_releases(resource: Resource, stack: Stack) -> Iterator[str]:
 
 
 RULES = (
-    ResourceRule("no-service-account-keys", "No service account has a key.", no_keys),
-    ResourceRule("no-primitive-roles", "No one gets a primitive role.", no_primitive_roles),
-    ResourceRule("no-public-registry", "No registry is public.", no_public_registry),
-    ResourceRule("immutable-releases", "Release tags never move.", immutable_releases),
+    ResourceRule("no-service-account-keys", "No service account may have a key.", no_keys),
+    ResourceRule("no-primitive-roles", "No one may get a primitive role.", no_primitive_roles),
+    ResourceRule("no-public-registry", "No registry may be public.", no_public_registry),
+    ResourceRule("immutable-releases", "Release tags must never move.", immutable_releases),
 )

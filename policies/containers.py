@@ -68,9 +68,11 @@ def _plain(amount: object) -> str:
 
 
 RULES = (
-    ResourceRule("gpu-requests", "GPU requests equal limits, in sidecars too.", gpu_requests),
+    ResourceRule("gpu-requests", "GPU requests must equal limits, in sidecars too.", gpu_requests),
     ResourceRule(
-        "privileged-sidecar-only", "Only the DinD sidecar is privileged.", privileged_sidecar_only
+        "privileged-sidecar-only",
+        "Only the DinD sidecar may be privileged.",
+        privileged_sidecar_only,
     ),
-    ResourceRule("pinned-images", "Images and charts are pinned.", pinned_images),
+    ResourceRule("pinned-images", "Images and charts must be pinned.", pinned_images),
 )

@@ -58,5 +58,7 @@ def _split(tokens: list[str], operator: str) -> list[list[str]]:
 
 
 RULES = (
-    ResourceRule("federation-by-id", "Federation is bound to repository ids.", federation_by_id),
+    ResourceRule(
+        "federation-by-id", "Federation must be bound to repository ids.", federation_by_id
+    ),
 )

@@ -39,4 +39,6 @@ def no_plaintext_secrets(resource: Resource, stack: Stack) -> Iterator[str]:
             yield f"{name} has its value in plain text. Keep it in a Secret, and refer to that."
 
 
-RULES = (ResourceRule("no-plaintext-secrets", "No secret is in plain text.", no_plaintext_secrets),)
+RULES = (
+    ResourceRule("no-plaintext-secrets", "No secret may be in plain text.", no_plaintext_secrets),
+)

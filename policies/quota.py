@@ -3,20 +3,21 @@
 from collections.abc import Iterable, Iterator
 
 from greenflag.errors import GreenflagError
-from greenflag.fleet.capacity import RENTAL_ANNOTATION, Breach, Group, Rental, gpu_breaches
+from greenflag.fleet.capacity import Breach, Group, gpu_breaches
 from greenflag.fleet.cost import cost_breaches
-from greenflag.resources.inventory import capped, is_rented, selected_model
-from greenflag.resources.model import Resource, Uncountable, known
+from greenflag.resources.inventory import is_rented
+from greenflag.resources.model import Resource, known
 from greenflag.settings.limits import RuleName, lapse_note
 
 from .rule import ResourceRule, Stack, StackRule
 
 Sources = dict[Group, list[Resource]]
+UNCOUNTABLE = "Its GPUs cannot be counted: "
 
 
 def gpu_quota(resource: Resource, stack: Stack) -> Iterator[str]:
     if reason := stack.inventory.uncountable.get(resource.urn):
-        yield f"Its GPUs cannot be counted: {reason}"
+        yield UNCOUNTABLE + reason
     if groups := _counted_with(resource, stack, "gpu-quota"):
         yield from _own(resource, stack, "gpu-quota", groups, gpu_breaches(groups, stack.bounds))
 
@@ -28,26 +29,10 @@ def monthly_cost(resource: Resource, stack: Stack) -> Iterator[str]:
 
 
 def pods_outside_pools(stack: Stack) -> Iterator[tuple[Resource, str]]:
-    """Such as on Autopilot, or on a cluster of another stack. Only the whole stack shows it."""
-    inventory, strays = stack.inventory, {}
-    provisioned = {n.group.gpu for n in inventory.nodes if n.group.gpu and not n.group.machine}
-    for pods in inventory.pods.values():
-        resource, gpu = pods.resource, selected_model(pods)
-        if not pods.gpu_resources or is_rented(pods) or inventory.pools_for(pods):
-            continue
-        if gpu in provisioned or stack.waives("gpu-quota-pods", resource.name, resource.urn):
-            continue
-        try:
-            if gpu is None:
-                raise Uncountable(
-                    f"each of its pods takes {pods.gpus}, no GPU pool of this stack matches its "
-                    "node selector, and it names no model. Select a pool or the label "
-                    "cloud.google.com/gke-accelerator, or annotate the pod with "
-                    f'{RENTAL_ANNOTATION}: {{"gpu": "b200"}}.'
-                )
-            strays[Rental.model_construct(gpu=gpu).group(resource.name, capped(pods))] = resource
-        except Uncountable as reason:
-            yield resource, f"Its GPUs cannot be counted: {reason}"
+    """Only the whole stack shows which those are."""
+    counted, reasons = stack.inventory.strays()
+    yield from ((resource, UNCOUNTABLE + reason) for resource, reason in reasons.items())
+    strays = {g: r for g, r in counted.items() if not stack.waives("gpu-quota-pods", r.name, r.urn)}
     for breach in gpu_breaches([*_counted(stack, "gpu-quota"), *strays], stack.bounds):
         yield from ((strays[group], breach.message) for group in breach.groups if group in strays)
 
@@ -84,7 +69,7 @@ def _counted(stack: Stack, rule: RuleName) -> Sources:
 def _counted_with(resource: Resource, stack: Stack, rule: RuleName) -> Sources:
     """Empty for the many resources that add no node and no GPU."""
     nodes, pods = stack.inventory.nodes, stack.inventory.pods.get(resource.urn)
-    adds = (pods and is_rented(pods)) or (nodes and nodes[-1].resource is resource)
+    adds = (pods and is_rented(pods)) or any(each.resource is resource for each in nodes)
     return _counted(stack, rule) if adds else {}
 
 
@@ -98,16 +83,16 @@ def _own(
 
 
 RULES = (
-    ResourceRule("gpu-quota", "Peak GPUs stay within the limits.", gpu_quota),
-    ResourceRule("monthly-cost", "A month at peak stays under the ceiling.", monthly_cost),
+    ResourceRule("gpu-quota", "Peak GPUs must stay within the limits.", gpu_quota),
+    ResourceRule("monthly-cost", "A month at peak must stay under the ceiling.", monthly_cost),
     StackRule(
         "gpu-quota-pods",
-        "Pods that take GPUs outside the stack's pools count towards the limits.",
+        "Pods that take GPUs outside the stack's pools must fit the limits too.",
         pods_outside_pools,
     ),
     StackRule(
         "gpu-quota-live",
-        "Peak GPUs fit the project's quota and reservations.",
+        "Peak GPUs must fit the project's quota and reservations.",
         live_quota,
         enabled=False,
     ),

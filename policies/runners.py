@@ -123,8 +123,10 @@ def _tolerates(pods: Pods, taint: dict[str, str]) -> bool:
 
 
 RULES = (
-    StackRule("runner-fit", "Runners fit their pools, in size and in number.", runner_fit),
+    StackRule("runner-fit", "Runners must fit their pools, in size and in number.", runner_fit),
     StackRule(
-        "namespace-quota", "A ResourceQuota caps the runners' GPUs at run time.", namespace_quota
+        "namespace-quota",
+        "A ResourceQuota must cap the runners' GPUs at run time.",
+        namespace_quota,
     ),
 )

@@ -110,7 +110,7 @@ def _is_hosted(label: str, stack: Stack) -> bool:
 
 RULES = (
     ResourceRule(
-        "no-fork-triggers", "No fork can start a job on self-hosted runners.", no_fork_triggers
+        "no-fork-triggers", "No fork may start a job on self-hosted runners.", no_fork_triggers
     ),
-    StackRule("known-runner-labels", "Workflows use only labels that exist.", known_labels),
+    StackRule("known-runner-labels", "Workflows must use only labels that exist.", known_labels),
 )

@@ -27,7 +27,7 @@ class Inventory:
         self.uncountable: dict[str, str] = {}
         """By URN: why a resource that may have GPUs is in no group."""
         self._clusters: list[Resource] = []
-        self._rentals: dict[str, list[tuple[Rental, Pods]]] = defaultdict(list)
+        self._rentals: dict[tuple[str, Rental], list[Pods]] = defaultdict(list)
         for resource in resources:
             self.add(resource)
 
@@ -40,8 +40,8 @@ class Inventory:
             if pods := read_pods(resource):
                 self.pods[resource.urn] = pods
                 if pods.gpu_resources and (rental := _rental(pods)):
-                    capped(pods)
-                    self._rentals[rental.name or resource.name].append((rental, pods))
+                    _capped(pods)
+                    self._rentals[rental.name or resource.name, rental].append(pods)
         except Uncountable as reason:
             self.uncountable[resource.urn] = str(reason)
         except (TypeError, ValueError):
@@ -50,10 +50,26 @@ class Inventory:
     def groups(self) -> dict[Group, list[Resource]]:
         """Each group of nodes or rented GPUs, with the resources that it comes from."""
         groups = {nodes.group: [nodes.resource] for nodes in self.nodes}
-        for name, users in self._rentals.items():
-            group = users[0][0].group(name, sum(capped(pods) for _, pods in users))
-            groups[group] = [pods.resource for _, pods in users]
+        for (name, rental), users in self._rentals.items():
+            groups[rental.group(name, sum(map(_capped, users)))] = [each.resource for each in users]
         return groups
+
+    def strays(self) -> tuple[dict[Group, Resource], dict[Resource, str]]:
+        """Pods whose GPUs are in none of `groups`, as on Autopilot or another stack's cluster.
+
+        Gives those that can be counted, and for each of the others the reason.
+        """
+        counted, reasons = {}, {}
+        provisioned = {n.group.gpu for n in self.nodes if n.group.gpu and not n.group.machine}
+        for pods in self.pods.values():
+            if not pods.gpu_resources or is_rented(pods) or self.pools_for(pods):
+                continue
+            if _selected_model(pods) not in provisioned:
+                try:
+                    counted[_stray_group(pods)] = pods.resource
+                except Uncountable as reason:
+                    reasons[pods.resource] = str(reason)
+        return counted, reasons
 
     def pools_for(self, pods: Pods) -> list[Nodes]:
         """The stack's pools that the pods' node selector allows, with GPUs if they need any."""
@@ -68,7 +84,7 @@ class Inventory:
             nodes
             for nodes, labels in pools.items()
             if (nodes.group.gpu or not pods.gpu_resources)
-            and selected_model(pods) in (None, nodes.group.gpu)
+            and _selected_model(pods) in (None, nodes.group.gpu)
             and (
                 peek(nodes.pool, "nodeConfig", "labels") == UNKNOWN
                 or all(labels.get(key) in (value, UNKNOWN) for key, value in selector.items())
@@ -80,12 +96,12 @@ def is_rented(pods: Pods) -> bool:
     return RENTAL_ANNOTATION in entries(pods.template, "metadata", "annotations")
 
 
-def selected_model(pods: Pods) -> str | None:
+def _selected_model(pods: Pods) -> str | None:
     names = (known(pods.template, "spec", "nodeSelector", label) for label in MODEL_LABELS)
     return next((gpu_model(name) for name in names if name), None)
 
 
-def capped(pods: Pods) -> int:
+def _capped(pods: Pods) -> int:
     """The GPU units that the pods take at most."""
     if pods.most is None:
         raise Uncountable(
@@ -93,6 +109,16 @@ def capped(pods: Pods) -> int:
             "Give maxRunners or replicas as a plain number."
         )
     return pods.most * pods.gpus
+
+
+def _stray_group(pods: Pods) -> Group:
+    if (gpu := _selected_model(pods)) is None:
+        raise Uncountable(
+            f"each of its pods takes {pods.gpus}, no GPU pool of this stack matches its node "
+            "selector, and it names no model. Select a pool or the label "
+            f'{MODEL_LABELS[0]}, or annotate the pod with {RENTAL_ANNOTATION}: {{"gpu": "b200"}}.'
+        )
+    return Rental.model_construct(gpu=gpu).group(pods.resource.name, _capped(pods))
 
 
 def _rental(pods: Pods) -> Rental | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from greenflag.fleet.capacity import Group
+from greenflag.fleet.cpu_pools import ROLE_LABEL
 from greenflag.fleet.gpus import GPUS, Capacity
 from greenflag.fleet.prices import CLUSTER
 from greenflag.resources.machines import built_in_gpus, has_gpus
@@ -25,7 +26,6 @@ from greenflag.settings.bounds import walk
 from greenflag.settings.limits import gpu_model
 
 DEFAULT_MACHINE = "e2-medium"
-START_COUNTS = {"initialNodeCount", "nodeCount"}
 DEFAULT_SURGE = 1
 GPU_KEYS = re.compile(r"guestAccelerators|accelerator(Type|TypeUri|Configs)?|nvidia\.com/gpu")
 
@@ -46,18 +46,26 @@ def read_nodes(resource: Resource, clusters: Sequence[Resource]) -> list[Nodes]:
         cluster = known(resource.props, "cluster")
         name = str(cluster).rpartition("/")[2]
         owners = [c for c in clusters if cluster is None or known(c.props, "name") in (name, None)]
-        # An ignored count is the one from the pool's creation, and it may since have shrunk.
-        ignored = resource.ignore_changes if entries(resource.props, "autoscaling") else ()
-        pool = resource.props | dict.fromkeys(START_COUNTS.intersection(ignored))
-        return list(_pool(resource, pool, _name(resource), owners))
+        return list(_pool(resource, _as_it_scales(resource), _name(resource), owners))
     if resource.type == VM_TYPE:
         return [_vm(resource)]
     if resource.type.startswith(("gcp:", "google-native:")) and _mentions_gpus(resource.props):
         raise Uncountable(
-            f"it asks for GPUs, and the pack cannot tell how many a {resource.kind} leads to. "
+            f"it asks for GPUs, and the pack cannot tell how many this {resource.kind} leads to. "
             "Use a node pool, or add a waiver."
         )
     return []
+
+
+def _as_it_scales(pool: Resource) -> dict[str, Any]:
+    """An ignored starting count may be long past, or about to start: the inputs are the same.
+
+    Only greenflag's own pools are known never to start above their maximum.
+    """
+    is_ours = ROLE_LABEL in entries(pool.props, "nodeConfig", "labels")
+    if is_ours and "initialNodeCount" in pool.ignore_changes and entries(pool.props, "autoscaling"):
+        return pool.props | {"initialNodeCount": None}
+    return pool.props
 
 
 def _cluster(resource: Resource) -> Iterator[Nodes]:
@@ -167,13 +175,16 @@ def _node_range(
     def count(*path: str) -> int:
         return int(need(pool, *path) or 0)
 
-    fixed = count("nodeCount") or count("initialNodeCount")
+    fixed = max(count("nodeCount"), count("initialNodeCount"))
     total, each = count("autoscaling", "totalMaxNodeCount"), count("autoscaling", "maxNodeCount")
     least_total = int(known(pool, "autoscaling", "totalMinNodeCount") or 0)
     least_each = int(known(pool, "autoscaling", "minNodeCount") or 0) if total or each else fixed
+    starts_larger = (total or each) and fixed > each
     each = max(each, fixed)
     zones, why = zone_count(pool, location, owners) if each else (1, "")
-    basis = f"{each} in each of {zones} zones{why}" if zones > 1 and each * zones > total else ""
+    notes = ["at its start"] * bool(starts_larger)
+    notes += [f"{each} in each of {zones} zones{why}"] * (zones > 1)
+    basis = ", ".join(notes) if each * zones > total else ""
     return max(least_total, least_each * zones), max(total, each * zones), basis
 
 
@@ -182,9 +193,9 @@ def _surge(pool: Any, most: int) -> int:
         return 0
     if need(pool, "upgradeSettings", "strategy") == "BLUE_GREEN":
         return most
-    if not entries(pool, "upgradeSettings"):
-        return DEFAULT_SURGE
-    return int(need(pool, "upgradeSettings", "maxSurge") or 0)
+    surge = int(need(pool, "upgradeSettings", "maxSurge") or 0)
+    # An upgrade must add or take away a node, so with neither GKE's default holds.
+    return surge or (0 if known(pool, "upgradeSettings", "maxUnavailable") else DEFAULT_SURGE)
 
 
 def _capacity(spot: Any, flex_start: Any, affinity: Any) -> Capacity | None:

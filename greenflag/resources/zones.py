@@ -16,7 +16,13 @@ def zone_count(pool: Any, location: str | None, owners: Sequence[Resource]) -> t
     if own := need(pool, "nodeLocations"):
         return len(own), ""
     if location is None:
-        raise Uncountable("its zones are unknown in the preview. Set nodeLocations or location.")
+        places = [location_of(cluster, []) for cluster in owners]
+        if not places or None in places:
+            raise Uncountable(
+                "its zones are unknown in the preview. Set nodeLocations or location."
+            )
+        # An id is unknown until its cluster exists, so it may be that of any new cluster.
+        return max(zone_count(pool, place, owners) for place in places)
     regional = location == region_of(location)
     owners = [cluster for cluster in owners if location_of(cluster, []) in (location, None)]
     if not owners:

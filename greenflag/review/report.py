@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
+from greenflag.fleet.capacity import listed
 from greenflag.fleet.cost import usd
 from greenflag.fleet.prices import AS_OF
 from greenflag.pulumi_cli.urns import STACK, name_of, type_of
@@ -31,13 +32,14 @@ def report(preview: Preview, budget: float = math.inf) -> str:
         errors(preview, budget / 5),
         within((f"⚠️ {code(text)}" for text in preview.warnings), budget / 20, "warnings", "\n\n"),
         section("GPUs and cost", within(_table(old, new), budget / 10, "rows")),
+        _left_out(old, new),
         f"List prices of {AS_OF} unless overridden, for machines only.",
         section("Raised limits", within((f"- {code(r)}" for r in raised), budget / 10, "lines")),
         section("Risks", within(risky, budget / 5, "risks")),
     ]
     text = "\n\n".join(filter(None, sections))
-    listed = section("Changes", changes(preview.changes, budget - size(text)))
-    return f"{text}\n\n{listed}".strip() + "\n"
+    rest = section("Changes", changes(preview.changes, budget - size(text)))
+    return f"{text}\n\n{rest}".strip() + "\n"
 
 
 def errors(preview: Preview, budget: float) -> str:
@@ -57,7 +59,7 @@ def changes(steps: list[Change], budget: float) -> str:
         for change in group
     )
     budget -= CLOSING_LINES
-    listed = within(lines, budget / 2, "changes").lstrip()
+    overview = within(lines, budget / 2, "changes").lstrip()
 
     most = None if math.isinf(budget) else MAX_DIFF
     in_order = sorted(steps, key=lambda c: (not c.old, c.type.startswith("gcp:"), c.urn))
@@ -66,9 +68,9 @@ def changes(steps: list[Change], budget: float) -> str:
         for change in in_order
         if (text := diff(change))
     )
-    shown = within(diffs, budget - size(listed) if listed else 0, "diffs", "\n\n")
+    shown = within(diffs, budget - size(overview) if overview else 0, "diffs", "\n\n")
     folded = f"<details><summary>Diffs</summary>\n\n{shown}\n\n</details>" if shown else ""
-    return f"{listed}\n\n{folded}".strip()
+    return f"{overview}\n\n{folded}".strip()
 
 
 def _verdict(preview: Preview, risks: int, raised: int) -> str:
@@ -89,6 +91,12 @@ def _table(old: totals.Totals, new: totals.Totals | None) -> Iterator[str]:
     ceiling = new.terms.limits.monthly_usd if new and new.terms else None
     yield _row("A month, idle", old.idle_usd, new.idle_usd if new else None, None, usd)
     yield _row("A month at peak", old.peak_usd, new.peak_usd if new else None, ceiling, usd)
+
+
+def _left_out(old: totals.Totals, new: totals.Totals | None) -> str:
+    names = sorted({*old.left_out, *(new.left_out if new else ())})
+    why = "⚠️ These figures are too low. A count or a price is unknown or secret for"
+    return f"{why}: {listed([code(name) for name in names])}." if names else ""
 
 
 def _row(

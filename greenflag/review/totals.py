@@ -6,11 +6,11 @@ still give a total when the program refuses them. Any others are counted from th
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from greenflag.fleet.capacity import Group, usage
-from greenflag.fleet.cost import usd
+from greenflag.fleet.cost import node_hour_usd, usd
 from greenflag.fleet.footprint import Footprint, footprint
 from greenflag.fleet.gpus import GPUS
 from greenflag.pulumi_cli.urns import STACK, name_of
@@ -33,6 +33,8 @@ class Totals:
     peak_usd: float
     terms: Terms | None
     """None for a stack that has not recorded them."""
+    left_out: tuple[str, ...]
+    """The resources whose GPUs or price are unknown. With any, the figures are lower bounds."""
 
     @property
     def limits(self) -> dict[str, int | None]:
@@ -43,12 +45,12 @@ def before(preview: Preview) -> Totals:
     outputs = next((e.get("outputs") for e in preview.state if e["type"] == STACK), None)
     record = known(outputs, "footprint")
     if known(record, "version") != 1:
-        return _totals(_groups(preview.state, preview), preview.terms or Terms(), None)
+        return replace(_totals(preview, preview.state, preview.terms or Terms()), terms=None)
     terms = read_terms({f"greenflag:{key}": record[key] for key in Terms.model_fields})
-    others = _totals(_groups(_not_ours(preview.state), preview), terms, terms)
+    others = _totals(preview, preview.state, terms, ours=())
     others.gpus.update({label: int(peak) for label, peak in record["gpus"].items()})
     idle, peak = others.idle_usd + record["idleUsd"], others.peak_usd + record["peakUsd"]
-    return Totals(others.gpus, idle, peak, terms)
+    return replace(others, idle_usd=idle, peak_usd=peak)
 
 
 def after(preview: Preview) -> Totals | None:
@@ -57,14 +59,13 @@ def after(preview: Preview) -> Totals | None:
     if config is None or terms is None:
         return None
     if "greenflag:pools" not in config:
-        groups = _groups(preview.planned, preview)
-        return _totals(groups, terms, terms) if preview.is_complete else None
+        return _totals(preview, preview.planned, terms) if preview.is_complete else None
     try:
         settings = parse_settings({**config, "greenflag:limits": NO_LIMITS}, preview.stack)
     except SettingsError:
         return None
-    others = _not_ours(preview.planned if preview.is_complete else preview.state)
-    return _totals([*footprint(settings).groups, *_groups(others, preview)], terms, terms)
+    entries = preview.planned if preview.is_complete else preview.state
+    return _totals(preview, entries, terms, ours=footprint(settings).groups)
 
 
 def loosened(old: Terms, new: Terms) -> Iterator[str]:
@@ -100,22 +101,33 @@ def _limits(terms: Terms) -> dict[str, int | None]:
     return {row.label: row.limit for row in usage((), terms.limits.bounds)}
 
 
-def _totals(groups: Iterable[Group], terms: Terms, recorded: Terms | None) -> Totals:
+def _totals(
+    preview: Preview, entries: Iterable[Entry], terms: Terms, ours: Iterable[Group] | None = None
+) -> Totals:
+    """`ours`, if given, stands for the resources of greenflag's components."""
+
+    def is_counted(resource: Resource) -> bool:
+        return ours is None or OURS not in resource.urn.split("::", 3)[2]
+
+    inventory = _inventory(entries, preview.config or {})
+    strays, reasons = inventory.strays()
+    sources = {group: first for group, (first, *_) in inventory.groups().items()} | strays
+    groups = [*(ours or ()), *(group for group, each in sources.items() if is_counted(each))]
+    unknown = [
+        *(inventory.resources[urn] for urn in inventory.uncountable),
+        *reasons,
+        *(each for g, each in sources.items() if node_hour_usd(g, terms.prices) is None),
+    ]
     total = Footprint(tuple(groups), terms.limits, terms.prices, terms.waivers)
     gpus = Counter({row.label: row.peak for row in total.gpus})
-    return Totals(gpus, round(total.idle_usd), round(total.peak_usd), recorded)
+    left_out = tuple(sorted({each.name for each in unknown if is_counted(each)}))
+    return Totals(gpus, round(total.idle_usd), round(total.peak_usd), terms, left_out)
 
 
-def _not_ours(entries: Iterable[Entry]) -> list[Entry]:
-    return [entry for entry in entries if OURS not in entry["urn"].split("::", 3)[2]]
-
-
-def _groups(entries: Iterable[Entry], preview: Preview) -> list[Group]:
-    config: Mapping[str, Any] = preview.config or {}
+def _inventory(entries: Iterable[Entry], config: Mapping[str, Any]) -> Inventory:
     provider = {key: config.get(f"gcp:{key}") for key in ("region", "zone")}
-    resources = (
+    return Inventory(
         Resource(e["type"], name_of(e["urn"]), e["urn"], inputs_of(e, UNKNOWN), provider)
         for e in entries
         if not e.get("external") and not e.get("delete")
     )
-    return list(Inventory(resources).groups())

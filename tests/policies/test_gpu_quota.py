@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from greenflag.fleet.cpu_pools import ROLE_LABEL
 from greenflag.fleet.gpus import GPUS
 from greenflag.resources.inventory import Inventory
 from greenflag.resources.machines import built_in_gpus
@@ -45,11 +46,25 @@ SPELLINGS = {
     "a fixed count": ([pool(autoscaling=None, nodeCount=2, nodeLocations=ZONES)], "b200", 64),
     "an initial count": ([pool(autoscaling=None, initialNodeCount=3.0)], "b200", 24),
     "an initial count over the maximum": ([pool(initialNodeCount=3)], "b200", 24),
+    "an ignored initial count": (
+        [replace(pool(initialNodeCount=3), ignore_changes=("initialNodeCount",))],
+        "b200",
+        24,
+    ),
     "a regional cluster's default zones": ([cluster(), pool(**REGIONAL)], "b200", 24),
     "a regional cluster's own zones": (
         [cluster(nodeLocations=ZONES[:2]), pool(cluster=UNKNOWN, location=None, **ONE_A_ZONE)],
         "b200",
         16,
+    ),
+    "the widest of the clusters that an unknown id may be": (
+        [
+            cluster("a", location=ZONES[1]),
+            cluster("b", location="us-east4"),
+            pool(cluster=UNKNOWN, location=None, **ONE_A_ZONE),
+        ],
+        "b200",
+        24,
     ),
     "a zonal cluster's extra zones": (
         [cluster(location=ZONES[1], nodeLocations=ZONES[2:]), pool(**ONE_A_ZONE)],
@@ -68,6 +83,7 @@ SPELLINGS = {
         8,
     ),
     "GKE's default surge": ([pool(upgradeSettings=None)], "b200", 16),
+    "a strategy alone": ([pool(upgradeSettings={"strategy": "SURGE"})], "b200", 16),
     "a surge": ([pool(most=2, upgradeSettings={"maxSurge": 2})], "b200", 32),
     "blue-green": ([pool(most=3, upgradeSettings={"strategy": "BLUE_GREEN"})], "b200", 48),
     "flex-start, with no surge": (
@@ -206,9 +222,23 @@ def test_a_waiver_names_a_pool_as_the_program_does_and_leaves_the_limit_to_the_o
     assert "gf-prod-b200 ended on 2020-01-01" in violations("gpu-quota", *pools, **settings)
 
 
-def test_an_ignored_initial_count_does_not_keep_a_pool_from_shrinking():
-    shrunk = replace(pool(initialNodeCount=2), ignore_changes=("initialNodeCount",))
-    assert not violations("gpu-quota", shrunk, limits={"gpus": {"b200": 8}})
+def test_only_our_own_pools_may_shrink_below_an_ignored_initial_count():
+    def shrunk(**labels):
+        declared = pool(initialNodeCount=2, config={"labels": labels})
+        ignoring = replace(declared, ignore_changes=("initialNodeCount",))
+        return violations("gpu-quota", ignoring, limits={"gpus": {"b200": 8}})
+
+    assert not shrunk(**{ROLE_LABEL: "gpu"})
+    assert "gpus has 2 nodes (at its start)" in shrunk()
+
+
+def test_rentals_of_one_name_and_two_models_each_count_towards_their_own():
+    other = {"greenflag.dev/rental": '{"name": "rented", "gpu": "h100"}'}
+    pods = [
+        deployment(template(container(gpus=1), annotations=annotations), name)
+        for name, annotations in (("a", RENTAL), ("b", other))
+    ]
+    assert "1 h100 GPU at peak" in violations("gpu-quota", *pods, limits={"gpus": {"b200": 8}})
 
 
 @pytest.mark.parametrize(
@@ -299,8 +329,10 @@ def declare(index, plan):
         "nodeLocations": ZONES[: plan["zones"]],
         **(sizing if "nodeCount" in sizing else {"autoscaling": sizing}),
     }
-    if upgrade is not None:
-        props["upgradeSettings"] = {"strategy" if upgrade == "BLUE_GREEN" else "maxSurge": upgrade}
+    if upgrade == "BLUE_GREEN":
+        props["upgradeSettings"] = {"strategy": upgrade}
+    elif upgrade is not None:
+        props["upgradeSettings"] = {"maxSurge": upgrade, "maxUnavailable": 1}
     if plan["inline"]:
         return cluster(f"c{index}", nodePools=[props])
     return pool(f"p{index}", **{"autoscaling": None, "upgradeSettings": None} | props)

@@ -8,12 +8,13 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from greenflag.pulumi_cli.outcome import Outcome
+from greenflag.resources.model import UNKNOWN
 from greenflag.resources.tokens import CLUSTER_TYPE, FILE_TYPE, POOL_TYPE, REPOSITORY_TYPE
 from greenflag.review import markdown
 from greenflag.review.drift import drift_report
-from greenflag.review.preview import Preview
+from greenflag.review.preview import SECRET_SIGNATURE, Preview
 from greenflag.review.report import report
-from tests.support.policies import container, deployment, template
+from tests.support.policies import container, deployment, pool, template
 
 # As release 0.1 stores it in a stack's outputs. Every later release must read it.
 RECORD_V1 = {
@@ -73,6 +74,33 @@ def test_a_stored_record_gives_the_figures_before():
 def test_whatever_lets_more_through_is_listed(key, value, line):
     text = report(preview(config={f"greenflag:{key}": value}))
     assert line in text if line else "Raised limits" not in text
+
+
+def created(resource):
+    return report(preview(step("create", resource.type, None, resource.props)))
+
+
+def test_pods_that_no_pool_serves_are_in_the_figures():
+    on_l4 = {"cloud.google.com/gke-accelerator": "nvidia-l4"}
+    text = created(deployment(template(container(gpus=2), nodeSelector=on_l4), replicas=3))
+    assert "| l4 GPUs at peak | 0 | **6** (+6) |" in text
+    assert "too low" not in text
+
+
+@pytest.mark.parametrize(
+    "resource",
+    [
+        pool(most=UNKNOWN),
+        pool(most={"signature": SECRET_SIGNATURE}),
+        pool(
+            machine="n1-standard-8",
+            config={"guestAccelerators": [{"type": "nvidia-z900", "count": 1}]},
+        ),
+        deployment(template(container(gpus=1))),
+    ],
+)
+def test_the_figures_say_what_they_leave_out(resource):
+    assert "too low. A count or a price is unknown or secret for: `thing`." in created(resource)
 
 
 RUNNERS = deployment(template())
