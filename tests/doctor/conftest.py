@@ -75,7 +75,7 @@ def service(server):
             "/orgs/acme/actions/runner-groups": {"total_count": 0, "runner_groups": []},
             "/orgs/acme/actions/runners/deprecations/2.339.1": {"runtime_deprecates_at": None},
             REPOSITORY: repository,
-            f"{REPOSITORY}/branches/main": {"protected": False},
+            f"{REPOSITORY}/branches/main": {"name": "main", "protected": False},
             f"{REPOSITORY}/actions/permissions": {"enabled": True, "allowed_actions": "all"},
             WORKFLOW: {"state": "active"},
             f"{WORKFLOW}/runs": {"total_count": 0, "workflow_runs": []},

@@ -95,7 +95,11 @@ def test_a_runner_app_that_cannot_register_runners_is_named(service, change, exp
     [
         (REPOSITORY, (404, {}), "does not exist, or the GitHub credential cannot see it"),
         (REPOSITORY, FORBIDDEN, "cannot be read"),
-        (f"{REPOSITORY}/branches/main", {"protected": True}, "Set delivery to pull-request"),
+        (
+            f"{REPOSITORY}/branches/main",
+            {"name": "main", "protected": True},
+            "Set delivery to pull-request",
+        ),
         (f"{REPOSITORY}/actions/permissions", {"enabled": False}, "would not run the workflow"),
         (f"{REPOSITORY}/actions/permissions", FORBIDDEN, "Give admin access"),
         (WORKFLOW, (404, {}), "Merge its pull request"),
