@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from components.gcp.federation import cel_text
+from greenflag.fleet.google import DEPLOY_ROLES, FIRST_APIS
 from tests.support.google_mocks import declare, fork_ids
-from tests.support.stacks import stack_config, stack_settings
+from tests.support.stacks import ROOT, stack_config, stack_settings
 
 CEL = celpy.Environment()
 
@@ -168,3 +169,8 @@ def test_the_subject_and_expressions_fit_googles_limits_with_the_longest_names()
     subject = evaluate(mapping["google.subject"], claims_of(settings, "e" * 63, "b" * 200))
     assert 0 < len(subject.encode()) <= 127
     assert max(map(len, mapping.values())) <= 2048
+
+
+def test_the_manual_asks_for_every_role_and_api_that_a_first_up_takes():
+    manual = (ROOT / "docs/first-deployment.md").read_text()
+    assert [name for name in (*DEPLOY_ROLES, *FIRST_APIS) if name not in manual] == []
