@@ -36,7 +36,8 @@ extraStages: |
 packages:
   sglang: python/sglang
 kernels:
-  sources: [python/sglang/kernels, python/pyproject.toml]
+  # KERNEL_DIR is listed by itself too, so that a fork that has it elsewhere is told at once.
+  sources: [python/sglang/kernels, python/sglang/kernels/aot, python/pyproject.toml]
   libraries:
     sglang-kernel: "*/common_ops*.so"
 

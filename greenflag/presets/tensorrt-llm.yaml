@@ -3,7 +3,9 @@ target: release
 buildArgs:
   # The release stage copies what the default flags build, so they stay.
   BUILD_WHEEL_ARGS: "{default} --cuda_architectures {cmake_arch} --job_count {jobs} --use_ccache"
-  GIT_COMMIT: "{commit}"
+  # The build fails without it, and writes it into version.py. GIT_COMMIT is left out, since stages
+  # before the compile read it, and each commit would build them anew.
+  TRT_LLM_VER: "{version}"
 compileMemoryGb: 8
 buildMinutes: 360
 lfs: true

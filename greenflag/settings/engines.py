@@ -91,8 +91,8 @@ class Engine(Model):
     """Stages to add to the Dockerfile, of which the last is built. `{target}` is filled in."""
     build_args: Variables = Field(default_factory=dict)
     """Build arguments, on top of the preset's. `{commit}`, `{jobs}` (compile jobs that fit the
-    builder), `{arch}` (`10.0`), `{sm}` (`100`), `{cmake_arch}` (`100-real`) and `{default}` (the
-    Dockerfile's own value) are filled in."""
+    builder), `{arch}` (`10.0`), `{sm}` (`100`), `{cmake_arch}` (`100-real`), `{version}` (from a
+    package's `version.py`) and `{default}` (the Dockerfile's own value) are filled in."""
     build_secrets: Annotated[dict[Word, Name], Field(max_length=20)] = Field(default_factory=dict)
     """BuildKit secret ids, each with the name of its entry in `greenflag:tokens`."""
     build_on: Word | None = None

@@ -100,6 +100,8 @@ def _arguments(job: Job, dockerfile: str) -> Iterator[tuple[str, str]]:
     for name, value in build.args.items():
         if "{default}" in value:
             value = fill(value, default=_default(name, dockerfile))
+        if "{version}" in value:
+            value = fill(value, version=_version(name, job))
         yield name, fill(value, **gpus)
     if build.base_image_arg:
         yield build.base_image_arg, job.env[_require(job, BASE_IMAGE)]
@@ -109,6 +111,16 @@ def _default(name: str, dockerfile: str) -> str:
     if found := re.search(rf"(?m)^\s*ARG\s+{name}=(\"[^\"]*\"|'[^']*'|[^\s'\"\\]*)", dockerfile):
         return "".join(shlex.split(found[1]))
     raise Refused(f"The Dockerfile gives {name} no default. Set the engine's buildArgs.{name}.")
+
+
+def _version(name: str, job: Job) -> str:
+    folders = (job.plan.build.packages or {}).values()
+    for file in filter(Path.is_file, (job.workspace / each / "version.py" for each in folders)):
+        if found := re.search(rb"(?m)^__version__ *= *[\"']([\w.+-]+)[\"']", file.read_bytes()):
+            return found[1].decode()
+    raise Refused(
+        f"No version.py in the engine's `packages` sets __version__. Set its buildArgs.{name}."
+    )
 
 
 def _require(job: Job, variable: str) -> str:

@@ -55,6 +55,25 @@ def test_build_arguments_are_filled_in_for_the_checks_gpus(made, fork):
     assert f'TEXT={fork.git("rev-parse", "HEAD")} {{"json": "$(id)"}}' in options
 
 
+def test_tensorrt_llm_is_given_its_own_version_and_nothing_that_changes_with_the_commit(
+    fork, tmp_path
+):
+    for folder in ("docker", "tensorrt_llm", "cpp", "3rdparty"):
+        (fork.path / folder).mkdir()
+    for name, text in {
+        "docker/Dockerfile.multi": 'FROM x AS release\nARG BUILD_WHEEL_ARGS="--clean"\n',
+        "tensorrt_llm/version.py": '# __version__ = "0"\n__version__ = "1.3.0rc25"\n',
+        "requirements.txt": "",
+    }.items():
+        (fork.path / name).write_text(text)
+    plan = engine_plan({"repository": "fork", "preset": "tensorrt-llm", "checks": CHECKS})
+    options = recipe(Job(plan, pod(16, 32), fork.path), tmp_path).options
+    assert [each for each in options if "=" in each] == [
+        "BUILD_WHEEL_ARGS=--clean --cuda_architectures 100-real --job_count 4 --use_ccache",
+        "TRT_LLM_VER=1.3.0rc25",
+    ]
+
+
 def test_a_secret_is_passed_by_name_and_the_base_image_by_its_argument(made):
     env = {"GREENFLAG_TOKEN_MY_DEPS": "hunter2", BASE_IMAGE: "base@sha256:1"}
     engine = {"buildSecrets": {"git": "my-deps"}, "baseImage": {"context": ".", "arg": "FROM"}}
@@ -70,6 +89,7 @@ def test_a_secret_is_passed_by_name_and_the_base_image_by_its_argument(made):
         ({"target": "server"}, "no stage server.*Did you mean serve?"),
         ({"packages": {"a": "src/a"}, "kernels": {"sources": ["csrc"]}}, "src/a .*, csrc "),
         ({"buildArgs": {"GONE": "{default} -j2"}}, "gives GONE no default"),
+        ({"buildArgs": {"V": "{version}"}}, "sets __version__. Set its buildArgs.V"),
         ({"buildSecrets": {"git": "deps"}}, "needs GREENFLAG_TOKEN_DEPS, which is empty"),
     ],
 )
