@@ -24,7 +24,9 @@ def place_runners(plan: SitePlan, runners: RunnerSet) -> Manifest:
     if runners.role == "gpu":
         return _on_existing_gpus(plan, runners) if plan.host else _on_gke_gpus(plan, runners)
     if not plan.host:
-        return {"nodeSelector": {ROLE_LABEL: runners.role}, "tolerations": _tolerate([ROLE_LABEL])}
+        # Root on a node can change its labels but not its taints, so only the role's own will do.
+        own = {"key": ROLE_LABEL, "operator": "Equal", "value": runners.role}
+        return {"nodeSelector": {ROLE_LABEL: runners.role}, "tolerations": [own]}
     if runners.role == "release":
         return place_trusted(plan)
     affinity = {

@@ -41,14 +41,14 @@ class Cluster:
         self.api.apply(self.plan.manifest("v1", "ServiceAccount", "default"))
         self.api.apply(self.plan.manifest("v1", "ServiceAccount", settings.names.of("broker")))
 
-    def node(self, name, room, labels=(), taint=None):
+    def node(self, name, room, labels=(), taint=None, value=""):
         labels = {"kubernetes.io/hostname": name, **PLATFORM, **dict(labels)}
         node = {"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}}
         room = {**room, "pods": "110", "ephemeral-storage": "1Ti"}
         self.api.apply(node)
         self.made.append(node)
         self.api.patch(f"{self.api.path(node)}/status", {"status": {"allocatable": room}})
-        taints = [{"key": taint, "effect": "NoSchedule"}] if taint else []
+        taints = [{"key": taint, "value": value, "effect": "NoSchedule"}] if taint else []
         self.api.patch(self.api.path(node), {"spec": {"taints": taints}})
 
     def place(self, runner):
@@ -89,11 +89,17 @@ def test_on_gke_each_role_keeps_to_its_own_nodes(cluster):
     cluster.serve(stack_settings("prod"))
     cluster.node("system", CPU_NODE, {ROLE_LABEL: "system"})
     for role in ("build", "release"):
-        cluster.node(role, CPU_NODE, {ROLE_LABEL: role}, taint=ROLE_LABEL)
+        cluster.node(role, CPU_NODE, {ROLE_LABEL: role}, ROLE_LABEL, role)
     cluster.node("gpu", GPU_NODE | {"cpu": "223"}, {POOL_LABEL: "b200"}, taint="nvidia.com/gpu")
     placed = [cluster.place(name) for name in ("b200-8x", "release", "broker")]
     assert placed == ["gpu", "release", "system"]
     assert [cluster.place("build-vllm") for _ in range(3)] == ["build", "build", None]
+
+
+def test_a_builder_node_that_relabels_itself_draws_no_release_job(cluster):
+    cluster.serve(stack_settings("prod"))
+    cluster.node("builder", CPU_NODE, {ROLE_LABEL: "release"}, ROLE_LABEL, "build")
+    assert cluster.place("release") is None
 
 
 def test_among_nodes_that_are_up_the_first_pool_of_a_list_wins(cluster):
