@@ -1,6 +1,6 @@
 """Error rates and GPU time of the real trial in seeded simulation, beside a fixed-size test.
 
-python -m bench.verdicts [RUNS]
+python -m bench.verdicts [RUNS [FIRST_SEED]]
 """
 
 import json
@@ -49,10 +49,10 @@ class Rates:
     seconds: float
 
 
-def simulate(image: Image, noise: Noise, runs: int, *, stored: bool) -> Rates:
+def simulate(image: Image, noise: Noise, seeds: range, *, stored: bool) -> Rates:
     """With `stored`, the baseline's one start as a candidate, in an earlier job, is on record."""
     outcomes, seconds = Counter[str](), []
-    for seed in range(runs):
+    for seed in seeds:
         rng = np.random.default_rng(seed)
         earlier = Job(rng, noise).verdict(CHECK, BASELINE).measurements if stored else ()
         job = Job(rng, noise)
@@ -60,6 +60,7 @@ def simulate(image: Image, noise: Noise, runs: int, *, stored: bool) -> Rates:
         outcomes[verdict.outcome] += 1
         outcomes["speed"] += verdict.cause.startswith("Speed")
         seconds.append(job.seconds)
+    runs = len(seeds)
     return Rates(
         outcomes["pass"] / runs, outcomes["fail"] / runs, outcomes["speed"] / runs, fmean(seconds)
     )
@@ -72,9 +73,9 @@ class FixedSize:
     searched for. Both images answer all of GSM8K once.
     """
 
-    def __init__(self, runs: int, most_starts: int = 8) -> None:
+    def __init__(self, seeds: range, most_starts: int = 8) -> None:
         self.differences = {
-            rounds: np.array([self._run(seed, rounds, most_starts) for seed in range(runs)])
+            rounds: np.array([self._run(seed, rounds, most_starts) for seed in seeds])
             for rounds in (5, 10, 15)
         }
 
@@ -107,11 +108,13 @@ class FixedSize:
         return min(costs)
 
 
-def verdicts(runs: int = 2000) -> dict[str, Any]:
-    fixed, figures = FixedSize(runs), {}
+def verdicts(runs: int = 500, first_seed: int = 1_000_000) -> dict[str, Any]:
+    """The rules' constants were chosen on low seeds, so figures come from others."""
+    seeds = range(first_seed, first_seed + runs)
+    fixed, figures = FixedSize(seeds), {}
     at_targets, _ = fixed.seconds(0.01, {SLOWER: 0.95, ONE_LOAD: 0.95})
     for stored in (False, True):
-        rows = {name: simulate(*case, runs, stored=stored) for name, case in CASES.items()}
+        rows = {name: simulate(*case, seeds, stored=stored) for name, case in CASES.items()}
         rates = {image: rows[name] for name, (image, noise) in CASES.items() if noise == NOISE}
         mixed = 0.9 * rates[UNCHANGED].seconds + 0.1 * rates[SLOWER].seconds
         catches = {image: rates[image].failed for image in (SLOWER, ONE_LOAD)}

@@ -4,14 +4,14 @@ from math import sqrt
 
 from scipy.optimize import brentq
 
-from greenflag.checks.verdict import Change, Outcome
+from greenflag.checks.verdict import Change, Outcome, Role
 
 # The z of a pass and of a failure. There are many early looks, so each must be stricter.
 EARLY = (2.75, 3.6)
 LAST = (1.645, 2.5)
 
 
-def compare(ours: str, theirs: str, total: int, limit: float) -> Change:
+def compare(ours: str, theirs: str, total: int, limit: float, against: Role) -> Change:
     """The change in points, over the questions that both have answered."""
     pairs = list(zip(ours, theirs, strict=False))
     count, gained, lost = len(pairs), pairs.count(("1", "0")), pairs.count(("0", "1"))
@@ -29,7 +29,7 @@ def compare(ours: str, theirs: str, total: int, limit: float) -> Change:
     if _score(gained, lost, count, 0) < -to_fail and 100 * estimate < -limit / 2:
         outcome = "fail"
     return Change(
-        against="baseline",
+        against=against,
         other=100 * theirs[:count].count("1") / count,
         estimate=100 * estimate,
         low=100 * low,

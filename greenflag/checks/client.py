@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from time import perf_counter
+from types import SimpleNamespace
 from typing import Any
 
 import aiohttp
@@ -96,7 +97,8 @@ class Client:
         except BadReply as error:
             raise type(error)(f"{where}: {error}") from None
         except TimeoutError:
-            raise BadReply(f"{where}: no complete reply in {self.endpoint.timeout:g} s") from None
+            limit = f"{self.endpoint.timeout:g} s (requestSeconds, or --request-seconds by hand)"
+            raise BadReply(f"{where}: no complete reply in {limit}") from None
         except aiohttp.ClientPayloadError:
             raise BadReply(f"{where}: truncated: the connection closed in mid-reply") from None
         except LineTooLong:
@@ -108,7 +110,8 @@ class Client:
         data = msgspec.json.encode(body)
         limit = BASE_BYTES + BYTES_A_TOKEN * max_tokens
         reply = Reply(sent=perf_counter())
-        async with self.session.post(url, data=data, allow_redirects=False) as response:
+        request = self.session.post(url, data=data, allow_redirects=False, trace_request_ctx=reply)
+        async with request as response:
             if response.status != 200:
                 kind = Unsupported if response.status in UNSUPPORTED else BadReply
                 raise kind(f"HTTP {response.status}: {_excerpt(await response.content.read(1024))}")
@@ -131,14 +134,22 @@ async def connect(endpoint: Endpoint, *, chat: bool) -> AsyncIterator[Client]:
     headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
     if endpoint.api_key:
         headers["Authorization"] = f"Bearer {endpoint.api_key}"
+    trace = aiohttp.TraceConfig()
+    trace.on_request_chunk_sent.append(_start_clock)
     async with aiohttp.ClientSession(
         # A reused connection that the server has just closed would look like its failure.
         connector=aiohttp.TCPConnector(limit=0, force_close=True),
         timeout=aiohttp.ClientTimeout(),
         headers=headers,
         auto_decompress=False,
+        trace_configs=[trace],
     ) as session:
         yield Client(endpoint, session, chat)
+
+
+async def _start_clock(session: object, context: SimpleNamespace, chunk: object) -> None:
+    """Connecting, and queueing behind the client's other requests, are not the server's time."""
+    context.trace_request_ctx.sent = perf_counter()
 
 
 async def _read_all(content: aiohttp.StreamReader, limit: int) -> bytes:

@@ -11,11 +11,10 @@ _PROMPT = "Once upon a time, there was"
 
 async def discover(client: Client) -> tuple[str, ...]:
     """Which of completions, chat, logprobs, stream_options, usage and ignore_eos work."""
-    found: dict[str, object] = {}
     chat = replace(client, chat=True)
-    found["chat"] = await _attempt(chat, 1)
+    found: dict[str, object] = {"chat": await _attempt(chat, 1)}
     try:
-        found["completions"] = await client.complete(_PROMPT, 1)
+        found["chat" if client.chat else "completions"] = await client.complete(_PROMPT, 1)
     except Unsupported as error:
         if not found["chat"]:
             raise Unsupported(

@@ -37,8 +37,8 @@ class Evidence:
     def needs_answers(self, side: Side, *, all_of_them: bool = False) -> bool:
         if len(side.answers) >= self.questions:
             return False
-        open_gates = (finding.outcome == "inconclusive" for finding in self.accuracy())
-        return all_of_them or not side.answers or any(open_gates)
+        gates = self.accuracy() if side is self.candidate else self._accuracy_against(side)
+        return all_of_them or not side.answers or any(f.outcome == "inconclusive" for f in gates)
 
     def agreement(self) -> list[Finding]:
         """Compares the API and the logprobs, once both images have been asked."""
@@ -53,23 +53,31 @@ class Evidence:
             return [logprobs.judge(ours.logprobs, theirs.logprobs, limit)]
         return []
 
-    def accuracy_change(self) -> Change | None:
-        if not (self.baseline and self.baseline.answers and self.candidate.answers):
+    def _accuracy_limit(self, rival: Side) -> tuple[str, float]:
+        if rival is self.reference:
+            return "maxAccuracyDrift", self.correctness.max_accuracy_drift
+        return "maxAccuracyLoss", self.correctness.max_accuracy_loss
+
+    def _accuracy_change(self, rival: Side) -> Change | None:
+        if not (rival.answers and self.candidate.answers):
             return None
-        limit = self.correctness.max_accuracy_loss
+        limit = self._accuracy_limit(rival)[1]
         return accuracy.compare(
-            self.candidate.answers, self.baseline.answers, self.questions, limit
+            self.candidate.answers, rival.answers, self.questions, limit, rival.role
         )
 
+    def _accuracy_against(self, rival: Side) -> list[Finding]:
+        if not (change := self._accuracy_change(rival)):
+            return []
+        key, limit = self._accuracy_limit(rival)
+        pairs = min(len(self.candidate.answers), len(rival.answers))
+        name = "GSM8K against the reference" if rival is self.reference else "GSM8K"
+        detail = f"{change} on {pairs} paired questions; {key} is {limit:g}"
+        return [Finding(name=name, outcome=change.outcome, detail=detail)]
+
     def accuracy(self) -> list[Finding]:
-        findings = []
+        findings = [finding for rival in self.rivals for finding in self._accuracy_against(rival)]
         answers, floor = self.candidate.answers, self.correctness.min_accuracy
-        if self.baseline and (change := self.accuracy_change()):
-            detail = (
-                f"{change} on {min(len(answers), len(self.baseline.answers))} paired questions; "
-                f"maxAccuracyLoss is {self.correctness.max_accuracy_loss:g}"
-            )
-            findings.append(Finding(name="GSM8K", outcome=change.outcome, detail=detail))
         if answers and floor is not None:
             outcome = accuracy.against_floor(answers, self.questions, floor)
             detail = f"{answers.count('1')} of {len(answers)} right; minAccuracy is {floor:g}"
@@ -90,7 +98,7 @@ class Evidence:
             rival.series,
             rival.stored,
             against=rival.role,
-            percent=self._limit(rival)[1],
+            percent=self._speed_limit(rival)[1],
             paired=self.paired,
             may_fail=enough,
         )
@@ -106,8 +114,8 @@ class Evidence:
     def metrics(self) -> list[Metric]:
         metrics = []
         if answers := self.candidate.answers:
-            score, change = 100 * answers.count("1") / len(answers), self.accuracy_change()
-            changes = (change,) if change else ()
+            score = 100 * answers.count("1") / len(answers)
+            changes = tuple(filter(None, map(self._accuracy_change, self.rivals)))
             metrics.append(
                 Metric(name="GSM8K", value=score, unit="%", headline=True, changes=changes)
             )
@@ -116,7 +124,7 @@ class Evidence:
             metrics += speed.metrics(self.candidate.series, comparisons)
         return metrics
 
-    def _limit(self, rival: Side) -> tuple[str, float]:
+    def _speed_limit(self, rival: Side) -> tuple[str, float]:
         if rival is self.reference:
             return "maxDrift", self.speed.max_drift
         return "maxSlowdown", self.speed.max_slowdown
@@ -126,7 +134,7 @@ class Evidence:
         for rival in self.rivals:
             if not (comparison := self.comparison(rival)):
                 continue
-            outcome, (key, percent) = self.speed_outcome(comparison), self._limit(rival)
+            outcome, (key, percent) = self.speed_outcome(comparison), self._speed_limit(rival)
             metrics = speed.metrics(self.candidate.series, [comparison])
             shown = worst(change.outcome for change in comparison.changes)
             moved = "; ".join(

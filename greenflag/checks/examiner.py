@@ -80,9 +80,10 @@ class Examiner:
         self.progress(f"Asking the {side.role} GSM8K questions {asked + 1} to {asked + len(batch)}")
         outputs = server.answer(batch)
         # The probes have short prompts and small batches, and without a baseline no score fails.
-        garbled = [output for output in outputs if probes.is_garbage(output.strip())]
+        ends = (output.strip()[-400:] for output in outputs)
+        garbled = [text for text in ends if probes.is_garbage(text) or probes.loops(text)]
         if len(garbled) > BATCH / 2:
-            raise BadReply(f"most GSM8K answers are empty or unreadable: {garbled[0][:80]!r}")
+            raise BadReply(f"most GSM8K answers are empty, unreadable or loop: {garbled[0][:80]!r}")
         for question, output in zip(batch, outputs, strict=True):
             right = question.is_answered_by(output)
             if not right and side.role == "candidate":

@@ -12,6 +12,8 @@ from greenflag.checks.prompts import fresh_prompt
 from greenflag.settings.checks import Speed
 
 _TICK = 0.02
+_MANY = 8
+"""Under ignore_eos one honest reply may be all end-of-text tokens, but not so many at once."""
 
 
 async def measure(
@@ -46,6 +48,8 @@ async def measure(
     busy = max(thread_time() - cpu_began, elapsed - ticks * _TICK) / elapsed
     ticker.cancel()
 
+    if len(replies) >= _MANY and not any(reply.pieces for reply in replies):
+        raise BadReply(f"none of {len(replies)} streams under load held any text")
     tokens = np.array([_tokens(reply, settings.output_tokens) for reply in replies])
     latency = np.array([reply.ended - reply.sent for reply in replies])
     ttft = np.array([(reply.first_text or reply.ended) - reply.sent for reply in replies])

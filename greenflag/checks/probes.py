@@ -67,7 +67,7 @@ def judge(replies: Replies) -> tuple[list[Finding], list[WrongOutput]]:
     gate("Known answers", missed, len(prompts.KNOWN), 4, "easy prompts were answered wrongly")
     garbled = {p: text for way in ways for p, text in way.items() if is_garbage(text)}
     gate("Garbage", garbled, total, 2, "prompts got an empty or unreadable reply")
-    looping = {p: text for way in ways for p, text in way.items() if _loops(text)}
+    looping = {p: text for way in ways for p, text in way.items() if loops(text)}
     gate("Repetition", looping, total, 2, "prompts got a reply that loops")
 
     # Batching lets honest replies part ways. It does not lose or repeat pieces, and where two
@@ -94,7 +94,7 @@ def is_garbage(text: str) -> bool:
     return not text or foreign > 0.3 * len(text) or len(_UNPRINTABLE.findall(text)) > 1
 
 
-def _loops(text: str) -> bool:
+def loops(text: str) -> bool:
     return any(len(match[0]) >= max(40, len(text) / 2) for match in _LOOP.finditer(text))
 
 

@@ -159,8 +159,8 @@ def _long_details(verdict: Verdict) -> list[str]:
 
 def _wrong_outputs(verdict: Verdict) -> list[str]:
     """Those of the gates that did not pass. The JSON holds the others too."""
-    open_gates = {f.name.removesuffix(" floor") for f in verdict.findings if f.outcome != "pass"}
-    wrong = [output for output in verdict.wrong_outputs if output.gate in open_gates]
+    open_gates = [f.name for f in verdict.findings if f.outcome != "pass"]
+    wrong = [w for w in verdict.wrong_outputs if any(g.startswith(w.gate) for g in open_gates)]
     return [
         f"{each.gate}: {each.prompt}\n"
         + (f"Expected: {each.expected[:300]}\n" if each.expected else "")

@@ -50,8 +50,8 @@ def run_checks(
         @contextmanager
         def serve() -> Iterator[Server]:
             with start() as url:
-                model = subject.conditions.model
-                yield HttpServer(Endpoint(url, model, check.request_seconds, api_key))
+                endpoint = Endpoint(url, subject.conditions.model, check.request_seconds, api_key)
+                yield HttpServer(endpoint, chat_only=check.chat_only)
 
         return Side(role, digest, serve)
 
@@ -98,8 +98,8 @@ def decide(
     template = Measurement(
         digest=None,
         conditions=subject.conditions,
-        workload="" if check.only == "correctness" else _fingerprint(load, prompts.WORDS),
-        quiz="" if check.only == "speed" else _fingerprint(*asked),
+        workload="" if check.only == "correctness" else _fingerprint(check, load, prompts.WORDS),
+        quiz="" if check.only == "speed" else _fingerprint(check, *asked),
     )
     evidence.questions = len(questions)
     for rival in evidence.rivals:
@@ -122,8 +122,8 @@ def decide(
     )
 
 
-def _fingerprint(*values: object) -> str:
-    return hashlib.sha256(repr((METHOD, values)).encode()).hexdigest()[:16]
+def _fingerprint(check: Check, *values: object) -> str:
+    return hashlib.sha256(repr((METHOD, check.chat_only, values)).encode()).hexdigest()[:16]
 
 
 def _notes(check: Check, evidence: Evidence) -> Iterator[str]:
@@ -131,6 +131,11 @@ def _notes(check: Check, evidence: Evidence) -> Iterator[str]:
         yield f"Only {check.only} was checked."
     if check.only != "speed" and check.correctness.gsm8k == "off":
         yield "GSM8K is off."
+    if answers := evidence.candidate.answers:
+        if len(answers) < evidence.questions:
+            yield f"The GSM8K score rests on {len(answers)} of {evidence.questions} questions."
+        if 100 * answers.count("1") / len(answers) < check.correctness.max_accuracy_loss:
+            yield "The GSM8K score is so low that no comparison with it could show a loss."
     for side in (evidence.candidate, evidence.baseline):
         if evidence.baseline and side and side.offers and not side.logprobs:
             yield f"The {side.role} offers no logprobs, so they were not compared."

@@ -18,7 +18,7 @@ def one_at_a_time(examiner: Examiner) -> None:
         while side := _next_side(examiner):
             examiner.progress(f"Starting the {side.role} (start {side.starts + 1})")
             with examiner.blaming(side), examiner.start(side) as server:
-                if side.starts == 1 and side.role != "reference":
+                if side.starts == 1:
                     _quiz(examiner, side, server)
                 if examiner.template.workload:
                     _time(examiner, side, server)
@@ -54,12 +54,13 @@ def side_by_side(examiner: Examiner) -> None:
 
 def _next_side(examiner: Examiner) -> Side | None:
     evidence = examiner.evidence
-    candidate, baseline = evidence.candidate, evidence.baseline
+    candidate = evidence.candidate
     if not candidate.starts:
         return candidate
-    unquizzed = examiner.template.quiz and baseline and not baseline.starts
-    if baseline and unquizzed and (not baseline.offers or evidence.needs_answers(baseline)):
-        return baseline
+    for rival in evidence.rivals:
+        unprobed = examiner.template.quiz and rival is evidence.baseline and not rival.offers
+        if not rival.starts and (unprobed or evidence.needs_answers(rival)):
+            return rival
     correctness = (*evidence.agreement(), *evidence.accuracy())
     if not examiner.template.workload or any(f.outcome != "pass" for f in correctness):
         return None

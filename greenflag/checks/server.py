@@ -24,9 +24,9 @@ class Server(Protocol):
 
 
 class HttpServer:
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, *, chat_only: bool) -> None:
         self._endpoint = endpoint
-        self._chat = False
+        self._chat = chat_only
         self.offers = self._run(dialect.discover)
         self._chat = "completions" not in self.offers
 

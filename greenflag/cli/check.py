@@ -47,6 +47,7 @@ def _setting(
 @click.option("--baseline-url", callback=_root, help="A server to compare with.")
 @click.option("--model", required=True, help="The name that the servers know the model by.")
 @click.option("--only", type=click.Choice(["speed", "correctness"]), help="Run one half.")
+@click.option("--chat-only", is_flag=True, help=Check.model_fields["chat_only"].description)
 @click.option(
     "--json",
     "json_file",

@@ -20,6 +20,8 @@ class Correctness(Model):
     """The most questions to ask. By default, all."""
     max_accuracy_loss: Annotated[Amount, Field(gt=0, lt=100)] = 3
     """The loss against the baseline, in points, that a pass must rule out."""
+    max_accuracy_drift: Annotated[Amount, Field(gt=0, lt=100)] = 6
+    """The same, against `reference`."""
     min_accuracy: Annotated[Amount, Field(le=1)] | None = None
     """An absolute floor for GSM8K, from 0 to 1."""
     max_logprob_shift: Annotated[Amount, Field(gt=0, le=1)] = 0.1
@@ -62,12 +64,14 @@ class Check(Model):
     """More environment for the server."""
     only: Literal["speed", "correctness"] | None = None
     """Runs one half of the check."""
+    chat_only: bool = False
+    """Sends every request to the chat route, for a model that rambles without its chat template."""
     command: tuple[Text, ...] | None = None
     """The fork's own test command, run in the image in place of a server."""
     nightly: bool = False
     """Runs each night against the latest release, and not on every push."""
     reference: Text | None = None
-    """A release, by tag or digest, that speed is also compared with, to catch slow drift."""
+    """A release, by tag or digest, that the image is also compared with, to catch slow drift."""
     start_minutes: Annotated[Amount, Field(gt=0, le=600)] = 45
     """The longest that a server may take to become healthy. A cold kernel cache can take 30."""
     command_minutes: Annotated[Amount, Field(gt=0, le=1440)] = 60

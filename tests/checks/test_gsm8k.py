@@ -87,25 +87,39 @@ def test_lost_answers_fail_early_and_are_kept(tmp_path):
     assert {(wrong.output, wrong.expected[-1]) for wrong in verdict.wrong_outputs} == {(" 0", "7")}
 
 
+def test_a_score_too_low_to_show_a_loss_is_pointed_out(tmp_path):
+    class Innumerate(Engine):
+        def tokens(self, prompt, body):
+            return [" 0"] if "Question:" in prompt else super().tokens(prompt, body)
+
+    settings = {"only": "correctness", "correctness": {"gsm8k": write_sums(tmp_path / "sums", 8)}}
+    assert "so low" in str(check_engines(Innumerate(), **settings).notes)
+    assert "so low" not in str(check_engines(Engine(), **settings).notes)
+
+
 def paired(both, gained, lost, neither):
     ours = "1" * (both + gained) + "0" * (lost + neither)
     return ours, "1" * both + "0" * gained + "1" * lost + "0" * neither
 
 
 def test_without_disagreement_the_interval_has_its_closed_form():
-    change = accuracy.compare(*paired(90, 0, 0, 10), total=100, limit=3)
+    change = accuracy.compare(*paired(90, 0, 0, 10), total=100, limit=3, against="baseline")
     z = accuracy.LAST[0]
     assert change.high == pytest.approx(100 * z**2 / (100 + z**2)) == -change.low
 
 
 def test_a_few_equal_answers_rule_nothing_out():
-    assert accuracy.compare(*paired(20, 0, 0, 0), total=20, limit=3).outcome == "inconclusive"
+    assert (
+        accuracy.compare(*paired(20, 0, 0, 0), total=20, limit=3, against="baseline").outcome
+        == "inconclusive"
+    )
 
 
 @given(st.tuples(*[st.integers(0, 40)] * 4).filter(any))
 def test_the_interval_holds_the_estimate_and_mirrors_when_the_sides_swap(counts):
     ours, theirs = paired(*counts)
-    one, other = accuracy.compare(ours, theirs, 200, 3), accuracy.compare(theirs, ours, 200, 3)
+    one = accuracy.compare(ours, theirs, 200, 3, "baseline")
+    other = accuracy.compare(theirs, ours, 200, 3, "baseline")
     assert -100 <= one.low <= one.estimate <= one.high <= 100
     assert one.low == pytest.approx(-other.high, abs=1e-4)
 

@@ -2,6 +2,7 @@ import asyncio
 import time
 
 import pytest
+from aiohttp import TCPConnector
 
 from greenflag.checks import load
 from greenflag.checks.client import Endpoint, Reply, connect
@@ -26,6 +27,24 @@ def test_the_warm_up_has_the_measured_shapes_and_no_prompt_comes_twice():
     timed = [body["prompt"] for body in engine.bodies if body["max_tokens"] == 12]
     assert len(timed) == (1 + len(verdict.measurements[0].rounds)) * (1 + 3)
     assert len({" ".join(prompt.split()[:6]) for prompt in timed}) == len(timed)
+
+
+def test_the_clock_starts_once_the_connection_is_open(monkeypatch):
+    opened = []
+
+    async def connected(*arguments, original=TCPConnector.connect, **options):
+        connection = await original(*arguments, **options)
+        opened.append(time.perf_counter())
+        return connection
+
+    async def ask(url):
+        async with connect(Endpoint(url, "model", 60), chat=False) as client:
+            return await client.complete("prompt", 2, stream=True)
+
+    monkeypatch.setattr(TCPConnector, "connect", connected)
+    with serving(Engine()) as url:
+        reply = asyncio.run(ask(url))
+    assert opened[0] < reply.sent < reply.first_text
 
 
 def test_a_client_that_is_kept_from_reading_knows_it():

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from greenflag.checks import logprobs, prompts
 from greenflag.checks.measurement import Position
-from tests.support.engines import Engine, check_engines, outcomes, write_sums
+from tests.support.engines import QUICK_SPEED, Engine, check_engines, outcomes, write_sums
 
 
 def altered(change):
@@ -70,11 +70,26 @@ def test_a_small_model_may_miss_a_few_known_answers():
     assert check_engines(altered(forget), only="correctness").outcome == "pass"
 
 
-def test_garbage_on_long_prompts_alone_fails(tmp_path):
-    engine = altered(lambda t, body: ["▒▓"] if len(body.get("prompt", "")) > 500 else t)
+@pytest.mark.parametrize("junk", [["▒▓"], ["!"] * 256], ids=["unreadable", "token zero"])
+def test_garbage_on_long_prompts_alone_fails(junk, tmp_path):
+    engine = altered(lambda t, body: junk if len(body.get("prompt", "")) > 500 else t)
     verdict = check_engines(engine, correctness={"gsm8k": write_sums(tmp_path / "sums", 64)})
     assert verdict.outcome == "fail"
     assert "unreadable" in verdict.cause
+
+
+def test_a_model_that_needs_its_chat_template_passes_with_chat_only():
+    def ramble(tokens, body):
+        return tokens if "messages" in body else [" is"] * len(tokens)
+
+    assert check_engines(altered(ramble), only="correctness").outcome == "fail"
+    assert check_engines(altered(ramble), only="correctness", chat_only=True).outcome == "pass"
+
+
+def test_tokens_that_are_counted_but_never_sent_fail():
+    engine = altered(lambda tokens, body: [""] * len(tokens))
+    verdict = check_engines(engine, only="speed", speed=QUICK_SPEED | {"concurrency": 8})
+    assert (verdict.outcome, "held any text" in verdict.cause) == ("fail", True)
 
 
 def test_a_broken_baseline_leaves_the_question_open():

@@ -149,6 +149,22 @@ def test_ten_small_losses_pass_the_baseline_and_trip_the_reference():
     assert verdict.cause.startswith("Speed against the reference")
 
 
+@pytest.mark.parametrize(("recorded", "order"), [(True, ["10"]), (False, ["10", "9", "old"])])
+def test_ten_small_losses_of_accuracy_trip_the_reference(recorded, order):
+    check = Check(runner="gpu", only="correctness")
+    ninth, tenth = Image("9", accuracy_loss=0.1), Image("10", accuracy_loss=0.1)
+    stored = [*on_record(), *on_record(ninth)] if recorded else ()
+    verdict = (job := Watched()).verdict(check, tenth, ninth, OLD, stored=stored)
+    assert (verdict.outcome, job.order) == ("fail", order)
+    assert verdict.cause.startswith("GSM8K against the reference")
+
+
+def test_a_reference_on_record_needs_no_start():
+    stored = [*on_record(), *on_record(Image("first"))]
+    verdict = (job := Watched()).verdict(CHECK, NEW, OLD, Image("first"), stored=stored)
+    assert (verdict.outcome, job.order) == ("pass", ["new"])
+
+
 @pytest.mark.parametrize("baseline", [None, OLD])
 def test_a_client_at_its_limit_is_inconclusive(baseline, monkeypatch):
     def saturated(server, settings, measure=SimulatedServer.round):
@@ -191,7 +207,7 @@ def test_no_more_servers_start_once_correctness_cannot_pass():
 @pytest.mark.parametrize("stored", [False, True])
 def test_the_simulated_error_rates_meet_their_targets(stored):
     def rates(image, runs):
-        return verdicts.simulate(image, Noise(), runs, stored=stored)
+        return verdicts.simulate(image, Noise(), range(runs), stored=stored)
 
     unchanged = rates(verdicts.UNCHANGED, 200)
     assert unchanged.failed < 0.01
