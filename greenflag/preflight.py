@@ -138,6 +138,8 @@ def _branch_problems(target: Target, branch: Any, default: str) -> Iterator[tupl
             f"Push it, or name another, such as the default, {default}.",
         )
         return
+    if branch["name"] != target.branch:  # GitHub redirects a read, but no push has the old name.
+        yield target.branch_key, f"{target.branch} is now called {branch['name']}. Use that name."
     # `protected` covers rulesets too.
     if branch["protected"] and target.delivery == "commit":
         yield (

@@ -8,6 +8,7 @@ from tests.support.stack_ci import CI
 from tests.support.stacks import stack_config, stack_settings
 
 FORK = "repos/acme/vllm-private"
+MAIN = f"{FORK}/branches/main"
 FORK_RUNS = f"{FORK}/actions/permissions/fork-pr-workflows-private-repos"
 VERSION = "orgs/acme/actions/runners/deprecations/2.339.1"
 FORBIDDEN = GitHubError("403 Resource not accessible by integration", 403)
@@ -17,6 +18,10 @@ def repository(name="vllm-private", **changes):
     owner = {"type": "Organization"}
     plain = {"id": len(name), "full_name": f"Acme/{name}", "owner": owner, "private": True}
     return {**plain, "archived": False, "default_branch": "main", **changes}
+
+
+def branch(**changes):
+    return {"name": "main", "protected": False, **changes}
 
 
 def ending(**days):
@@ -34,7 +39,7 @@ def findings(answers, **overrides):
             case [name]:
                 return repository(name)
             case [_, "branches", "main"]:
-                return {"protected": False}
+                return branch()
             case ["actions", "runners", "deprecations", _]:
                 return {"registration_deprecates_at": None, "runtime_deprecates_at": None}
             case ["runner", "releases", "latest"]:
@@ -68,8 +73,9 @@ def test_sound_repositories_give_their_ids():
         ({FORK: repository(full_name="acme/new")}, "repository", "has moved to acme/new"),
         ({FORK: repository(owner={"type": "User"})}, "repository", "need an organisation"),
         ({FORK_RUNS: {"run_workflows_from_fork_pull_requests": True}}, "repository", "fork pull"),
-        ({f"{FORK}/branches/main": None}, "releaseBranch", "not a branch"),
-        ({f"{FORK}/branches/main": {"protected": True}}, "delivery", "to pull-request"),
+        ({MAIN: None}, "releaseBranch", "not a branch"),
+        ({MAIN: branch(name="trunk")}, "releaseBranch", "is now called trunk"),
+        ({MAIN: branch(protected=True)}, "delivery", "to pull-request"),
         ({FORK: repository(default_branch="upstream")}, "releaseBranch", "nightly runs"),
     ],
 )
@@ -82,7 +88,7 @@ def test_an_unfit_repository_is_named_with_its_key(answers, key, says):
 def test_a_protected_branch_takes_a_pull_request():
     engines = stack_config()["greenflag:engines"]
     engines["vllm"]["delivery"] = "pull-request"
-    assert findings({f"{FORK}/branches/main": {"protected": True}}, engines=engines).problems == []
+    assert findings({MAIN: branch(protected=True)}, engines=engines).problems == []
 
 
 @pytest.mark.parametrize("days", [{"runtime": -1}, {"registration": -1, "runtime": 20}])
