@@ -10,6 +10,11 @@ from ruamel.yaml.error import YAMLError
 
 from greenflag.errors import Refused
 
+SHAPES: dict[str, tuple[type, str]] = {
+    **dict.fromkeys(("config", "options"), (dict, "a map of keys")),
+    **dict.fromkeys(("main", "stackConfigDir"), (str, "a path")),
+}
+
 
 class Project:
     def __init__(self, root: Path) -> None:
@@ -66,10 +71,14 @@ def read_declaration(path: Path) -> dict[str, Any]:
     """A Pulumi.yaml or PulumiPolicy.yaml, with `runtime` in its long form."""
     try:
         declared = YAML(typ="safe", pure=True).load(path)
-    except (OSError, YAMLError) as error:
+    except (OSError, ValueError, YAMLError) as error:
         raise Refused(f"Cannot read {path}: {error}") from error
     runtime = declared.get("runtime") if isinstance(declared, dict) else None
     runtime = runtime if isinstance(runtime, dict) else {"name": runtime}
     if runtime.get("name") != "python":
         raise Refused(f"{path} does not declare `runtime: python`. greenflag needs a Python one.")
-    return {**declared, "runtime": runtime}
+    given = {**runtime, **declared}
+    for key, (kind, wording) in SHAPES.items():
+        if not isinstance(given.get(key), kind | None):
+            raise Refused(f"{path}: `{key}` is not {wording}. Correct it.")
+    return {**{k: v for k, v in declared.items() if v is not None}, "runtime": runtime}

@@ -9,9 +9,10 @@ from greenflag.errors import Refused
 from greenflag.pulumi_cli.outcome import Outcome
 from greenflag.rehearsal.stack import Stack
 from greenflag.rehearsal.stand_ins.github import FILE, GitHub
-from greenflag.rehearsal.throwaway import OPTIONAL, is_encrypted, replace_secrets
+from greenflag.rehearsal.throwaway import OPTIONAL, replace_secrets
 from greenflag.rehearsal.world import World
 from greenflag.settings import secrets
+from greenflag.settings.bounds import is_ciphertext
 from greenflag.settings.parse import parse_settings
 from greenflag.settings.stack import Settings
 
@@ -38,11 +39,11 @@ class Rehearsal:
 
 def prepare(config: Mapping[str, Any], stack: str) -> Inputs:
     """Raises SettingsError, so that bad settings are refused before the engine starts."""
-    settings = parse_settings(config, stack)
+    settings = parse_settings(config, stack, known=secrets.in_plain_text(config))
     required, given = secrets.required(settings), secrets.given(config)
     unset = [path for path in (*required, *OPTIONAL) if path not in given]
     missing = [path for path in required if path in unset]
-    if is_encrypted(config.get(TOKENS)):
+    if is_ciphertext(config.get(TOKENS)):
         # Encrypted as a whole, so its names cannot be read.
         config = {key: value for key, value in config.items() if key != TOKENS}
         missing = [path for path in missing if not path.startswith("tokens.")]

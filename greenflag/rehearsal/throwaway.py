@@ -8,7 +8,7 @@ from typing import Any
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from greenflag.settings.bounds import walk
+from greenflag.settings.bounds import is_ciphertext, walk
 
 OPTIONAL = ("hubToken", "webhookUrl")
 """Rehearsed even when they are not set, so that the resources that hold them are too."""
@@ -23,7 +23,7 @@ def replace_secrets(
     """
     paths = [f"greenflag:{path}" for path in wanted]
     for key, value in config.items():
-        found = (location for location, item in walk(value, (key,)) if is_encrypted(item))
+        found = (location for location, item in walk(value, (key,)) if is_ciphertext(item))
         paths += [key + "".join(f"[{json.dumps(step)}]" for step in steps) for _, *steps in found]
     return _emptied(dict(config)), {path: _value(path) for path in paths}
 
@@ -36,12 +36,8 @@ def rsa_key() -> str:
     ).decode()
 
 
-def is_encrypted(value: Any) -> bool:
-    return isinstance(value, dict) and list(value) == ["secure"]
-
-
 def _emptied(value: Any) -> Any:
-    if is_encrypted(value):
+    if is_ciphertext(value):
         return ""
     if isinstance(value, dict):
         return {key: _emptied(item) for key, item in value.items()}

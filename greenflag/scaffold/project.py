@@ -5,7 +5,6 @@ from importlib import resources
 from pathlib import Path
 
 from greenflag.errors import Refused
-from greenflag.names import fit, slug
 from greenflag.settings.schema import stack_schema
 
 TEMPLATE = Path(__file__).parent / "template"
@@ -15,7 +14,7 @@ IGNORED = ("/.venv/", "/.greenflag/", "__pycache__/")
 
 def write_project(folder: Path, requirement: str) -> list[str]:
     """Writes every file or none, and overwrites nothing. Returns their names."""
-    files = _files(fit(slug(folder.resolve().name), 63) or "greenflag", requirement)
+    files = _files(requirement)
     if taken := [name for name in files if (folder / name).exists()]:
         raise Refused(f"{folder} already has {', '.join(taken)}. Choose an empty folder.")
     try:
@@ -29,12 +28,11 @@ def write_project(folder: Path, requirement: str) -> list[str]:
     return [*files, ".gitignore"]
 
 
-def _files(name: str, requirement: str) -> dict[str, str]:
+def _files(requirement: str) -> dict[str, str]:
     pack = resources.files("greenflag.policies")
     templates = {file.stem: file.read_text("utf-8") for file in sorted(TEMPLATE.glob("*.in"))}
     return {
         **templates,
-        "Pulumi.yaml": templates["Pulumi.yaml"].replace("$name", json.dumps(name)),
         **{
             f"policies/{n}": (pack / n).read_text("utf-8")
             for n in ("PulumiPolicy.yaml", "__main__.py")

@@ -20,6 +20,8 @@ from greenflag.fleet.gpus import GPUS, find_gpu
 from greenflag.names import slug
 
 MAX_NAME = 63
+PULUMI_TIME = re.compile(r"(?P<day>\d{4}-\d\d-\d\d) (?P<time>[\d:.]+ [+-]\d{4} \S+)")
+"""How Pulumi hands over a date or time that has no quotes."""
 
 
 class Model(BaseModel):
@@ -69,7 +71,7 @@ def suggest(word: str, choices: Collection[str]) -> str:
 def _name(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9._ -]*", text) or not 0 < len(slug(text)) <= MAX_NAME:
         raise ValueError(
-            f"{text[:80]!r} is not a usable name. "
+            f"{text!r} is not a usable name. "
             f"Use up to {MAX_NAME} letters, digits, dashes, dots and underscores."
         )
     return slug(text)
@@ -78,14 +80,17 @@ def _name(text: str) -> str:
 def _gpu(text: str) -> str:
     if gpu := find_gpu(text):
         return gpu.name
-    raise ValueError(f"{text!r} is not a known GPU. {suggest(text, GPUS)}")
+    # No guess is offered: the nearest name is another GPU, and not a correction.
+    raise ValueError(f"{text!r} is not a known GPU. Choose from: {', '.join(GPUS)}.")
 
 
 def _repository(text: str) -> str:
-    path = re.sub(r"^(\w+://[^/]+/|git@[^:]+:|(www\.)?github\.com/)", "", text.strip())
+    path = re.sub(r"(?i)^(\w+://)?(git@|www\.)?github\.com[/:]", "", text.strip())
     path = path.rstrip("/").removesuffix(".git")
-    if not re.fullmatch(r"([A-Za-z0-9_-]{1,39}/)?[A-Za-z0-9._-]{1,100}", path):
-        raise ValueError(f"{text!r} is not a repository. Give its name, owner/name or its URL.")
+    if not re.fullmatch(r"([A-Za-z0-9_-]{1,39}/)?(?!\.+$)[A-Za-z0-9._-]{1,100}", path):
+        raise ValueError(
+            f"{text!r} is not a repository on github.com. Give its name, owner/name or its URL."
+        )
     return path
 
 
@@ -96,8 +101,23 @@ def _not_boolean(value: Any) -> Any:
 
 
 def _as_text(value: Any) -> Any:
-    # `pulumi config set --path` turns true and false into booleans.
-    return str(value).lower() if isinstance(value, bool) else value
+    """Text that had no quotes, as it was written. Refuses what cannot be had back."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float) and value >= 1:  # A fraction is a flag's value, and no version.
+        raise ValueError(
+            f"is read as the number {value}, which may not be how it was written: "
+            "12.10 becomes 12.1, and 10.0 becomes 10. Put it in quotes."
+        )
+    if not isinstance(value, str):
+        return value
+    if "\0" in value:
+        raise ValueError("holds a NUL character. Remove it.")
+    if moment := PULUMI_TIME.fullmatch(value):
+        if moment["time"] != "00:00:00 +0000 UTC":
+            raise ValueError(f"is read as the time {value}. Put it in quotes.")
+        return moment["day"]
+    return value
 
 
 def one_or_many(value: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from greenflag.settings.base import Count, Model, Name, Positive, one_or_many
-from greenflag.settings.runners import Day
+from greenflag.settings.runners import Days
 
 EVERY_ENGINE = "all"
 MAX_READERS = 500
@@ -18,13 +18,13 @@ _MEMBER_KINDS = {kind.lower(): kind for kind in ("user", "group", "serviceAccoun
 def _zone(text: str) -> str:
     zone = text.strip().lower()
     if not re.fullmatch(r"[a-z]+-[a-z]+\d+-[a-z][a-z0-9]{0,7}", zone):
-        raise ValueError(f"{text[:80]!r} is not a zone. Give one such as us-central1-b.")
+        raise ValueError(f"{text!r} is not a zone. Give one such as us-central1-b.")
     return zone
 
 
 def _email(text: str) -> str:
     if len(text) > 254 or not re.fullmatch(_EMAIL, text.lower()):
-        raise ValueError(f"{text[:80]!r} is not an email address. Give one address an entry.")
+        raise ValueError(f"{text!r} is not an email address. Give one address an entry.")
     return text.lower()
 
 
@@ -40,7 +40,7 @@ def _member(text: str) -> str:
     if kind.lower() in ("allusers", "allauthenticatedusers"):
         raise ValueError(f"{kind} would make the images public. Name users, groups or a domain.")
     raise ValueError(
-        f"{text[:80]!r} is not an IAM member. "
+        f"{text!r} is not an IAM member. "
         "Start it with user:, group:, serviceAccount:, domain: or principalSet://."
     )
 
@@ -55,7 +55,6 @@ Zones = Annotated[
     BeforeValidator(one_or_many),
     AfterValidator(_as_set),
 ]
-Days = Annotated[tuple[Day, ...], Field(min_length=1, max_length=7), BeforeValidator(one_or_many)]
 Members = Annotated[
     tuple[Annotated[str, AfterValidator(_member)], ...],
     Field(max_length=MAX_READERS),

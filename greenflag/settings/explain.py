@@ -1,12 +1,14 @@
 """Pydantic's errors, reworded as a key, a cause and a remedy."""
 
+import re
 from dataclasses import dataclass
 from typing import Annotated, Any, get_args, get_origin
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from greenflag.settings.base import closest, suggest
+from greenflag.settings.credentials import ANY_SHAPE
 from greenflag.settings.problems import Location, Problem, key_of
 
 WORDING = {
@@ -18,6 +20,16 @@ WORDING = {
     "text, in quotes": ("string_type",),
 }
 WANTED = {kind: wording for wording, kinds in WORDING.items() for kind in kinds}
+BOUNDS = {
+    "greater_than": "more than {gt:,g}",
+    "greater_than_equal": "at least {ge:,g}",
+    "less_than": "less than {lt:,g}",
+    "less_than_equal": "at most {le:,g}",
+    "too_short": "at least {min_length:,}",
+    "too_long": "at most {max_length:,}",
+    "string_too_short": "at least {min_length:,}",
+    "string_too_long": "at most {max_length:,}",
+}
 
 
 @dataclass(frozen=True)
@@ -29,17 +41,31 @@ class Explained:
     """The key that an unknown one probably stands for."""
 
 
-def explain(root: type[BaseModel], error: ErrorDetails, also: tuple[str, ...] = ()) -> Explained:
+def explain(
+    root: type[BaseModel], error: ValidationError, also: tuple[str, ...] = ()
+) -> list[Explained]:
     """`also` lists top-level keys that are valid though `root` does not hold them."""
+    return [
+        _explain(root, each, also)
+        for each in error.errors()
+        # Pydantic also calls a list too short when its only entries are wrong.
+        if not (each["type"] == "too_short" and len(each["input"]) >= each["ctx"]["min_length"])
+    ]
+
+
+def _explain(root: type[BaseModel], error: ErrorDetails, also: tuple[str, ...]) -> Explained:
     location, fields = _resolve(root, error["loc"])
     key, kind, last = key_of(location), error["type"], str(location[-1])
     if kind in ("extra_forbidden", "invalid_key"):
         known = [*fields, *(also if len(location) == 1 else ())]
+        if re.split(r"[.\[]", last)[0] in known:
+            remedy = "Nest its parts, as `pulumi config set --path` does, and remove this key."
+            return Explained(location, Problem(key, f"is a path, and not a key. {remedy}"), True)
         problem = Problem(key, f"is not a setting here. {suggest(last, known)}")
         return Explained(location, problem, True, closest(last, known))
 
     about = " ".join((fields.get(last) or "").split())
-    given = repr(error["input"])
+    given = ANY_SHAPE.sub("[secret]", repr(error["input"]))
     given = given if len(given) <= 60 else f"{given[:57]}..."
     context = error.get("ctx", {})
     if kind == "value_error":
@@ -48,6 +74,8 @@ def explain(root: type[BaseModel], error: ErrorDetails, also: tuple[str, ...] = 
         message = f"is missing. Set it. {about}"
     elif kind in WANTED:
         message = f"is {given}. Give {WANTED[kind]}."
+    elif kind in BOUNDS:
+        message = f"{_size(kind, error['input'])}. Give {BOUNDS[kind].format(**context)}."
     elif kind == "literal_error":
         choices = context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
         message = f"is {given}, which is not allowed. {suggest(str(error['input']), choices)}"
@@ -56,6 +84,12 @@ def explain(root: type[BaseModel], error: ErrorDetails, also: tuple[str, ...] = 
     else:
         message = f"is {given}. {error['msg']}. Correct it."
     return Explained(location, Problem(key, message.strip()))
+
+
+def _size(kind: str, value: Any) -> str:
+    if kind.startswith("string_"):
+        return f"has {len(str(value)):,} characters"
+    return f"has {len(value):,} entries" if kind.startswith("too_") else f"is {value}"
 
 
 def _resolve(root: type[BaseModel], path: Location) -> tuple[Location, dict[str, str | None]]:

@@ -1,14 +1,40 @@
 """Reading a stack's settings file, for commands that run outside the Pulumi engine."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.constructor import ConstructorError, SafeConstructor
+from ruamel.yaml.nodes import MappingNode, ScalarNode
 
 from greenflag.errors import Refused
-from greenflag.settings.bounds import refuse_oversized
+from greenflag.settings.bounds import MAX_BYTES, refuse_oversized
 
-MAX_FILE_BYTES = 512 * 1024
+PULUMI_KEYS = ("config", "encryptedkey", "encryptionsalt", "environment", "secretsprovider")
+
+
+class _AsPulumi(SafeConstructor):
+    """Leaves no value that Pulumi's YAML reader would take for another."""
+
+    entries = 0
+
+    def integer(self, node: ScalarNode) -> Any:
+        if re.fullmatch(r"[-+]?0\d{2,}", node.value):
+            problem = f"{node.value} needs quotes, or its leading zero makes it octal,"
+            raise ConstructorError(problem=problem, problem_mark=node.start_mark)
+        return self.construct_yaml_int(node)
+
+    def flatten_mapping(self, node: MappingNode) -> None:
+        """Merges of merges multiply here, before there is a result to measure."""
+        super().flatten_mapping(node)
+        self.entries += len(node.value)
+        if self.entries > MAX_BYTES:
+            raise ConstructorError(problem="too many merged keys", problem_mark=node.start_mark)
+
+
+_AsPulumi.add_constructor("tag:yaml.org,2002:int", _AsPulumi.integer)
+_AsPulumi.add_constructor("tag:yaml.org,2002:timestamp", _AsPulumi.construct_yaml_str)
 
 
 def read_stack_file(path: Path, project: str = "greenflag") -> dict[str, Any]:
@@ -16,10 +42,12 @@ def read_stack_file(path: Path, project: str = "greenflag") -> dict[str, Any]:
 
     An encrypted value stays as `{"secure": ...}`.
     """
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _AsPulumi
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise Refused(f"{path} is over {MAX_FILE_BYTES // 1024} KiB. Split the stack in two.")
-        document = YAML(typ="safe", pure=True).load(path.read_bytes())
+        if path.stat().st_size > MAX_BYTES:
+            raise Refused(f"{path} is over {MAX_BYTES // 1024} KiB. Split the stack in two.")
+        document = yaml.load(path.read_bytes())
     except OSError as error:
         raise Refused(f"Cannot read {path}: {error.strerror}. Check the stack's name.") from error
     except RecursionError as error:
@@ -30,6 +58,11 @@ def read_stack_file(path: Path, project: str = "greenflag") -> dict[str, Any]:
     config = document.get("config") if isinstance(document, dict) else None
     if not isinstance(config, dict):
         raise Refused(f"{path} has no settings. Put them under a top-level `config:` key.")
+    # Pulumi passes over any other key in silence. One that only holds an anchor can be `x-...`.
+    if outside := [str(k) for k in document if k not in PULUMI_KEYS and str(k)[:2] != "x-"]:
+        raise Refused(
+            f"{path} has {outside[0][:80]!r} outside `config:`, where it has no effect. Indent it."
+        )
     refuse_oversized(config)
 
     full: dict[str, Any] = {}

@@ -24,7 +24,7 @@ def _reservation(text: str) -> str:
     path = re.sub(r"^https://[^/]+/compute/\w+/|(?<=/)zones/[^/]+/", "", text.strip())
     if not re.fullmatch(_RESERVATION, path):
         raise ValueError(
-            f"{text[:80]!r} is not a reservation. Give its name, or projects/P/reservations/N."
+            f"{text!r} is not a reservation. Give its name, or projects/P/reservations/N."
         )
     return path
 

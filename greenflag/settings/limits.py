@@ -1,6 +1,7 @@
 """Limits, waivers and prices. The policy pack reads these in projects that use nothing else."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from typing import Annotated, Any, Literal
 
@@ -8,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from greenflag.fleet.gpus import ANY_CAPACITY, GPUS, Capacity, find_gpu
 from greenflag.names import slug
-from greenflag.settings.base import Amount, Count, Model, Text, suggest
+from greenflag.settings.base import Amount, Count, Model, Text
 
 MAX_ENTRIES = 200
 OTHER_GPUS = ("gb200", "gb300", "p100", "p4", "t4", "v100")
@@ -51,14 +52,15 @@ def _limited_gpu(text: str) -> str:
     # Google's own spelling is taken on trust, so that a GPU newer than the tables can have a limit.
     if model in known or re.fullmatch(r"nvidia-[a-z0-9-]{1,40}", text):
         return model
-    raise ValueError(f"{text[:80]!r} is not a known GPU. {suggest(text, known)}")
+    raise ValueError(f"{text!r} is not a known GPU. Choose from: {', '.join(known)}.")
 
 
 def _as_day(value: Any) -> Any:
     """Pulumi hands over an unquoted date as a time. Pydantic would read a number as one, too."""
-    if not re.fullmatch(r"\d{4}-\d\d-\d\d([ T]00:00:00.*)?", str(value)):
-        raise ValueError(f"{str(value)[:40]!r} is not a date. Write it as YYYY-MM-DD.")
-    return str(value)[:10]
+    if day := re.fullmatch(r"(\d{4}-\d\d-\d\d)([ T]00:00:00.*)?", str(value)):
+        with suppress(ValueError):
+            return date.fromisoformat(day[1])
+    raise ValueError(f"{value!r} is not a date. Write it as YYYY-MM-DD.")
 
 
 def _for_any_capacity(price: Any) -> Any:

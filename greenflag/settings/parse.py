@@ -3,7 +3,7 @@
 A part that does not parse is set aside, so that the rules can still judge the rest.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from pydantic import ValidationError
@@ -11,10 +11,12 @@ from pydantic import ValidationError
 from greenflag.names import slug
 from greenflag.settings import rules, secrets
 from greenflag.settings.bounds import MAX_ENTRIES, is_encrypted, refuse_oversized, walk
+from greenflag.settings.credentials import find_credential
 from greenflag.settings.explain import Explained, explain
 from greenflag.settings.problems import NO_VALUE, Location, Problem, SettingsError, key_of
 from greenflag.settings.rules.references import resolve
 from greenflag.settings.stack import Settings
+from greenflag.settings.strays import strays
 from greenflag.settings.terms import decoded
 
 PREFIX = "greenflag:"
@@ -30,13 +32,19 @@ PLACEHOLDERS: dict[str, Any] = {
 
 
 def parse_settings(
-    config: Mapping[str, Any], stack: str, encrypted: Collection[str] | None = None
+    config: Mapping[str, Any],
+    stack: str,
+    encrypted: Collection[str] | None = None,
+    known: Iterable[Problem] = (),
 ) -> Settings:
     """`config` has full keys, and maps either as they are or as Pulumi's JSON text.
 
     With `encrypted`, the keys that Pulumi stores as secrets, the secrets are checked too.
+    `known` problems are reported with the others.
     """
     config = decode(config)
+    known = [*known, *strays(config)]
+    config = {key: v for key, v in config.items() if key.startswith(PREFIX) or key in PROVIDER_KEYS}
     refuse_oversized(config)
     draft = _Draft(config, stack, encrypted or ())
     settings = draft.validate()
@@ -44,18 +52,17 @@ def parse_settings(
     found += rules.problems(settings)
     if encrypted is not None:
         found += secrets.problems(settings, config, encrypted)
-    if problems := [*draft.problems, *filter(draft.is_independent, found)]:
+    if problems := [*known, *draft.problems, *filter(draft.is_independent, found)]:
         raise SettingsError(problems)
     return settings
 
 
 def decode(config: Mapping[str, Any]) -> dict[str, Any]:
-    """The keys that greenflag reads, with Pulumi's JSON text decoded."""
+    """With Pulumi's JSON text decoded."""
     return {
         # A secret is text even when it looks like JSON, as some registries' passwords do.
         key: value if key.removeprefix(PREFIX) in secrets.SINGLE else decoded(value)
         for key, value in config.items()
-        if key.startswith(PREFIX) or key in PROVIDER_KEYS
     }
 
 
@@ -77,7 +84,7 @@ class _Draft:
             try:
                 return Settings.model_validate(self.data, by_name=False)
             except ValidationError as error:
-                found = [explain(Settings, each, tuple(secrets.SECRETS)) for each in error.errors()]
+                found = explain(Settings, error, tuple(secrets.SECRETS))
             # Unknown keys go first: a misspelt key is not also a missing one.
             if unknown := [each for each in found if each.unknown_key]:
                 for each in unknown:
@@ -103,8 +110,15 @@ class _Draft:
                 )
                 yield (key,), Problem(key_of((key,)), message)
             else:
-                empty = (location for location, item in walk(value, (key,)) if item is None)
-                yield from ((at, Problem(key_of(at), NO_VALUE)) for at in empty)
+                for location, item in walk(value, (key,)):
+                    if item is None:
+                        yield location, Problem(key_of(location), NO_VALUE)
+                    elif key in known and isinstance(item, str) and (kind := find_credential(item)):
+                        message = (
+                            f"holds {kind}, which would be written to files and state in plain "
+                            "text. Get a new one, and keep it in greenflag:tokens or hubToken."
+                        )
+                        yield location, Problem(key_of(location), message)
 
     def _rename(self, unknown: Explained) -> None:
         self.problems.append(unknown.problem)

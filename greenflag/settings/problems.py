@@ -4,8 +4,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from greenflag.errors import Refused
+from greenflag.settings.credentials import ANY_SHAPE
+from greenflag.text import printable
 
 MAX_SHOWN = 50
+MAX_LINE = 600
 NO_VALUE = "has no value. Set or remove it."
 
 Location = tuple[str | int, ...]
@@ -32,8 +35,14 @@ class SettingsError(Refused):
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = list(dict.fromkeys(problems))
         count = len(self.problems)
-        lines = [f"  {key}: {message}" for key, message in self.problems[:MAX_SHOWN]]
+        lines = [_shown(f"  {key}: {message}") for key, message in self.problems[:MAX_SHOWN]]
         if count > MAX_SHOWN:
             lines.append(f"  and {count - MAX_SHOWN} more")
         heading = f"The settings have {count} problem{'s' * (count != 1)}:"
         super().__init__("\n".join([heading, *lines]))
+
+
+def _shown(line: str) -> str:
+    """A line quotes the user's text. Its start is the key and its end the remedy."""
+    line, half = printable(ANY_SHAPE.sub("[secret]", line)), MAX_LINE // 2
+    return line if len(line) <= MAX_LINE else f"{line[:half]} ... {line[-half:]}"

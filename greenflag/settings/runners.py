@@ -13,13 +13,14 @@ MACHINE_TYPE = r"^[a-z][a-z0-9]+-(standard|highmem|highcpu)-([1-9][0-9]{0,2})(-l
 Mode = Literal["scale-set", "deployment"]
 Day = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 DAYS = get_args(Day)
-Hour = Annotated[int, Field(ge=0, le=24)]
+Days = Annotated[tuple[Day, ...], Field(min_length=1, max_length=7), BeforeValidator(one_or_many)]
+Hour = Annotated[Count, Field(le=24)]
 
 
 class Warm(Model):
     runners: Positive = 1
     """Idle runners to keep during these hours."""
-    days: Annotated[tuple[Day, ...], Field(min_length=1)] = ("mon", "tue", "wed", "thu", "fri")
+    days: Days = ("mon", "tue", "wed", "thu", "fri")
     """The days on which the warm hours start."""
     from_hour: Hour
     """The hour at which they start."""
@@ -35,7 +36,7 @@ class Warm(Model):
             return ZoneInfo(name).key
         except (KeyError, ValueError, OSError):
             raise ValueError(
-                f"{name[:80]!r} is not a time zone. Give an IANA name, such as Europe/Berlin."
+                f"{name!r} is not a time zone. Give an IANA name, such as Europe/Berlin."
             ) from None
 
     def includes(self, moment: datetime) -> bool:

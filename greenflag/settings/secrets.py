@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from greenflag.names import slug
+from greenflag.settings.bounds import is_ciphertext
 from greenflag.settings.problems import Problem
 from greenflag.settings.stack import Settings
 
@@ -20,6 +21,7 @@ SECRETS = {
 SINGLE = SECRETS.keys() - {"tokens"}
 MAX_SECRET_BYTES = 48 * 1024
 """What an Actions secret can hold."""
+LEAKED = "is stored in plain text, so treat it as leaked and get a new one"
 
 
 def required(settings: Settings) -> list[str]:
@@ -49,7 +51,7 @@ def problems(
     paths = [path for path, _ in _entries(config)]
     for path, value in values.items():
         if f"greenflag:{path.partition('.')[0]}" not in encrypted:
-            yield _problem(path, "is stored in plain text, so treat it as leaked and get a new one")
+            yield _problem(path, LEAKED)
         elif paths.count(path) > 1:
             yield _problem(path, "is set under two spellings of its name, so remove both")
         elif len(value.encode()) > MAX_SECRET_BYTES:
@@ -60,6 +62,13 @@ def problems(
             yield _problem(path, "is not an http or https address")
         elif path == "tokens":
             yield _problem("tokens.NAME", "has no name")
+
+
+def in_plain_text(stored: Mapping[str, Any]) -> list[Problem]:
+    """What can be told of the secrets from a stack file, without decrypting any."""
+    if is_ciphertext(stored.get("greenflag:tokens")):
+        stored = {**stored, "greenflag:tokens": {}}
+    return [_problem(path, LEAKED) for path, v in _entries(stored) if v and not is_ciphertext(v)]
 
 
 def remedy(path: str) -> str:

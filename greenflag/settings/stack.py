@@ -23,8 +23,8 @@ class GitHubApp(Model):
 
 class Registry(Model):
     url: Annotated[str, Field(pattern=r"^[a-z0-9.-]+(:\d+)?(/[a-z0-9]+([._-]+[a-z0-9]+)*)*$")]
-    """Host and path, without a scheme, such as `registry.example.com/acme`."""
-    username: str
+    """Host and path, in lower case and without a scheme, such as `registry.example.com/acme`."""
+    username: Annotated[str, Field(min_length=1)]
     """The account whose password is the secret `greenflag:registryPassword`."""
 
 
@@ -34,7 +34,7 @@ class Settings(Model):
     name: Name
     """Sets this stack's names apart from those of others. By default the Pulumi stack's name."""
     owner: Annotated[str, Field(alias="github:owner", pattern=r"^[A-Za-z0-9_-]{1,39}$")]
-    """The GitHub organisation."""
+    """The GitHub organisation's name, as in its URL."""
     project: Annotated[str | None, Field(alias="gcp:project")] = None
     """The GCP project id. Needed with a GKE pool."""
     region: Annotated[str | None, Field(alias="gcp:region")] = None
@@ -50,7 +50,7 @@ class Settings(Model):
     limits: Limits
     """What the stack may use at peak."""
     runner_version: Annotated[str, Field(pattern=r"^\d+\.\d+\.\d+$")] = "2.339.1"
-    """The version of GitHub's runner. GitHub retires each within weeks of the next."""
+    """The version of GitHub's runner, without a `v`. Each is retired weeks after the next."""
     registry: Registry | None = None
     """An existing registry to use for every image, in place of Artifact Registry."""
     releases: Releases = Field(default_factory=Releases)

@@ -11,6 +11,7 @@ from greenflag.settings.bounds import refuse_oversized, walk
 from greenflag.settings.explain import explain
 from greenflag.settings.limits import Limits, Prices, Waiver
 from greenflag.settings.problems import NO_VALUE, Problem, SettingsError, key_of
+from greenflag.settings.strays import strays
 
 
 class Terms(Model):
@@ -21,18 +22,20 @@ class Terms(Model):
 
 def read_terms(config: Mapping[str, Any]) -> Terms:
     """`config` has full keys, with values as they are or as Pulumi's JSON text."""
+    config = {key: decoded(value) for key, value in config.items()}
     data = {
-        key: decoded(config[f"greenflag:{key}"])
+        key: config[f"greenflag:{key}"]
         for key in Terms.model_fields
         if f"greenflag:{key}" in config
     }
     refuse_oversized(data)
-    if empty := [location for location, value in walk(data) if value is None]:
-        raise SettingsError(Problem(key_of(at), NO_VALUE) for at in empty)
+    empty = (Problem(key_of(at), NO_VALUE) for at, value in walk(data) if value is None)
+    if problems := [*strays(config), *empty]:
+        raise SettingsError(problems)
     try:
         return Terms.model_validate(data, by_name=False)
     except ValidationError as error:
-        raise SettingsError(explain(Terms, each).problem for each in error.errors()) from error
+        raise SettingsError(each.problem for each in explain(Terms, error)) from error
 
 
 def decoded(value: Any) -> Any:

@@ -14,7 +14,6 @@ from greenflag.rehearsal.report import report
 from greenflag.rehearsal.run import prepare
 from greenflag.rehearsal.sandbox import write_yaml
 from greenflag.rehearsal.stand_ins.github import FILE
-from tests.support.rehearsal import copy_project
 from tests.support.stacks import ROOT, stack_config
 
 ENCRYPTED = {"secure": "v1:unreadable"}
@@ -52,24 +51,33 @@ def test_an_unknown_stack_is_a_usage_error_with_a_suggestion(project):
 
 def test_settings_errors_show_once_and_leave_no_earlier_result(project):
     output.write(state_with(old="text"), project / "out")
-    write_yaml(project / "bad.yaml", {"config": stack_config(poolz={}, runnerVersion="new")})
+    tokens = {"sealed": ENCRYPTED, "open": "in-plain-text"}
+    config = stack_config(poolz={}, runnerVersion="new", tokens=tokens)
+    write_yaml(project / "bad.yaml", {"config": config})
     result = run("--config-file", "bad.yaml", "--out", "out")
     assert result.exit_code == 1
-    assert result.output.count("greenflag:poolz") == 1
-    assert result.output.count("greenflag:runnerVersion") == 1
+    keys = [line.split()[0] for line in result.stderr.splitlines()[1:]]
+    assert keys == ["greenflag:tokens.open:", "greenflag:poolz:", "greenflag:runnerVersion:"]
+    assert "in-plain-text" not in result.output
     assert not [path for path in (project / "out").rglob("*") if path.is_file()]
 
 
 @pytest.mark.slow
-def test_an_error_that_only_the_program_finds_shows_once(tmp_path, monkeypatch, program):
+def test_an_error_that_only_the_program_finds_shows_once(project, monkeypatch, program):
     program("pulumi")
-    monkeypatch.chdir(copy_project(tmp_path / "project") / "components")
-    write_yaml(tmp_path / "plain.yaml", {"config": stack_config(hubToken="in-plain-text")})
-    result = run("--config-file", tmp_path / "plain.yaml")
+    (project / "__main__.py").write_text("import pulumi\nraise pulumi.RunError('Do this.')")
+    (project / "inner").mkdir()
+    monkeypatch.chdir(project / "inner")
+    result = run()
+    assert (result.exit_code, result.stderr) == (1, "error: Do this.\n")
+
+
+@pytest.mark.parametrize("line", ["config: [a]", "main: 5", "stackConfigDir: {}"])
+def test_a_malformed_project_file_is_named(project, line):
+    (project / "Pulumi.yaml").write_text(f"name: greenflag\nruntime: python\n{line}\n")
+    result = run()
     assert result.exit_code == 1
-    assert result.stderr.startswith("error: The settings have 1 problem:\n  greenflag:hubToken")
-    assert len(result.stderr.splitlines()) == 2
-    assert "in-plain-text" not in result.output
+    assert f"Pulumi.yaml: `{line.partition(':')[0]}` is not" in result.stderr
 
 
 @pytest.mark.parametrize("tokens", [{"Quack": ENCRYPTED}, ENCRYPTED])

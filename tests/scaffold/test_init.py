@@ -17,10 +17,10 @@ def init(folder):
 
 
 def test_each_stack_that_it_writes_passes_the_settings_and_the_schema_beside_it(tmp_path):
-    folder = tmp_path / "Model Perf.2"
+    folder = tmp_path / "infra"
     assert init(folder).exit_code == 0
     project = Project(folder)
-    assert project.name == "model-perf-2"
+    assert project.name == "greenflag"  # So that a key set without its namespace is ours.
     assert list(project.stack_files) == ["dev", "prod"]
     for name, file in project.stack_files.items():
         schema = file.read_text().splitlines()[0].partition("$schema=")[2]

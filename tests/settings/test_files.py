@@ -8,6 +8,9 @@ CLEAN = STACK_FILES["prod"].read_text()
 BOMB = "config:\n  a0: &a0 [x, x]\n" + "".join(
     f"  a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 30)}]\n" for n in range(1, 9)
 )
+MERGES = "config:\n  a0: &a0 {x: 1}\n" + "".join(
+    f"  a{n}: &a{n} {{<<: [{', '.join([f'*a{n - 1}'] * 30)}]}}\n" for n in range(1, 9)
+)
 
 
 @pytest.mark.parametrize(
@@ -17,8 +20,9 @@ BOMB = "config:\n  a0: &a0 [x, x]\n" + "".join(
         CLEAN.encode("utf-8-sig"),
         CLEAN.replace("\n", "\r\n").encode("utf-16"),
         CLEAN.replace("greenflag:", "").encode(),
+        ("x-id: &id {id: 123456}\n" + CLEAN.replace("id: 123456", "<<: *id")).encode(),
     ],
-    ids=["crlf", "bom", "utf-16", "bare-keys"],
+    ids=["crlf", "bom", "utf-16", "bare-keys", "anchor"],
 )
 def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, saved):
     (tmp_path / "stack.yaml").write_bytes(saved)
@@ -33,9 +37,13 @@ def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, saved):
         ("config:\n\tgithub:owner: acme\n", "on line 2"),
         ("greenflag:pools: {}\n", "top-level `config:`"),
         ("", "top-level `config:`"),
-        ("#" * 600_000, "over 512 KiB"),
+        (CLEAN.replace("    monthlyUsd", "monthlyUsd"), "'monthlyUsd' outside `config:`"),
+        (CLEAN.replace("b200: 16", "b200: 016"), "016 needs quotes.* on line"),
+        ("#" * 200_000, "over 128 KiB"),
         ("config: " + "[" * 5000, "nested too deeply"),
-        (BOMB, "past 50,000 values"),
+        (BOMB, "past 128 KiB"),
+        (f"config:\n  a: &a {'x' * 50_000}\n  b: [*a, *a]", "past 128 KiB"),
+        (MERGES, "too many merged keys"),
         ("config: &self {a: *self}", "nested more than"),
     ],
     ids=lambda value: value[:24],

@@ -8,9 +8,11 @@ from hypothesis import strategies as st
 from greenflag.settings.bounds import walk
 from greenflag.settings.parse import parse_settings
 from greenflag.settings.problems import SettingsError
+from greenflag.settings.terms import read_terms
 from tests.support.stacks import STACK_FILES, stack_config, stack_settings
 
 POOL = {"gpu": "b200", "zones": ["us-central1-b"], "capacity": "spot", "maxNodes": 2}
+TOKEN = "hf_" + "a" * 34
 
 
 def problems(stack="prod", **overrides):
@@ -78,10 +80,85 @@ def test_an_unknown_key_is_compared_with_the_keys_of_its_own_kind_of_pool():
         ({"gpus": {"b200": 16}, "monthlyUsd": ""}, "greenflag:limits.monthlyUsd", "a number"),
         ({"gpus": {"b200": 16}, "monthlyUsd": "nan"}, "greenflag:limits.monthlyUsd", "a number"),
         ({"gpus": {"b200": 16}, "monthlyUSD": 1e6}, "greenflag:limits.monthlyUSD", "monthlyUsd?"),
+        ({"gpus": {"b200": 16}, "monthlyUsd": -1}, "greenflag:limits.monthlyUsd", "at least 0"),
+        (
+            {"gpus": {"b200": 16}, "quotas": [{"gpu": "b200", "region": "us-cental1", "max": 8}]},
+            "greenflag:limits.quotas[0].region",
+            "would limit nothing",
+        ),
     ],
 )
 def test_a_limit_is_never_silently_dropped(limits, key, cause):
     assert cause in problems(limits=limits)[key]
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "remedy"),
+    [
+        ("infra:limits", '{"monthlyUsd": 5}', "Move it to greenflag:limits."),
+        ("infra:monthlyUsd", 5, "Move it to greenflag:limits.monthlyUsd."),
+        ("Greenflag:limits", {}, "Move it to greenflag:limits."),
+        ("greenflg:waivers", [], "Move it to greenflag:waivers."),
+        ("greenflag:limits.monthlyUsd", 5, "--path"),
+    ],
+)
+def test_a_setting_in_the_wrong_place_is_not_passed_over(key, value, remedy):
+    found = problems(**{key: value})
+    assert list(found) == [key]
+    assert remedy in found[key]
+
+
+def test_the_policy_packs_limits_are_not_passed_over_either():
+    with pytest.raises(SettingsError, match="infra:limits"):
+        read_terms({"infra:limits": '{"monthlyUsd": 5}'})
+
+
+def test_the_keys_of_the_users_own_program_are_left_alone():
+    own = {"infra:limits": {"buckets": 3}, "infra:pools": None, "greenflag-infra:name": "x"}
+    assert parse_settings(stack_config() | own, "prod") == stack_settings()
+
+
+def with_check(**keys):
+    engines = stack_config("dev")["greenflag:engines"]
+    engines["sglang"]["checks"][0] |= keys
+    return {"engines": engines}
+
+
+def test_text_without_quotes_is_taken_as_it_was_written():
+    keys = {"revision": "2025-01-09 00:00:00 +0000 UTC", "args": [0.85, 8, True]}
+    (check,) = stack_settings("dev", **with_check(**keys)).engines["sglang"].checks
+    assert (check.revision, check.args) == ("2025-01-09", ("0.85", "8", "true"))
+
+
+@pytest.mark.parametrize(
+    ("keys", "key", "cause"),
+    [
+        ({"env": {"CUDA": 12.10}}, "env.CUDA", "Put it in quotes"),
+        ({"revision": "2025-01-09 03:04:05 +0000 UTC"}, "revision", "Put it in quotes"),
+        ({"args": ["a\0b"]}, "args[0]", "NUL"),
+        ({"args": ["x" * 5000]}, "args[0]", "has 5,000 characters. Give at most 4,096."),
+        ({"env": {"A": TOKEN}}, "env.A", "holds a model hub token"),
+        ({"model": "https://huggingface.co/Qwen/Qwen3-8B"}, "model", "its name on the model hub"),
+    ],
+)
+def test_text_that_cannot_be_used_is_one_problem(keys, key, cause):
+    found = problems("dev", **with_check(**keys))
+    assert list(found) == [f"greenflag:engines.sglang.checks[0].{key}"]
+    assert cause in found.popitem()[1]
+
+
+def test_a_served_model_must_be_named():
+    engines = {"e": {"repository": "r", "preset": "vllm", "checks": [{"runner": "l4"}]}}
+    assert "is missing" in problems("dev", engines=engines)["greenflag:engines.e.checks[0].model"]
+
+
+def test_the_message_quotes_no_credential_no_control_character_and_no_long_text():
+    pools = {"b200": POOL | {"gpu": "x" * 50_000}, "\x1b[2J": POOL}
+    with pytest.raises(SettingsError) as raised:
+        stack_settings(pools=pools, **{f"greenflag:{TOKEN}": 1})
+    text = str(raised.value)
+    assert "is not a known GPU. Choose from: b200" in text
+    assert (len(text) < 2000, TOKEN in text, "\x1b" in text) == (True, False, False)
 
 
 @pytest.mark.parametrize("stack", STACK_FILES)
@@ -119,6 +196,13 @@ def test_a_repository_has_several_spellings(spelling):
     )
     parsed = parse_settings(config, "dev")
     assert parsed.repository_name(parsed.engines["sglang"].repository) == "sglang-private"
+
+
+@pytest.mark.parametrize("text", ["https://gitlab.com/acme/fork", "acme/fork/tree/main", ".."])
+def test_what_is_no_repository_on_github_is_refused(text):
+    engines = stack_config("dev")["greenflag:engines"]
+    engines["sglang"]["repository"] = text
+    assert "not a repository" in problems("dev", engines=engines).popitem()[1]
 
 
 def test_names_with_capitals_dots_and_underscores_are_cleaned_with_their_references():

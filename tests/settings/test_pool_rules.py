@@ -43,7 +43,7 @@ def problems(stack="dev", **overrides):
         ),
         (L4 | {"minNodes": 2}, "minNodes", "over maxNodes of 1"),
         (L4 | {"minNodes": 1, "capacity": "flex-start"}, "minNodes", "must be 0"),
-        (L4 | {"maxNodes": 0}, "maxNodes", "greater than or equal to 1"),
+        (L4 | {"maxNodes": 0}, "maxNodes", "Give at least 1"),
         (L4 | {"sharing": {"strategy": "mig", "profile": "1g.5gb"}}, "sharing", "l4 has no MIG"),
         (B200 | {"sharing": {"strategy": "mig", "profile": "1g.5gb"}}, "sharing", "1g.23gb"),
         (B200 | {"sharing": {"strategy": "mig"}}, "sharing", "Give it profile"),

@@ -1,5 +1,7 @@
 """The repository's own stacks, as starting points for tests."""
 
+from copy import deepcopy
+from functools import cache
 from pathlib import Path
 
 from greenflag.settings.files import read_stack_file
@@ -11,11 +13,12 @@ STACK_FILES = {
     "dev": ROOT / "Pulumi.dev.yaml",
     "namespace": ROOT / "examples/namespace/Pulumi.namespace.yaml",
 }
+_read = cache(read_stack_file)
 
 
 def stack_config(stack="prod", **overrides):
     """A fresh copy of a stack's config. `pools={...}` replaces greenflag:pools; None removes it."""
-    config = read_stack_file(STACK_FILES[stack])
+    config = deepcopy(_read(STACK_FILES[stack]))
     config.update({key if ":" in key else f"greenflag:{key}": v for key, v in overrides.items()})
     return {key: value for key, value in config.items() if value is not None}
 

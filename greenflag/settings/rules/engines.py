@@ -1,5 +1,6 @@
 """Rules for engines that need the preset, or more than one entry, to judge."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -11,6 +12,7 @@ from greenflag.workflows.planning import plan_of, plan_text
 
 MAX_PLAN_BYTES = 100_000
 """The plan is an environment variable, and Linux allows one 128 KiB."""
+MODEL = r"(\w[\w.-]*/)?\w[\w.-]*"
 
 Found = Iterator[tuple[Location, str]]
 
@@ -67,6 +69,13 @@ def _checks(settings: Settings, engine: Engine) -> Found:
         if count > 1:
             yield ("checks",), f"has {count} checks called {name}. Give each a name of its own."
     for index, check in enumerate(engine.checks):
+        if check.model is not None and not re.fullmatch(MODEL, check.model, re.ASCII):
+            yield (
+                ("checks", index, "model"),
+                f"is {check.model!r}. Give its name on the model hub, such as Qwen/Qwen3-8B.",
+            )
+        if not check.model and any("{model}" in word for word in check.command or command or ()):
+            yield ("checks", index, "model"), "is missing, and the command uses {model}. Name one."
         sharing = settings.pool_of(check.runner).sharing
         measures_speed = not check.command and check.only != "correctness"
         if measures_speed and sharing and sharing.strategy != "mig":

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator
 from greenflag.fleet.capacity import Breach, Group, gpu_breaches
 from greenflag.fleet.cost import cost_breaches
 from greenflag.fleet.footprint import footprint
+from greenflag.fleet.gpus import GPUS
+from greenflag.fleet.zones import region_of, zones_with
 from greenflag.settings.limits import RuleName, is_waived, lapse_note
-from greenflag.settings.problems import Problem
+from greenflag.settings.problems import Problem, key_of
 from greenflag.settings.stack import Settings
 
 
@@ -24,3 +26,17 @@ def problems(settings: Settings) -> Iterator[Problem]:
     yield from refuse("gpus", "gpu-quota", gpu_breaches(counted("gpu-quota"), limits.bounds))
     too_dear = cost_breaches(counted("monthly-cost"), limits.monthly_usd, settings.prices)
     yield from refuse("monthlyUsd", "monthly-cost", too_dear)
+    yield from _misplaced_quotas(settings)
+
+
+def _misplaced_quotas(settings: Settings) -> Iterator[Problem]:
+    """A quota for a misspelt region would count nothing."""
+    for index, quota in enumerate(settings.limits.quotas):
+        if quota.gpu in GPUS and quota.region not in (None, settings.region):
+            regions = dict.fromkeys(map(region_of, zones_with(quota.gpu)))
+            if quota.region not in regions:
+                yield Problem(
+                    key_of(("limits", "quotas", index, "region")),
+                    f"{quota.region} has no {quota.gpu}, so this quota would limit nothing. "
+                    f"Choose from: {', '.join(regions)}.",
+                )
