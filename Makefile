@@ -9,10 +9,10 @@ demo: setup
 	greenflag rehearse --stack prod
 
 test: lint .tools/test.done .tools/bin/promtool
-	pytest --numprocesses 2 --dist loadfile
+	pytest --numprocesses 2 --dist loadgroup
 
 quick: lint .tools/test.done .tools/bin/promtool
-	pytest --numprocesses 2 --dist loadfile -m "not slow and not lab"
+	pytest --numprocesses 2 --dist loadgroup -m "not slow and not lab"
 
 lint: setup
 	ruff check .

@@ -61,7 +61,10 @@ class GitHub(github.GitHub):
 
     def delete(self, resource: Resource) -> None:
         if resource.type == github.RUNNER_GROUP:
-            del self.actions.groups[int(self.describe(resource).id)]
+            group = int(self.describe(resource).id)
+            if any(each.group == group for each in list(self.actions.runners.values())):
+                raise Refused("422: This group cannot be deleted because it contains runners.")
+            del self.actions.groups[group]
         elif entry := self._entry(resource):
             del entry[0][entry[1]]
         super().delete(resource)
@@ -89,7 +92,8 @@ class Kubernetes(kubernetes.Kubernetes):
         with _refusing():
             if resource.type != kubernetes.RELEASE:
                 api.apply(inputs)
-                skip = "pulumi.com/skipAwait" in inputs["metadata"].get("annotations", {})
+                annotations = inputs["metadata"].get("annotations", {})
+                skip = {"pulumi.com/skipAwait", "pulumi.com/waitFor"} & set(annotations)
                 if inputs["kind"] == "Deployment" and not skip:
                     wait_for(inputs["metadata"]["name"], lambda: _is_rolled_out(api, inputs))
             elif "template" in inputs["values"]:

@@ -115,12 +115,15 @@ class Lab:
         stack.configure(config, values)
         stack.up("--skip-preview").check()
 
+    def workflow(self, fork: Fork) -> dict[str, Any]:
+        """The one that the stack committed."""
+        (text,) = self.repositories[fork.path.name].files.values()
+        return dict(yaml.safe_load(text))
+
     def push(self, fork: Fork, workflow: Mapping[str, Any] | None = None) -> Run:
         """Pushes the fork's current branch, which starts the stack's workflow, or `workflow`."""
         repository = self.repositories[fork.path.name]
-        if workflow is None:
-            (text,) = repository.files.values()
-            workflow = yaml.safe_load(text)
+        workflow = workflow or self.workflow(fork)
         ref = fork.git("symbolic-ref", "HEAD")
         commit, time, message = fork.git("log", "-1", "--format=%H%n%cI%n%B").split("\n", 2)
         head = {"id": commit, "timestamp": time, "message": message}

@@ -5,8 +5,8 @@ import os
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -90,6 +90,19 @@ class Sandbox:
                     start_new_session=True,
                 )
             )
+
+    def processes(self, marker: str) -> list[int]:
+        """Those of this sandbox, in any container, whose command line holds `marker`."""
+        commands = Path(f"/proc/{self.pid}/root/proc").glob("[0-9]*/cmdline")
+        found = []
+        for command in commands:
+            with suppress(OSError):
+                if marker.encode() in command.read_bytes():
+                    found.append(int(command.parent.name))
+        return found
+
+    def kill(self, processes: Iterable[int]) -> None:
+        self.run("busybox", "kill", "-KILL", *map(str, processes))
 
     def log(self, name: str) -> str:
         return self.path(f"/var/log/{name}.log").read_text(errors="replace")

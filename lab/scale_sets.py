@@ -68,7 +68,7 @@ class Controller:
         pods = scale_set.api.pods(labelSelector=f"{SET_LABEL}={label}") if scale_set.runners else []
         pods_by_name = {pod["metadata"]["name"]: pod for pod in pods}
         with self.actions.lock:
-            queued = sum(job.label == label for job in self.actions.jobs("queued"))
+            queued = sum(job.label == label for job in self.actions.queue)
             idle = queued + values.get("minRunners", 0)
             # Those that are online first, so that one that is still starting is the one to go.
             entries = sorted(scale_set.runners.items(), key=lambda entry: not entry[1][0].send)

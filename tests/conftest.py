@@ -21,6 +21,14 @@ def unavailable(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a costly fixture run on one worker: a file, or a group that is named."""
+    for item in items:
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}.{item.path.stem}"))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("lab") and (sys.platform != "linux" or os.geteuid() != 0):
         unavailable("needs root on Linux")

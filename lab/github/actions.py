@@ -45,8 +45,10 @@ class Actions:
         """Addresses that every job is given."""
         self._address: tuple[str, int] | None = None
 
-    def jobs(self, status: str) -> list[Job]:
-        return [job for run in self.runs for job in run.jobs.values() if job.status == status]
+    @property
+    def queue(self) -> list[Job]:
+        jobs = (job for run in self.runs for job in run.jobs.values())
+        return [job for job in jobs if job.status == "queued" and not job.held]
 
     def register(self, name: str, group: int, labels: list[str]) -> tuple[Runner, str]:
         """A runner and its encoded just-in-time configuration."""
@@ -91,10 +93,25 @@ class Actions:
                     runner.send({"cancel": True})
             self._dispatch()
 
+    def rerun(self, job: Job) -> Job:
+        """As GitHub's "Re-run this job": it and the jobs after it."""
+        run = job.run
+        with self.lock:
+            run.attempt += 1
+            again = [each for each in run.jobs.values() if job in {each, *each.ancestors()}]
+            run.jobs |= {each.key: Job(each.key, each.spec, run) for each in again}
+            self._dispatch()
+        return run.jobs[job.key]
+
+    def let_go(self, job: Job) -> None:
+        with self.lock:
+            job.held = False
+            self._dispatch()
+
     def _dispatch(self) -> None:
         for run in self.runs:
             run.advance()
-        for job in self.jobs("queued"):
+        for job in self.queue:
             for runner in self.runners.values():
                 allowed = job.run.repository.id in self.groups.get(runner.group, ("", ()))[1]
                 if runner.send and not runner.job and allowed and job.label in runner.labels:

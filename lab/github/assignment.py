@@ -11,7 +11,7 @@ SERVICE_KEYS = {"needs", "if", "name", "environment", "continue-on-error", "outp
 # act's own stand-in for the action leaves out .git.
 CHECKOUT = {
     "name": "Check out",
-    "run": 'git -c advice.detachedHead=false clone --quiet "$LAB_FOLDER/bundle" .',
+    "run": 'git -c advice.detachedHead=false -c init.defaultBranch=main clone --quiet "$LAB_FOLDER/bundle" .',
 }
 
 
@@ -54,6 +54,7 @@ def assignment(job: Job, token: str, addresses: dict[str, str]) -> dict[str, Any
             **addresses,
             "GITHUB_REF": run.ref,
             "GITHUB_REPOSITORY": repository.full_name,
+            "GITHUB_RUN_ATTEMPT": str(run.attempt),
             "GITHUB_RUN_ID": str(run.id),
             "SHA_REF": run.commit,
         },

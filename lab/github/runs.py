@@ -37,6 +37,8 @@ class Job:
     status: Literal["waiting", "queued", "in_progress", "completed"] = "waiting"
     conclusion: Conclusion | None = None
     cancelled: bool = False
+    held: bool = False
+    """No runner takes it, as if all were busy."""
     runner: str = ""
     pod: str = ""
     outputs: dict[str, str] = field(default_factory=dict, repr=False)
@@ -109,12 +111,13 @@ class Run:
     """The commit, as a git bundle."""
     id: int = field(default_factory=ids.__next__)
     created_at: float = field(default_factory=time.time)
+    attempt: int = 1
     cancelled: bool = False
 
     def __post_init__(self) -> None:
         self.jobs = {key: Job(key, spec, self) for key, spec in self.workflow["jobs"].items()}
 
-    def __repr__(self) -> str:
+    def __str__(self) -> str:
         """Every job that ran, with its log, so that a failed assertion explains itself."""
         return "\n".join(
             f"--- {job.key} ({job.label}, {job.pod}): {job.conclusion or job.status}\n{job.log}"
@@ -126,7 +129,7 @@ class Run:
     def contexts(self) -> dict[str, Any]:
         github = {"event_name": self.event, "ref": self.ref, "sha": self.commit}
         return {
-            "github": {**github, "run_id": str(self.id), "run_attempt": "1"},
+            "github": {**github, "run_id": str(self.id), "run_attempt": str(self.attempt)},
             "inputs": self.payload.get("inputs", {}),
         }
 

@@ -1,0 +1,109 @@
+"""What goes wrong during a push, and whose fault the run says that it is."""
+
+import json
+
+import pytest
+
+from greenflag.steps.plan import PLAN
+from lab.process import wait_for
+from tests.support.lab import CHECK, MARKS, output
+
+pytestmark = [*MARKS, pytest.mark.xdist_group("scale-sets")]
+
+SERVER = "tinyserve\0--port"
+RETRIES = ("retry2-tiny", "retry3-tiny")
+
+
+def test_a_check_that_is_cancelled_or_killed_releases_nothing_and_harms_nobody(site):
+    gate, box, api = site.gate, site.node.box, site.cluster.api
+    neighbour = site.job("x2", gate.container("neighbour", "--gpus all"))
+    gate.meet("neighbour", neighbour)
+    neighbours = set(box.processes("dockerd"))
+
+    cancelled = site.push(gated="server")
+    gate.meet("server", cancelled.jobs[CHECK])
+    site.lab.actions.cancel(cancelled)
+    assert cancelled.wait().conclusion == "cancelled"
+    assert not box.processes(SERVER)
+    assert site.tag(cancelled) is None
+    assert [cancelled.jobs[key].conclusion for key in RETRIES] == ["skipped"] * 2
+
+    def kill_pod(job):
+        api.delete(site.cluster.pod(job.pod), gracePeriodSeconds=1)
+
+    def kill_dockerd(job):
+        box.kill(set(box.processes("dockerd")) - neighbours)
+
+    run = site.push(gated="server")
+    for key, kill, retry in ((CHECK, kill_pod, RETRIES[0]), (RETRIES[0], kill_dockerd, RETRIES[1])):
+        gate.meet("server", run.jobs[key])
+        run.jobs[retry].held = True
+        kill(run.jobs[key])
+        assert run.jobs[key].wait().conclusion == "failure"
+        gate.lose("server")
+        wait_for("the server's end", lambda: not box.processes(SERVER))
+        assert site.tag(run) is None
+        site.lab.actions.let_go(run.jobs[retry])
+    assert run.jobs[RETRIES[0]].outputs["outcome"] == "runner-fault"
+
+    assert "neighbour" in gate.waiting
+    gate.opened |= {"server", "neighbour"}
+    site.assert_released(run)
+    assert "passed, at attempt 3" in run.jobs["gate"].summary
+    output(neighbour)
+
+
+def test_a_push_outlasts_failing_services_and_expired_tokens(site):
+    lab = site.lab
+    faults = [
+        lab.registry.fail(503, 2, "PUT .*-candidates/.*/manifests/"),
+        lab.registry.fail(429, 2, "GET .*-candidates/.*/manifests/sha256"),
+        lab.registry.fail(502, 2, "PUT .*-releases/.*/manifests/"),
+        lab.github.fail(429, 1, "POST .*/statuses/"),
+        lab.github.fail(500, 2, "POST .*/generate-jitconfig"),
+    ]
+    run = site.push(gated="expiry")
+    site.gate.meet("expiry", run.jobs[CHECK])
+    lab.registry.tokens.clear()
+    lab.github.tokens.clear()
+    site.gate.opened.add("expiry")
+
+    site.assert_released(run)
+    assert all(fault.hits == fault.times for fault in faults)
+    assert run.jobs[RETRIES[0]].conclusion == "skipped"
+    assert site.repository.statuses[run.commit][-1]["state"] == "success"
+
+
+@pytest.mark.parametrize(
+    ("fault", "minutes", "cause", "tail"),
+    [
+        ("die", 45, "exited with code 1 before it was healthy", "illegal memory access"),
+        ("hang", 0.1, "not healthy within 0.1 minutes", "serving acme/tiny"),
+    ],
+)
+def test_a_server_that_never_serves_is_the_commits_fault(site, fault, minutes, cause, tail):
+    workflow = site.lab.workflow(site.fork)
+    plan = json.loads(workflow["env"][PLAN])
+    plan["checks"]["tiny"]["settings"]["startMinutes"] = minutes
+    workflow["env"][PLAN] = json.dumps(plan)
+
+    run = site.push(workflow=workflow, FAULT=fault).wait()
+    log = run.jobs[CHECK].log
+    assert all(text in log for text in (cause, tail, "To reproduce", "docker run --rm")), log
+    assert run.jobs[RETRIES[0]].conclusion == "skipped"
+    assert "the commit's fault" in run.jobs["gate"].log
+    assert (run.conclusion, site.tag(run)) == ("failure", None)
+
+
+def test_a_bad_gpu_is_named_and_never_blamed_on_the_commit(site):
+    site.node.gpus.report(ecc_errors=3)
+    try:
+        run = site.push().wait()
+    finally:
+        site.node.gpus.report()
+    for key in (CHECK, *RETRIES):
+        log = run.jobs[key].log
+        assert all(text in log for text in ("gpu-node", "3 uncorrected ECC", "exit status 4")), log
+        assert any(uuid in log for uuid in site.node.gpus.uuids)
+    assert "the runner's fault" in run.jobs["gate"].log
+    assert (run.conclusion, site.tag(run)) == ("failure", None)

@@ -1,0 +1,75 @@
+"""`mode: deployment`, with rights in one namespace only and no GCP settings."""
+
+import json
+
+import pytest
+
+from lab import settings
+from lab.process import wait_for
+from tests.support.lab import CHECK, MARKS, output, start_site
+
+pytestmark = MARKS
+
+RUNNER = {"pool": "b200", "mode": "deployment"}
+
+
+@pytest.fixture(scope="module")
+def site():
+    with start_site() as site:
+        nodes = {"cpu-node": None, "gke-node": "gke", "toolkit-node": "nvidia"}
+        site.cluster = site.lab.add_cluster("first", nodes)
+        site.contexts = {"first": site.cluster.tenant()}
+        yield site
+
+
+def pin(site, node):
+    site.up(site.contexts, {"b200": settings.pool(site.cluster, node)}, {"b200": RUNNER})
+
+
+def pods(site, role):
+    return site.cluster.api.pods(labelSelector=f"greenflag.dev/job={role}")
+
+
+def test_a_push_is_released_with_either_device_plugin_and_an_update_waits_for_the_job(site):
+    pin(site, "gke-node")
+    first = site.push(gated="server")
+    site.gate.meet("server", first.jobs[CHECK])
+    (before,), (broker,) = pods(site, "gpu"), pods(site, "trusted")
+    assert before["spec"]["nodeName"] == "gke-node" != broker["spec"]["nodeName"]
+    assert "github-app" in json.dumps(broker["spec"])
+    assert "github-app" not in json.dumps(before["spec"])
+
+    pin(site, "toolkit-node")
+    wait_for("the rollout", lambda: "deletionTimestamp" in pods(site, "gpu")[0]["metadata"])
+    assert len(pods(site, "gpu")) == 1, "an update takes no spare GPU"
+    site.gate.opened.add("server")
+    site.assert_released(first)
+    assert first.jobs[CHECK].conclusion == "success"
+
+    site.assert_released(site.push())
+    script = "import ctypes, glob; ctypes.CDLL('libcuda.so.1'); print(glob.glob('/dev/nvidia?'))"
+    look = f'echo "gpus=$(docker run --gpus all "$BASE_IMAGE" python3 -c "{script}")"'
+    seen = output(site.job("b200", f"{look}\necho node=$GREENFLAG_POD_NODE"))
+    assert (seen["node"], seen["gpus"].count("nvidia")) == ("toolkit-node", 1)
+
+    actions = site.lab.actions
+    used = [job.pod for run in actions.runs for job in run.jobs.values() if job.pod]
+    assert len(set(used)) == len(used) == 9
+    wait_for(
+        "one runner of each kind, and none offline",
+        lambda: [bool(each.send) for each in list(actions.runners.values())] == [True] * 3,
+    )
+
+
+def test_with_a_second_cluster_pushes_pass_when_the_first_is_gone(site):
+    second = site.lab.add_cluster("second", {"only-node": "nvidia"})
+    site.contexts["second"] = second.tenant()
+    pools = {
+        "b200": settings.pool(site.cluster, "toolkit-node"),
+        "spare": settings.pool(second, "only-node"),
+    }
+    runners = {"b200": RUNNER, "spare": {**RUNNER, "pool": "spare", "serves": "b200"}}
+    site.up(site.contexts, pools, runners)
+
+    site.cluster.close()
+    site.assert_released(site.push())
