@@ -12,8 +12,8 @@ from greenflag.settings.stack import Settings
 
 from ..secrets import Secrets
 
-HELM_SECONDS = 1800
-"""Removing a scale set waits for its running jobs."""
+REMOVAL_SECONDS = 1800
+"""Removing runners waits for their jobs."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class Runners(pulumi.ComponentResource):
             version=scale_sets.CHART_VERSION,
             values=values,
             max_history=3,
-            timeout=HELM_SECONDS,
+            timeout=REMOVAL_SECONDS,
             opts=self._options(needs),
         )
 
@@ -134,6 +134,10 @@ class Runners(pulumi.ComponentResource):
         # fixed, so a replacement cannot stand beside the original.
         return self._after.merge(
             pulumi.ResourceOptions(
-                parent=self, provider=self._cluster, depends_on=needs, delete_before_replace=True
+                parent=self,
+                provider=self._cluster,
+                depends_on=needs,
+                delete_before_replace=True,
+                custom_timeouts=pulumi.CustomTimeouts(delete=f"{REMOVAL_SECONDS}s"),
             )
         )

@@ -11,7 +11,6 @@ from greenflag.manifests.site import Late, Manifest, SitePlan
 from greenflag.pod import labels
 from greenflag.pod.environment import SEAL_KEY
 
-SKIP_AWAIT = {"pulumi.com/skipAwait": "true"}
 READY_FILE = "/tmp/ready"
 
 
@@ -27,8 +26,9 @@ def deployment(plan: SitePlan, runners: RunnerSet) -> Manifest:
         "template": pod_template(plan, runners),
     }
     manifest = plan.manifest("apps/v1", "Deployment", runners.label, spec=spec)
-    # A rollout lasts as long as the running job, or until a GPU is free.
-    manifest["metadata"]["annotations"] = SKIP_AWAIT
+    # A rollout lasts as long as the running job, or until a GPU is free, so Pulumi waits for nothing.
+    # With skipAwait it would not wait for a deletion either, and the broker would go too soon.
+    manifest["metadata"]["annotations"] = {"pulumi.com/waitFor": "jsonpath={.metadata.name}"}
     return manifest
 
 

@@ -6,7 +6,6 @@ from collections import Counter
 
 from greenflag.fleet.compute_classes import compute_classes
 from greenflag.fleet.footprint import pool_groups
-from greenflag.manifests.deployments import SKIP_AWAIT
 from greenflag.manifests.site import Late, Manifest, SitePlan, gpu_resource
 from greenflag.pod.labels import ADMISSION_GATE
 from greenflag.settings.pools import ExistingPool
@@ -40,7 +39,8 @@ def admission_test(settings: Settings, pool: ExistingPool) -> Manifest:
         "volumes": [{"name": "cache", "hostPath": {"path": pool.cache_path}}],
     }
     name = settings.names.of("needs-privileged-pods-and-host-paths")
-    metadata = {"name": name, "namespace": pool.namespace, "annotations": SKIP_AWAIT}
+    never_ready = {"pulumi.com/skipAwait": "true"}
+    metadata = {"name": name, "namespace": pool.namespace, "annotations": never_ready}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
