@@ -12,6 +12,11 @@ from greenflag.checks.verdict import Finding, WrongOutput
 
 _LOOP = re.compile(r"(.{1,40}?)\1{5,}", re.DOTALL)
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0e-\x1f\ufffd]")
+_GLUE = """
+a all an and are as at be but by can each for from had has have he her his if in is it its not of on
+one or she than that the their then they this to was were when which while who will with you your
+"""
+_COMMON = {*_GLUE.split(), *prompts.WORDS}
 _KEPT = 4000
 """Characters of a reply that are judged and stored."""
 _OPENING = 16
@@ -65,7 +70,7 @@ def judge(replies: Replies) -> tuple[list[Finding], list[WrongOutput]]:
     total = len(replies.plain)
     missed = {p: text for way in ways for p, text in way.items() if _misses(p, text)}
     gate("Known answers", missed, len(prompts.KNOWN), 4, "easy prompts were answered wrongly")
-    garbled = {p: text for way in ways for p, text in way.items() if is_garbage(text)}
+    garbled = {p: text for way in ways for p, text in way.items() if _unreadable(p, text)}
     gate("Garbage", garbled, total, 2, "prompts got an empty or unreadable reply")
     looping = {p: text for way in ways for p, text in way.items() if loops(text)}
     gate("Repetition", looping, total, 2, "prompts got a reply that loops")
@@ -87,6 +92,13 @@ def judge(replies: Replies) -> tuple[list[Finding], list[WrongOutput]]:
 
 def _misses(prompt: str, text: str) -> bool:
     return prompt in prompts.KNOWN and not re.search(rf"(?i)\b{prompts.KNOWN[prompt]}\b", text)
+
+
+def _unreadable(prompt: str, text: str) -> bool:
+    """A broken decode kernel gives a right first token and then random ones, often all ASCII."""
+    words = re.findall("[a-z]+", text.lower()) if prompt in prompts.OPEN else []
+    is_salad = len(words) >= 15 and sum(word in _COMMON for word in words) < 0.06 * len(words)
+    return is_salad or is_garbage(text)
 
 
 def is_garbage(text: str) -> bool:

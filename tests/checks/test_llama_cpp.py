@@ -26,6 +26,5 @@ def test_q2_fails_against_q8(q8, tmp_path):
     baseline, first = q8
     with llama_server(quantised("Q2_K"), tmp_path / "log") as url:
         verdict = check_urls(url, baseline, only="correctness", stored=first.measurements)
-    print(verdict.findings, verdict.wrong_outputs)
     assert verdict.outcome == "fail"
     assert outcomes(verdict)["Logprobs"] == "fail"

@@ -35,6 +35,7 @@ FAULTS = {
     "empty": (lambda tokens, body: [""], "Garbage"),
     "broken bytes": (lambda tokens, body: [t + "\ufffd" for t in tokens], "Garbage"),
     "another script": (lambda t, body: t[:1] + [w + "语言模型" for w in t[1:]], "Garbage"),
+    "random ASCII tokens": (lambda t, body: t[:1] + [w[::-1] + "_Id" for w in t[1:]], "Garbage"),
     "garbage in chat": (lambda t, body: ["▒▓"] * len(t) if "messages" in body else t, "Garbage"),
     "one word for ever": (after_first(" the"), "Repetition"),
     "token zero for ever": (after_first("!"), "Repetition"),
