@@ -33,6 +33,8 @@ outside() {
     [[ $(find "${groups[@]}" -depth -type d ! -delete -print 2>/dev/null) ]] || break
     sleep 0.1
   done
+  # A disk that discards freed blocks makes each removal wait, so many run at once.
+  find "$folder" -xdev -type f -print0 | xargs -0 -r -P32 -n200 rm -f
   rm -rf --one-file-system "$folder"
 }
 
