@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=docs/stack.schema.json
 config:
   gcp:project: acme-inference
   gcp:region: us-central1

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../docs/stack.schema.json
 # For a team that has one namespace on someone else's cluster, and no GCP project.
 config:
   github:owner: acme

@@ -9,7 +9,7 @@ from greenflag.pulumi_cli.urns import STACK, name_of, type_of
 
 Event = dict[str, Any]
 # The engine's own closing words add nothing to the cause.
-EPILOGUES = ("preview failed", "update failed", "an unhandled error occurred")
+EPILOGUES = ("preview failed", "update failed", "an unhandled error occurred: Program exited")
 
 
 class Step(NamedTuple):

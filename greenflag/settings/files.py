@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.constructor import ConstructorError, SafeConstructor
 from ruamel.yaml.nodes import MappingNode, ScalarNode
 
 from greenflag.errors import Refused
-from greenflag.settings.bounds import MAX_BYTES, refuse_oversized
+from greenflag.settings.bounds import MAX_BYTES, MAX_DEPTH, refuse_oversized
 
 PULUMI_KEYS = ("config", "encryptedkey", "encryptionsalt", "environment", "secretsprovider")
 
@@ -43,15 +44,16 @@ def read_stack_file(path: Path, project: str = "greenflag") -> dict[str, Any]:
     An encrypted value stays as `{"secure": ...}`.
     """
     yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor = _AsPulumi
+    yaml.Constructor, yaml.max_depth = _AsPulumi, MAX_DEPTH + 2  # The document and `config`.
     try:
         if path.stat().st_size > MAX_BYTES:
             raise Refused(f"{path} is over {MAX_BYTES // 1024} KiB. Split the stack in two.")
         document = yaml.load(path.read_bytes())
     except OSError as error:
         raise Refused(f"Cannot read {path}: {error.strerror}. Check the stack's name.") from error
-    except RecursionError as error:
-        raise Refused(f"{path} is nested too deeply. Check its brackets.") from error
+    except MaxDepthExceededError as error:
+        where = f"more than {MAX_DEPTH} deep on line {error.problem_mark.line + 1}"
+        raise Refused(f"{path} is nested {where}. Check its brackets.") from error
     except (YAMLError, ValueError) as error:
         raise Refused(f"{path} is not valid YAML: {_describe(error)}. Correct it.") from error
 

@@ -40,7 +40,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, saved):
         (CLEAN.replace("    monthlyUsd", "monthlyUsd"), "'monthlyUsd' outside `config:`"),
         (CLEAN.replace("b200: 16", "b200: 016"), "016 needs quotes.* on line"),
         ("#" * 200_000, "over 128 KiB"),
-        ("config: " + "[" * 5000, "nested too deeply"),
+        ("config: " + "[" * 5000, "nested more than 12 deep on line 1"),
         (BOMB, "past 128 KiB"),
         (f"config:\n  a: &a {'x' * 50_000}\n  b: [*a, *a]", "past 128 KiB"),
         (MERGES, "too many merged keys"),

@@ -24,6 +24,7 @@ def save(name):
     for entry in state["deployment"]["resources"]:
         entry.pop("sourcePosition", None)  # A path on this machine.
     text = json.dumps({"config": stack_config(name), "state": state})
+    FILES[name].parent.mkdir(exist_ok=True)
     FILES[name].write_bytes(gzip.compress(text.encode(), mtime=0))
 
 

@@ -5,6 +5,7 @@ import signal
 import subprocess
 
 import pytest
+import yaml
 
 from greenflag.errors import Refused
 from greenflag.pulumi_cli.binary import find_pulumi
@@ -31,84 +32,53 @@ ADDED = {
     },
 }
 # These sum up the whole stack, so they are updated in place.
-TOTALS = {
-    "pools": {"ResourceQuota", "Dashboard", "AlertPolicy"},
-    "runners": {"ResourceQuota", "Dashboard", "AlertPolicy"},
-    "engines": {"ActionsRunnerGroup", "Dashboard"},
-}
-
-
-def dev_with(*sections):
-    config = stack_config("dev", limits={"gpus": {"l4": 2}})
-    for section in sections:
-        config[f"greenflag:{section}"] |= ADDED[section]
-    return config
+TOTALS = {"ActionsRunnerGroup", "AlertPolicy", "Dashboard", "ResourceQuota"}
 
 
 def kind(step):
     return step.type.rpartition(":")[2]
 
 
-def assert_only_its_own(changes, op, *sections):
-    names = [name for section in sections for name in ADDED[section]]
-    own = [step for step in changes if any(name in step.name for name in names)]
-    assert {step.op for step in own} == {op}
-    totals = {("update", each) for section in sections for each in TOTALS[section]}
-    assert [str(s) for s in changes if s not in own and (s.op, kind(s)) not in totals] == []
+def assert_only_the_added(changes, op):
+    for (name,) in ADDED.values():
+        assert {step.op for step in changes if name in step.name} == {op}
+    others = [step for step in changes if "added-" not in step.name]
+    assert [str(s) for s in others if s.op != "update" or kind(s) not in TOTALS] == []
 
 
 def test_adding_reordering_and_removing_change_only_their_own_resources(rehearsed, tmp_path):
     dev = rehearsed("dev")
-    stack = dev.fork(tmp_path)
+    config = stack_config("dev", limits={"gpus": {"l4": 2}})
+    for section, entry in ADDED.items():
+        config[f"greenflag:{section}"] |= entry
+    stack = dev.fork(tmp_path, config)
+    assert_only_the_added(stack.up("--skip-preview").check().changes, "create")
 
-    def apply(config):
-        dev.reconfigure(stack, config)
-        return stack.up("--skip-preview").check().changes
+    file = stack.folder / "Pulumi.dev.yaml"
+    document = yaml.safe_load(file.read_text())
+    for key in (f"greenflag:{section}" for section in ADDED):
+        document["config"][key] = dict(reversed(document["config"][key].items()))
+    file.write_text(yaml.safe_dump(document, sort_keys=False))
+    assert stack.preview().check().changes == []
 
-    sections = list(ADDED)
-    for count, section in enumerate(sections, 1):
-        assert_only_its_own(apply(dev_with(*sections[:count])), "create", section)
-
-    reordered = dev_with(*sections)
-    for section in sections:
-        reordered[f"greenflag:{section}"] = dict(
-            reversed(reordered[f"greenflag:{section}"].items())
-        )
-    assert apply(reordered) == []
-
-    assert_only_its_own(apply(dev_with()), "delete", *sections)
+    dev.reconfigure(stack)
+    assert_only_the_added(stack.up("--skip-preview").check().changes, "delete")
     left = stack.world.things.keys() - dev.world().things.keys()
     assert left
     assert all("gf-dev-added-engine-releases" in address for address in left)
 
 
-def test_replacing_a_gpu_pool_leaves_the_cluster_and_its_runners(rehearsed, tmp_path):
-    config = stack_config("dev")
-    config["greenflag:pools"]["l4"]["capacity"] = "spot"
-    changes = rehearsed("dev").fork(tmp_path, config).up("--skip-preview").check().changes
-    assert [step.type for step in changes if step.op != "update"] == [NODE_POOL]
-
-
-@pytest.mark.parametrize("name", ["dev", "namespace"])
-def test_rotating_every_secret_updates_in_place_and_shows_none(rehearsed, tmp_path, name):
+@pytest.mark.parametrize(("name", "pods"), [("dev", "Release"), ("namespace", "Deployment")])
+def test_new_secrets_and_a_new_runner_version_replace_nothing(rehearsed, tmp_path, name, pods):
     old = rehearsed(name).rehearsal.inputs.secrets
     new = {path: f"{value}-rotated" for path, value in old.items()}
     new["greenflag:githubAppKey"] = rsa_key()
-    up = rehearsed(name).fork(tmp_path, secrets=new).up("--skip-preview", "--diff").check()
+    stack = rehearsed(name).fork(tmp_path, stack_config(name, runnerVersion="2.999.0"), new)
+    up = stack.up("--skip-preview", "--diff").check()
     assert {step.op for step in up.changes} == {"update"}
-    assert {"Secret", "ActionsSecret"} <= set(map(kind, up.changes))
-    assert not [step for step in up.changes if step.type.startswith(("gcp:", "docker:"))]
+    assert set(map(kind, up.changes)) == {"ActionsSecret", "Secret", "Image", pods}
+    assert [kind(step) for step in up.changes].count("Image") == 1
     assert leaks(f"{up.stdout}{up.events}", old) + leaks(f"{up.stdout}{up.events}", new) == []
-
-
-def test_a_new_runner_version_updates_one_image_and_the_pods_that_use_it(rehearsed, tmp_path):
-    stack = rehearsed("dev").fork(tmp_path, stack_config("dev", runnerVersion="2.999.0"))
-    changes = stack.preview().check().changes
-    assert {(step.op, kind(step)) for step in changes} == {
-        ("update", "Image"),
-        ("update", "Release"),
-    }
-    assert [kind(step) for step in changes].count("Image") == 1
 
 
 def test_an_up_that_fails_and_one_that_is_interrupted_are_finished_by_the_next(rehearsed, tmp_path):

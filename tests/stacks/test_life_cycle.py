@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import yaml
 
 from greenflag.rehearsal.stand_ins.gcp import TOKEN_PREFIX
 from greenflag.rehearsal.stand_ins.gcp_things import CLUSTER, REPOSITORY, SERVICE
@@ -74,6 +75,15 @@ def test_dev_and_prod_share_no_name(rehearsed):
     assert not set(dev.outputs["runnerLabels"].values()) & set(
         prod.outputs["runnerLabels"].values()
     )
+
+    def within_workflow(stack):
+        (text,) = (text for path, text in stack.files.items() if path.startswith("sglang-"))
+        workflow = yaml.safe_load(text)
+        jobs = workflow["jobs"]
+        labels = (str(job["runs-on"]) for job in jobs.values())
+        return {workflow["name"], workflow["concurrency"]["group"], jobs["gate"]["name"], *labels}
+
+    assert within_workflow(dev) & within_workflow(prod) == set()
 
 
 def test_dev_is_destroyed_and_made_again_beside_prod(rehearsed, tmp_path):
