@@ -87,7 +87,8 @@ class FixedSize:
                 with job.start(UNCHANGED) as server:
                     costs = np.array([server.costs() for _ in range(rounds)])
                 sums[start] += sign * trimmed(costs).mean
-        return sums.cumsum(axis=0) / np.arange(1, starts + 1)[:, None]
+        means: Array = sums.cumsum(axis=0) / np.arange(1, starts + 1)[:, None]
+        return means
 
     def seconds(self, false_alarms: float, catches: dict[Image, float]) -> tuple[float, float]:
         """The GPU time of the cheapest size with these error rates, and that less one start."""

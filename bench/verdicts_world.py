@@ -85,8 +85,8 @@ class Job:
             check.correctness,
             check.speed,
             side("candidate", candidate),
-            baseline and side("baseline", baseline),
-            reference and side("reference", reference),
+            side("baseline", baseline) if baseline else None,
+            side("reference", reference) if reference else None,
             accepted=accepted,
             paired=by_hand,
         )
@@ -136,7 +136,9 @@ class SimulatedServer:
 
     def costs(self) -> Array:
         self.job.seconds += ROUND_SECONDS
-        return self._costs + self.job.machine() + self.job.noise.rounds * _TAILS * self.job.jitter()
+        costs: Array = self._costs + self.job.machine()
+        costs += self.job.noise.rounds * _TAILS * self.job.jitter()
+        return costs
 
     def round(self, settings: Speed) -> Round:
         return tuple(

@@ -59,7 +59,7 @@ def _bootstrap(target: Path, variant: str, packages: tuple[str, ...]) -> None:
         *("unshare", "--mount", "mmdebstrap", f"--variant={variant}"),
         *(f"--include={package}" for package in packages),
         *(f"--dpkgopt=path-exclude={pattern}" for pattern in UNWANTED),
-        *("--dpkgopt=force-unsafe-io", SUITE, target, *_mirror()),
+        *("--dpkgopt=force-unsafe-io", SUITE, str(target), *_mirror()),
     )
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import grpc
-from google.protobuf.internal.encoder import _VarintBytes
+from google.protobuf.internal.encoder import _VarintBytes  # type: ignore[attr-defined]
 
 from lab.debian import daemons_root
 from lab.sandbox import Sandbox

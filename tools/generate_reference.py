@@ -23,7 +23,7 @@ def generated_files() -> dict[Path, str]:
 
 def _reference(schema: Schema) -> Iterator[str]:
     yield "# Settings reference\n"
-    yield "Made from the models by `make generate`. [Settings](settings.md) says how to write them.\n"
+    yield "Made from the models by `make generate`. [Settings](settings.md) has the rules.\n"
     pending = {"Stack": schema["properties"]["config"]}
     seen = list(pending)
     for name in seen:

@@ -26,7 +26,7 @@ def deployment(plan: SitePlan, runners: RunnerSet) -> Manifest:
         "template": pod_template(plan, runners),
     }
     manifest = plan.manifest("apps/v1", "Deployment", runners.label, spec=spec)
-    # A rollout lasts as long as the running job, or until a GPU is free, so Pulumi waits for nothing.
+    # A rollout lasts as long as the running job, or until a GPU is free, so Pulumi must not wait.
     # With skipAwait it would not wait for a deletion either, and the broker would go too soon.
     manifest["metadata"]["annotations"] = {"pulumi.com/waitFor": "jsonpath={.metadata.name}"}
     return manifest

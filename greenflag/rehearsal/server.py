@@ -108,7 +108,8 @@ class Servicer(provider_pb2_grpc.ResourceProviderServicer):
     def Invoke(self, request: Any, context: Any) -> rpc.InvokeResponse:
         provider = self.providers[context.peer()]
         result = self.stand_in.invoke(request.tok, _plain(request.args), provider)
-        return rpc.InvokeResponse(**{"return": _struct(result)})
+        fields: dict[str, Any] = {"return": _struct(result)}
+        return rpc.InvokeResponse(**fields)
 
     def _resource(self, urn: str, inputs: Struct, context: Any) -> Resource:
         return Resource(urn, _plain(inputs), self.providers[context.peer()])

@@ -53,7 +53,7 @@ def plan_text(plan: Plan) -> str:
 
 
 def _build(engine: Engine) -> BuildPlan:
-    waived = {"libraries": {}} if engine.public_kernels else {}
+    waived: dict[str, dict[str, str]] = {"libraries": {}} if engine.public_kernels else {}
     return BuildPlan(
         dockerfile=engine.dockerfile,
         target=engine.target,

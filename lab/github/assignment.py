@@ -11,7 +11,8 @@ SERVICE_KEYS = {"needs", "if", "name", "environment", "continue-on-error", "outp
 # act's own stand-in for the action leaves out .git.
 CHECKOUT = {
     "name": "Check out",
-    "run": 'git -c advice.detachedHead=false -c init.defaultBranch=main clone --quiet "$LAB_FOLDER/bundle" .',
+    "run": "git -c advice.detachedHead=false -c init.defaultBranch=main"
+    ' clone --quiet "$LAB_FOLDER/bundle" .',
 }
 
 
