@@ -23,7 +23,7 @@ lab: setup .tools/test.done
 	python -m lab
 
 bench: setup .tools/test.done
-	python -m bench
+	python -m bench $(PARTS)
 
 setup: .tools/demo.done
 

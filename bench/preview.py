@@ -63,6 +63,10 @@ class Preview:
         return peak / 1e6
 
 
+def preview() -> dict[str, dict[str, float]]:
+    return {"against the floor": against_floor(), "at ten times the size": growth()}
+
+
 def against_floor(rounds: int = 5) -> dict[str, float]:
     """`time` is prod's preview over that of as many bare resources under an empty pack."""
     with TemporaryDirectory() as folder:
@@ -141,8 +145,3 @@ def _sdk_module(type: str) -> str | None:
     if package == "kubernetes":
         return "pulumi_kubernetes.helm.v3" if module == "helm.sh/v3" else None
     return f"pulumi_{package}" if package in PACKAGES else None
-
-
-if __name__ == "__main__":
-    print("against the floor:", against_floor())
-    print("at ten times the size:", growth())

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from bench.verdicts_world import Image, Job, Noise
+from bench.verdicts.world import Image, Job, Noise
 from greenflag.checks import report
 from greenflag.checks.measurement import Conditions
 from greenflag.checks.verdict import Acceptance, Finding, Subject, Verdict, WrongOutput

@@ -7,8 +7,8 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
-from bench import verdicts
-from bench.verdicts_world import CONDITIONS, Image, Job, Noise, SimulatedServer
+from bench.verdicts import trials
+from bench.verdicts.world import CONDITIONS, Image, Job, Noise, SimulatedServer
 from greenflag.checks.verdict import Acceptance
 from greenflag.errors import Inconclusive, Refused, RunnerFault
 from greenflag.settings.checks import Check
@@ -176,7 +176,7 @@ def test_a_client_at_its_limit_is_inconclusive(baseline, monkeypatch):
     assert "bottleneck" in verdict.cause
 
 
-@pytest.mark.parametrize(("candidate", "outcome"), [(NEW, "pass"), (verdicts.SLOWER, "fail")])
+@pytest.mark.parametrize(("candidate", "outcome"), [(NEW, "pass"), (trials.SLOWER, "fail")])
 def test_servers_that_are_both_up_are_told_apart_through_drift(candidate, outcome):
     check, noise = Check(runner="gpu", speed={"rounds": 30}), Noise(starts=0, drift=0.5, flips=0)
     for seed in range(20):
@@ -207,10 +207,10 @@ def test_no_more_servers_start_once_correctness_cannot_pass():
 @pytest.mark.parametrize("stored", [False, True])
 def test_the_simulated_error_rates_meet_their_targets(stored):
     def rates(image, runs):
-        return verdicts.simulate(image, Noise(), range(runs), stored=stored)
+        return trials.simulate(image, Noise(), range(runs), stored=stored)
 
-    unchanged = rates(verdicts.UNCHANGED, 200)
+    unchanged = rates(trials.UNCHANGED, 200)
     assert unchanged.failed < 0.01
     assert unchanged.passed > 0.95
-    assert rates(verdicts.SLOWER, 60).failed >= 0.95
-    assert rates(verdicts.LESS_ACCURATE, 60).failed >= 0.9
+    assert rates(trials.SLOWER, 60).failed >= 0.95
+    assert rates(trials.LESS_ACCURATE, 60).failed >= 0.9

@@ -33,7 +33,7 @@ class Listener:
         self.connection.sendall(json.dumps(message).encode() + b"\n")
 
     def listen(self) -> None:
-        job = next(self.messages, {})
+        job: dict[str, Any] = next(self.messages, {})
         if "workflow" not in job:
             print("The runner's registration has been deleted from the server.")
             return

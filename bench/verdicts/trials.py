@@ -1,10 +1,5 @@
-"""Error rates and GPU time of the real trial in seeded simulation, beside a fixed-size test.
+"""Error rates and GPU time of the real trial in seeded simulation, beside a fixed-size test."""
 
-python -m bench.verdicts [RUNS [FIRST_SEED]]
-"""
-
-import json
-import sys
 from collections import Counter
 from dataclasses import dataclass
 from statistics import fmean
@@ -12,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from bench import verdicts_world as world
-from bench.verdicts_world import Image, Job, Noise
+from bench.verdicts import world
+from bench.verdicts.world import Image, Job, Noise
 from greenflag.checks.noise import Array, trimmed
 from greenflag.checks.speed import GAUGES
 from greenflag.settings.checks import Check
@@ -128,7 +123,3 @@ def verdicts(runs: int = 500, first_seed: int = 1_000_000) -> dict[str, Any]:
             "over one that only just meets the targets": mixed / at_targets,
         }
     return figures
-
-
-if __name__ == "__main__":
-    print(json.dumps(verdicts(*map(int, sys.argv[1:])), indent=2))

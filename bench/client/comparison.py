@@ -1,7 +1,4 @@
-"""Our client beside NVIDIA's aiperf on one server: do the figures agree, and at what CPU cost?
-
-python -m bench.client
-"""
+"""Our client beside NVIDIA's aiperf on one server: do the figures agree, and at what CPU cost?"""
 
 import asyncio
 import json
@@ -18,12 +15,12 @@ from tempfile import TemporaryDirectory
 
 from huggingface_hub import snapshot_download
 
-from bench.client_server import TPOT, TTFT
+from bench.client.server import TPOT, TTFT
 from greenflag.checks import load
 from greenflag.checks.client import Endpoint, connect
 from greenflag.settings.checks import Speed
 
-TOOLS = Path(__file__).resolve().parents[1] / ".tools"
+TOOLS = Path(__file__).resolve().parents[2] / ".tools"
 AIPERF = "aiperf==0.13.0"
 TOKENS = 128
 STREAMS = 256
@@ -109,14 +106,10 @@ def _install() -> tuple[Path, str]:
 
 @contextmanager
 def _server() -> Iterator[str]:
-    command = [sys.executable, str(Path(__file__).with_name("client_server.py"))]
+    command = [sys.executable, str(Path(__file__).with_name("server.py"))]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         assert server.stdout
         try:
             yield f"http://127.0.0.1:{int(server.stdout.readline())}"
         finally:
             server.kill()
-
-
-if __name__ == "__main__":
-    print(json.dumps(client(), indent=2))

@@ -1,0 +1,1 @@
+"""The load client beside NVIDIA's aiperf."""

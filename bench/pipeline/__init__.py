@@ -1,0 +1,1 @@
+"""Pushes through the lab: the stack's own workflow beside stock ones."""

@@ -1,0 +1,125 @@
+"""Pushes each commit through each side in turn, and times it."""
+
+import json
+import os
+import sys
+from dataclasses import asdict, dataclass
+from statistics import median
+from typing import Any
+
+import psutil
+
+from bench.pipeline import stock
+from bench.pipeline.engine import add_engine, compile_rounds
+from lab import settings
+from lab.fork import Fork
+from lab.github.runs import Run
+from lab.process import LabError, wait_for
+from lab.rig import Lab, start_lab
+
+OURS, TUNED, PLAIN = "greenflag", "registry cache", "plain"
+COLD, PYTHON, KERNEL = "cold", "Python change", "kernel change"
+LARGE, SMALL = 2_200_000_000, 220_000_000
+ENGINES = {"first": LARGE, "second": LARGE, "small": SMALL}
+CHANGES = (COLD, PYTHON, KERNEL, PYTHON)
+EXTRA_ROUNDS = 3
+"""Of our own warm pushes, which are cheap, since the two sizes differ by little more than noise."""
+
+
+@dataclass(frozen=True)
+class Push:
+    """In seconds. All but `checks` leave out the time spent in checks."""
+
+    side: str
+    change: str
+    image_bytes: int
+    overhead: float
+    build_job: float
+    gpu_held: float
+    release_job: float
+    checks: float
+
+
+def pushes() -> list[dict[str, Any]]:
+    with start_lab() as lab:
+        bench = Bench(lab)
+        for change in CHANGES:
+            for name, size in ENGINES.items():
+                # The plain side keeps nothing, so each of its pushes is a cold one.
+                rivals = (TUNED, PLAIN) if change == COLD else (TUNED,)
+                bench.commit(name, change, (OURS, *rivals) if size == LARGE else (OURS,))
+        for name in [*ENGINES] * EXTRA_ROUNDS:
+            bench.commit(name, PYTHON, (OURS,))
+    return [asdict(push) for push in bench.pushes]
+
+
+def typical(
+    pushes: list[dict[str, Any]], field: str, side: str, *changes: str, size: int = LARGE
+) -> float:
+    wanted = {(side, change, size) for change in changes}
+    chosen = (p for p in pushes if (p["side"], p["change"], p["image_bytes"]) in wanted)
+    return float(median(push[field] for push in chosen))
+
+
+class Bench:
+    def __init__(self, lab: Lab) -> None:
+        self.lab, self.pushes = lab, list[Push]()
+        cluster = lab.add_cluster("bench", {"cpu-node": None, "gpu-node": "gke"})
+        self.api = stock.Disks(cluster.api.url, cluster.api.certificate, cluster.api.token)
+        rounds = compile_rounds()
+        self.engines = {name: add_engine(lab, name, size, rounds) for name, size in ENGINES.items()}
+        config = settings.stack_config(
+            lab,
+            pools={"b200": settings.pool(cluster, "gpu-node")},
+            runners={"gpu": {"pool": "b200"}},
+            engines={name: engine for name, (_, engine) in self.engines.items()},
+        )
+        lab.up(lab.add_stack("bench", {"bench": self.api}), config)
+        # Each node pulls the runner and sidecar images once, on nobody's clock.
+        fork, _ = self.engines["small"]
+        for key in ("build", "check-tiny"):
+            lab.start_job(fork, lab.workflow(fork)["jobs"][key]["runs-on"], "true").wait()
+
+    def commit(self, name: str, change: str, sides: tuple[str, ...]) -> None:
+        fork, engine = self.engines[name]
+        (Fork.edit_kernel if change == KERNEL else Fork.edit_python)(fork)
+        ours = self.lab.workflow(fork)
+        for side in sides:
+            self._wait_for_quiet()
+            (self.api.fresh.clear if side == OURS else self.api.fresh.set)()
+            theirs = stock.workflow(self.lab, ours, engine, tuned=side == TUNED)
+            run = self.lab.push(fork, ours if side == OURS else theirs).wait(1800)
+            if run.conclusion != "success":
+                raise LabError(f"The push failed.\n{run}")
+            self.pushes.append(push := _timed(run, side, change, ENGINES[name]))
+            print(f"{name}, {change}, {side}: {push.overhead:.1f} s", file=sys.stderr, flush=True)
+
+    def _wait_for_quiet(self) -> None:
+        """The last push's pods are gone, and the node has finished deleting their files."""
+
+        def is_idle() -> bool:
+            os.sync()
+            times = psutil.cpu_times_percent(1)
+            return bool(times.idle > 60 and times.iowait < 5)
+
+        wait_for("the last pods to end", lambda: not self.api.pods())
+        wait_for("a quiet machine", is_idle)
+
+
+def _timed(run: Run, side: str, change: str, image_bytes: int) -> Push:
+    build, check, release = (run.jobs[key] for key in ("build", "check-tiny", "release"))
+    if side == OURS:
+        checks = json.loads(check.outputs["result"])["timings"]["phases"]["checks"]
+    else:
+        start, end = json.loads(check.outputs["checked"])
+        checks = end - start
+    return Push(
+        side,
+        change,
+        image_bytes,
+        overhead=release.completed_at - run.created_at - checks,
+        build_job=build.completed_at - build.queued_at,
+        gpu_held=check.completed_at - check.queued_at - checks,
+        release_job=release.completed_at - release.queued_at,
+        checks=checks,
+    )

@@ -1,0 +1,83 @@
+"""The rivals: the same four stages in a hand-written workflow, on DinD pods that start empty."""
+
+import shlex
+from dataclasses import dataclass, field
+from threading import Event
+from typing import Any
+
+from greenflag.steps.plan import fill
+from lab.kubernetes import Api, Object
+from lab.rig import Lab
+
+LOGIN = 'docker login "$REGISTRY" --username "$USERNAME" --password-stdin <<<"$PASSWORD"'
+ZSTD = "oci-mediatypes=true,compression=zstd"
+SMOKE = 'docker run --rm "$CANDIDATE" python3 -c "import tinyserve"'
+CHECK = """
+docker pull --quiet "$CANDIDATE"
+docker run --detach --gpus all --publish 8000:8000 "$CANDIDATE"
+/opt/greenflag/bin/python -I - <<END
+import time, urllib.request
+for _ in range(600):
+    try:
+        urllib.request.urlopen("http://localhost:8000/health")
+        break
+    except OSError:
+        time.sleep(0.05)
+END
+start=$EPOCHREALTIME
+greenflag check --url localhost:8000 --model tiny --only correctness --gsm8k off
+echo "checked=[$start, $EPOCHREALTIME]" >>"$GITHUB_OUTPUT"
+"""
+RELEASE = 'docker buildx imagetools create --prefer-index=false --tag "$RELEASE" "$CANDIDATE"'
+
+
+@dataclass(frozen=True)
+class Disks(Api):
+    """While `fresh` is set, a new pod gets an empty volume in place of its node's caches."""
+
+    fresh: Event = field(default_factory=Event)
+
+    def apply(self, manifest: Object, dry_run: bool = False) -> Object:
+        if manifest["kind"] == "Pod" and self.fresh.is_set():
+            manifest["spec"]["volumes"] = [
+                {"name": "cache", "emptyDir": {}} if volume["name"] == "cache" else volume
+                for volume in manifest["spec"]["volumes"]
+            ]
+        return super().apply(manifest, dry_run)
+
+
+def workflow(lab: Lab, ours: dict[str, Any], engine: dict[str, Any], tuned: bool) -> dict[str, Any]:
+    """It uses the runners of `ours`. `tuned` adds a full registry cache, and zstd."""
+    image = f"{lab.registry.address}/{'tuned' if tuned else 'plain'}/{engine['repository']}"
+    env = {
+        "REGISTRY": lab.registry.address,
+        "USERNAME": lab.registry.username,
+        "PASSWORD": lab.registry.password,
+        "CANDIDATE": f"{image}:${{{{ github.sha }}}}",
+        # In the same repository, like the cache, so that no layer is sent twice.
+        "RELEASE": f"{image}:release-${{{{ github.sha }}}}",
+    }
+    arguments = (f"{key}={fill(text, sm=100, jobs=1)}" for key, text in engine["buildArgs"].items())
+    build = [
+        "docker buildx build . --target=serve --provenance=false",
+        *(f"--build-arg={shlex.quote(argument)}" for argument in arguments),
+        '--output=type=image,name="$CANDIDATE",push=true' + f",{ZSTD}" * tuned,
+    ]
+    if tuned:
+        cache = f"type=registry,ref={image}:cache"
+        build += [f"--cache-from={cache}", f"--cache-to={cache},mode=max,{ZSTD}"]
+
+    def job(key: str, *steps: dict[str, str], **more: object) -> dict[str, Any]:
+        login = {"run": LOGIN}
+        return {"runs-on": ours["jobs"][key]["runs-on"], "steps": [login, *steps], **more}
+
+    checkout = {"uses": "actions/checkout@v6"}
+    checked = {"checked": "${{ steps.check.outputs.checked }}"}
+    jobs = {
+        "build": job("build", checkout, {"run": " ".join(build)}, {"run": SMOKE}),
+        "check-tiny": job(
+            "check-tiny", {"id": "check", "run": CHECK}, needs=["build"], outputs=checked
+        ),
+        "release": job("release", {"run": RELEASE}, needs=["check-tiny"]),
+    }
+    return {"env": env, "jobs": jobs}

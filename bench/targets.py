@@ -1,0 +1,80 @@
+"""The targets, and how each figure follows from a part's measurements."""
+
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+from bench.pipeline.pushes import COLD, KERNEL, OURS, PLAIN, PYTHON, SMALL, TUNED, typical
+
+RULES = {
+    "at least": operator.ge,
+    "at most": operator.le,
+    "over": operator.gt,
+    "under": operator.lt,
+}
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    value: float
+    rule: Literal["at least", "at most", "over", "under"] | None = None
+    """None for a figure that is only reported."""
+    target: float = 0
+    unit: str = "x"
+
+    @property
+    def met(self) -> bool:
+        return not self.rule or bool(RULES[self.rule](self.value, self.target))
+
+
+def pipeline(pushes: list[dict[str, Any]]) -> Iterator[Figure]:
+    overhead, held = (partial(typical, pushes, field) for field in ("overhead", "gpu_held"))
+    for change, target in ((PYTHON, 5), (KERNEL, 2), (COLD, 1)):
+        ratio = overhead(TUNED, change) / overhead(OURS, change)
+        yield Figure(f"Less overhead than a registry cache: {change}", ratio, "at least", target)
+    ratio = held(TUNED, PYTHON, KERNEL) / held(OURS, PYTHON, KERNEL)
+    yield Figure("Less GPU-held time outside checks, warm", ratio, "at least", 5)
+    ratio = overhead(OURS, PYTHON) / overhead(OURS, PYTHON, size=SMALL)
+    yield Figure("Warm overhead at 10x the image size", ratio, "at most", 1.2)
+    for change in (PYTHON, KERNEL, COLD):
+        ratio = overhead(PLAIN, COLD) / overhead(OURS, change)
+        yield Figure(f"Less overhead than the plain pipeline: {change}", ratio)
+
+
+def preview(measured: dict[str, dict[str, float]]) -> Iterator[Figure]:
+    floor, grown = measured["against the floor"], measured["at ten times the size"]
+    yield Figure("Preview with policies, over Pulumi's floor", floor["time"], "at most", 1.5)
+    yield Figure("Preview: the largest process", floor["peak_mb"], "under", 400, " MB")
+    for cost in ("time", "memory"):
+        name = f"Preview at 10x: growth of {cost}, over that of resources"
+        yield Figure(name, grown[cost], "at most", 1)
+
+
+def start_up(ratios: dict[str, float]) -> Iterator[Figure]:
+    steps = max(ratio for command, ratio in ratios.items() if command != "--help")
+    yield Figure("`greenflag --help`, over a bare Python", ratios["--help"], "under", 3)
+    yield Figure("The slowest step's start, over a bare Python", steps, "under", 3)
+
+
+def verdicts(measured: dict[str, Any]) -> Iterator[Figure]:
+    for history, figures in measured.items():
+        for case, outcome, rule, target in (
+            ("unchanged", "failed", "under", 1),
+            ("unchanged", "passed", "over", 95),
+            ("5% slower", "failed", "at least", 95),
+            ("3 points less accurate", "failed", "at least", 90),
+        ):
+            share = 100 * figures["cases"][case][outcome]
+            yield Figure(f"{history}: {case}, {outcome}", share, rule, target, "%")  # type: ignore[arg-type]
+        ratio = figures["over a fixed-size test with our error rates"]
+        yield Figure(f"{history}: GPU time, over a fixed-size test", ratio, "at most", 0.5)
+
+
+def client(measured: dict[str, dict[str, float]]) -> Iterator[Figure]:
+    *gaps, rates = measured.values()
+    widest = max(abs(percent) for each in gaps for percent in each.values())
+    yield Figure("The widest gap from aiperf's figures", widest, "at most", 3, "%")
+    yield Figure("Chunks a CPU second, over aiperf's", rates["ratio"], "at least", 2)

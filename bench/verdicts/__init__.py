@@ -1,0 +1,1 @@
+"""Error rates and GPU time of the checks, in seeded simulation."""
