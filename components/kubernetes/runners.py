@@ -108,7 +108,8 @@ class Runners(pulumi.ComponentResource):
             api, kind = manifest["apiVersion"], manifest["kind"]
             token = f"kubernetes:{'core/v1' if api == 'v1' else api}:{kind}"
             name = f"{self._prefix}-{manifest['metadata']['name']}"
-            options = self._options(needs)
+            # An account with no right to `bind` can only bind a role that already exists.
+            options = self._options([*needs, *resources] if kind == "RoleBinding" else needs)
             if kind == "Secret":
                 options.additional_secret_outputs = ["data", "stringData"]
             resources.append(pulumi.CustomResource(token, name, manifest, options))

@@ -9,7 +9,7 @@ from greenflag.pulumi_cli.urns import STACK, name_of, type_of
 
 Event = dict[str, Any]
 # The engine's own closing words add nothing to the cause.
-EPILOGUES = ("preview failed", "update failed", "an unhandled error occurred: Program exited")
+EPILOGUES = ("preview failed", "update failed", "an unhandled error occurred: program exited")
 
 
 class Step(NamedTuple):
@@ -68,7 +68,7 @@ class Outcome:
     def _messages(self, severity: str) -> Iterator[str]:
         for event in self._of_kind("diagnosticEvent"):
             message = event["message"].strip()
-            if event["severity"] == severity and not message.startswith(EPILOGUES):
+            if event["severity"] == severity and not message.lower().startswith(EPILOGUES):
                 yield _about(event.get("urn", ""), message)
 
     def _violations(self, level: str) -> Iterator[str]:

@@ -41,8 +41,13 @@ class Docker:
             raise DockerError(f"docker {arguments[0]} failed: {errors.strip()[-2000:]}")
         return output
 
-    def stream(self, *arguments: str, timeout: float | None = None, echo: bool = True) -> Finished:
-        """Copies both outputs to the log as they come. The caller decides whose fault it was."""
+    def stream(
+        self, *arguments: str, timeout: float | None = None, echo: bool = True, omit: str = ""
+    ) -> Finished:
+        """Copies both outputs to the log as they come. The caller decides whose fault it was.
+
+        Lines that hold `omit` are left out of the tail.
+        """
         tail: deque[str] = deque(maxlen=TAIL_LINES)
         with self._start(arguments, subprocess.STDOUT) as process:
             assert process.stdout
@@ -51,7 +56,8 @@ class Docker:
                 deadline.start()
             try:
                 while line := process.stdout.readline(MAX_LINE):
-                    tail.append(line)
+                    if not (omit and omit in line):
+                        tail.append(line)
                     if echo:
                         print(quoted(line), flush=True)
                 return Finished(process.wait(), "".join(tail))

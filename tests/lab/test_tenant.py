@@ -62,11 +62,11 @@ def test_a_push_is_released_with_either_device_plugin_and_an_update_waits_for_th
 
 
 def test_with_a_second_cluster_pushes_pass_when_the_first_is_gone(site):
-    second = site.lab.add_cluster("second", {"only-node": "nvidia"})
+    second = site.lab.add_cluster("second", {"cpu-node": None, "gpu-node": "nvidia"})
     site.contexts["second"] = second.tenant()
     pools = {
         "b200": settings.pool(site.cluster, "toolkit-node"),
-        "spare": settings.pool(second, "only-node"),
+        "spare": settings.pool(second, "gpu-node"),
     }
     runners = {"b200": RUNNER, "spare": {**RUNNER, "pool": "spare", "serves": "b200"}}
     site.up(site.contexts, pools, runners)

@@ -51,6 +51,12 @@ def test_runner_deployments_are_gone_before_the_broker_and_their_group(rehearsed
         assert list(each["inputs"]["metadata"]["annotations"]) == ["pulumi.com/waitFor"]
 
 
+def test_a_role_exists_before_it_is_bound(rehearsed):
+    stack = rehearsed("namespace")
+    (binding,) = stack.resources("kubernetes:rbac.authorization.k8s.io/v1:RoleBinding")
+    assert ("Role", "gf-namespace-broker") in outlasting(stack, binding)
+
+
 def test_a_rented_namespace_is_tested_first_and_nothing_outside_it_is_touched(rehearsed):
     stack = rehearsed("namespace")
     objects = stack.resources("kubernetes:")

@@ -276,7 +276,7 @@ def test_the_stricter_of_the_settings_and_the_pack_config_wins(own, packs):
     ("settings", "cause"),
     [
         ({"limits": '{"gpu": {"b200": 8}}'}, "Did you mean gpus?"),
-        ({"limits": {"gpus": {"b2000": 8}}}, "Did you mean b200?"),
+        ({"limits": {"gpus": {"b2000": 8}}}, "'b2000' is not a known GPU"),
         ({"limits": {"gpus": {"B200": 8, "b200": 99}}}, "both mean b200"),
         ({"limits": {"monthlyUsd": None}}, "has no value"),
         ({"limits": "16"}, "Give a map"),

@@ -198,6 +198,7 @@ def test_a_server_that_never_serves_fails_with_its_log(site, fault, minutes, cau
     for text in (run.log, run.summary):
         assert cause in text
         assert tail in text
+        assert "GET /health" not in text
         assert re.search(f"docker run --rm --gpus all .* {image} -m tinyserve", text)
 
 

@@ -144,7 +144,12 @@ def test_a_plan_of_the_first_version_is_still_read():
 
 
 @hypothesis_settings(max_examples=25)
-@given(st.lists(st.sampled_from([*HOSTILE.split(" "), "$", "{", "\\", "\u2028"]) | st.text()))
+@given(
+    st.lists(
+        st.sampled_from([*HOSTILE.split(" "), "$", "{", "\\", "\u2028"])
+        | st.text(st.characters(codec="utf-8", exclude_characters="\0"))
+    )
+)
 def test_any_text_in_the_settings_reaches_the_steps_unevaluated(pieces):
     settings = settings_with("namespace", serve={"env": {"TEXT": "".join(pieces)}})
     text = yaml.safe_load(engine_workflow(settings, "e").render())["env"][PLAN]

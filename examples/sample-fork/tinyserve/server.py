@@ -19,8 +19,9 @@ class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
-    def log_message(self, *_):
-        pass
+    def log_message(self, template, *values):
+        if self.command == "GET":  # Real engines log each poll of their health, too.
+            print(template % values)
 
     def do_GET(self):
         if self.path == "/health":

@@ -21,6 +21,7 @@ OWNER = "dev.greenflag.owner"
 PROGRESS_SECONDS = 30
 HEALTH_SECONDS = 30
 """SGLang's health route generates a token before it answers."""
+HEALTH_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,10 @@ class Container:
     name: str
     client: Future[Finished]
     """`docker run`, which stays attached, and so ends when the container or the daemon does."""
+    route: str
+    """The health route."""
 
-    def wait_healthy(self, port: int, route: str, minutes: float) -> str:
+    def wait_healthy(self, port: int, minutes: float) -> str:
         """The server's root URL."""
         started, reports, address, said = time.monotonic(), 0, "", "it did not answer"
         session = requests.Session()
@@ -42,16 +45,18 @@ class Container:
                 # Its own address: a published port would put Docker's proxy in the measurement.
                 address = address or self._address()
                 url = f"http://{address}:{port}"
-                with session.get(url + route, timeout=HEALTH_SECONDS, stream=True) as reply:
+                with session.get(url + self.route, timeout=HEALTH_SECONDS, stream=True) as reply:
+                    # Closing on an unread reply resets the connection, and the server logs that.
+                    next(reply.iter_content(HEALTH_BYTES), None)
                     if reply.status_code == 200:
                         return url
                     said = f"it answered {reply.status_code}"
             if waited // PROGRESS_SECONDS > reports:
                 reports += 1
-                print(f"Waiting for {route}, {waited:.0f} s so far\n{self.log(1)}", flush=True)
+                print(f"Waiting for {self.route}, {waited:.0f} s so far\n{self.log(1)}", flush=True)
         raise Refused(
             f"The server was not healthy within {minutes:g} minutes (`startMinutes`): {said} at "
-            f"{route}. If it hangs while loading kernels, run `greenflag caches reset`."
+            f"{self.route}. If it hangs while loading kernels, run `greenflag caches reset`."
         )
 
     def ending(self) -> str:
@@ -67,8 +72,8 @@ class Container:
     def log(self, lines: int = TAIL_LINES) -> str:
         if self.client.done():
             return quoted(self.client.result().tail)
-        command = ("logs", f"--tail={lines}", self.name)
-        return quoted(self.docker.stream(*command, timeout=30, echo=False).tail)
+        logs = self.docker.stream("logs", self.name, timeout=30, echo=False, omit=_poll(self.route))
+        return quoted("\n".join(logs.tail.splitlines()[-lines:]))
 
     def _address(self) -> str:
         """Empty until the container runs."""
@@ -80,14 +85,16 @@ class Container:
 
 
 @contextmanager
-def running(docker: Docker, arguments: Sequence[str], echo: bool = False) -> Iterator[Container]:
+def running(
+    docker: Docker, arguments: Sequence[str], route: str, echo: bool
+) -> Iterator[Container]:
     name = f"greenflag-{secrets.token_hex(6)}"
     owner = f"--label={OWNER}={socket.gethostname()}/{os.getpid()}"
     command = ("run", f"--name={name}", owner, "--pull=never", *arguments)
     with ThreadPoolExecutor(1) as pool:
-        client = pool.submit(docker.stream, *command, echo=echo)
+        client = pool.submit(docker.stream, *command, echo=echo, omit=_poll(route))
         try:
-            yield Container(docker, name, client)
+            yield Container(docker, name, client, route)
         finally:
             # A job that is cancelled at once may ask for this before the container exists.
             _remove(docker, name)
@@ -104,6 +111,11 @@ def sweep(docker: Docker) -> None:
         if host != socket.gethostname() or not Path("/proc", pid).exists():
             print(f"Removing {container}, which an earlier check left behind")
             _remove(docker, container)
+
+
+def _poll(route: str) -> str:
+    """Marks a server's lines about our polls, which would crowd its own words out of the tail."""
+    return f"GET {route} HTTP"
 
 
 def _remove(docker: Docker, name: str) -> None:

@@ -40,7 +40,7 @@ class Rig:
         with ExitStack() as stack:
             with self.timings.phase("start"):
                 container = stack.enter_context(self._run(image))
-                url = container.wait_healthy(PORT, self.launch.serve.health, settings.start_minutes)
+                url = container.wait_healthy(PORT, settings.start_minutes)
             try:
                 yield url
             except Refused as error:
@@ -79,7 +79,9 @@ class Rig:
         kernels = label(config, KERNELS_LABEL) or content_of(config)
         with supplies.kernel_cache(self.job, kernels, self.gpus.model, self.gpus.driver) as jit:
             arguments = self.launch.arguments(str(image), self.weights, jit, self.gpus)
-            with running(self.access.docker, arguments, echo) as container:
+            with running(
+                self.access.docker, arguments, self.launch.serve.health, echo
+            ) as container:
                 try:
                     yield container
                     return
