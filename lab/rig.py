@@ -115,9 +115,10 @@ class Lab:
         stack.configure(config, values)
         stack.up("--skip-preview").check()
 
-    def workflow(self, fork: Fork) -> dict[str, Any]:
+    def workflow(self, fork: Fork, stack: str = "lab") -> dict[str, Any]:
         """The one that the stack committed."""
-        (text,) = self.repositories[fork.path.name].files.values()
+        files = self.repositories[fork.path.name].files
+        (text,) = (text for path, text in files.items() if f"-{stack}-" in path)
         return dict(yaml.safe_load(text))
 
     def push(self, fork: Fork, workflow: Mapping[str, Any] | None = None) -> Run:

@@ -1,8 +1,6 @@
 """The sample fork, grown to the shape of a serving image: base, dependencies, kernels, source."""
 
-import hashlib
 import shutil
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -18,8 +16,8 @@ DEBIAN_BYTES = 130_000_000
 BASE_LAYERS = 3
 KERNELS = 4
 KERNEL_SHARE = 0.02
-COMPILE_SECONDS = 5
-"""For each kernel."""
+COMPILE_ROUNDS = 25_000_000
+"""About five seconds for each kernel."""
 
 
 def base_layers(name: str, size: int) -> list[Path]:
@@ -36,7 +34,7 @@ def base_layers(name: str, size: int) -> list[Path]:
     return sorted(cached(f"bench-{name}", each, make, keep=1).iterdir())
 
 
-def add_engine(lab: Lab, name: str, size: int, rounds: int) -> tuple[Fork, dict[str, Any]]:
+def add_engine(lab: Lab, name: str, size: int) -> tuple[Fork, dict[str, Any]]:
     """The fork, and its entry in `greenflag:engines`."""
     layers = (f"--new_layer={layer}" for layer in base_layers(name, size))
     tag = f"{lab.registry.address}/public/{name}"
@@ -47,16 +45,9 @@ def add_engine(lab: Lab, name: str, size: int, rounds: int) -> tuple[Fork, dict[
     install = f"RUN --mount=source=fill.py,target=/fill.py python3 /fill.py /opt/deps {_half(size)}"
     fork.replace("Dockerfile", "(?m)^ENV PYTHONPATH", f"{install} {name}\nENV PYTHONPATH")
     fork.commit("Install dependencies")
-    sizes = {"COMPILE_ROUNDS": rounds, "KERNEL_BYTES": int(size * KERNEL_SHARE / KERNELS)}
+    sizes = {"COMPILE_ROUNDS": COMPILE_ROUNDS, "KERNEL_BYTES": int(size * KERNEL_SHARE / KERNELS)}
     build_args = {key: str(value) for key, value in sizes.items()}
     return fork, sample_engine(base, [settings.check("gpu", name="tiny")], name, **build_args)
-
-
-def compile_rounds() -> int:
-    """What the sample's compiler gets through in COMPILE_SECONDS on this machine."""
-    rounds, start = 1_000_000, time.process_time()
-    hashlib.pbkdf2_hmac("sha256", b"", b"", rounds)
-    return int(rounds * COMPILE_SECONDS / (time.process_time() - start))
 
 
 def _half(size: int) -> int:

@@ -10,7 +10,7 @@ from typing import Any
 import psutil
 
 from bench.pipeline import stock
-from bench.pipeline.engine import add_engine, compile_rounds
+from bench.pipeline.engine import add_engine
 from lab import settings
 from lab.fork import Fork
 from lab.github.runs import Run
@@ -65,29 +65,27 @@ class Bench:
     def __init__(self, lab: Lab) -> None:
         self.lab, self.pushes = lab, list[Push]()
         cluster = lab.add_cluster("bench", {"cpu-node": None, "gpu-node": "gke"})
-        self.api = stock.Disks(cluster.api.url, cluster.api.certificate, cluster.api.token)
-        rounds = compile_rounds()
-        self.engines = {name: add_engine(lab, name, size, rounds) for name, size in ENGINES.items()}
+        self.api = api = cluster.api
+        self.engines = {name: add_engine(lab, name, size) for name, size in ENGINES.items()}
         config = settings.stack_config(
             lab,
             pools={"b200": settings.pool(cluster, "gpu-node")},
             runners={"gpu": {"pool": "b200"}},
             engines={name: engine for name, (_, engine) in self.engines.items()},
         )
-        lab.up(lab.add_stack("bench", {"bench": self.api}), config)
-        # Each node pulls the runner and sidecar images once, on nobody's clock.
-        fork, _ = self.engines["small"]
-        for key in ("build", "check-tiny"):
-            lab.start_job(fork, lab.workflow(fork)["jobs"][key]["runs-on"], "true").wait()
+        fresh = stock.FreshDisks(api.url, api.certificate, api.token)
+        for name, context in (("ours", api), ("stock", fresh)):
+            lab.up(lab.add_stack(name, {"bench": context}), config)
+        # The GPU node pulls the runner and sidecar images once, on nobody's clock.
+        lab.start_job(self.engines["small"][0], "gf-stock-gpu", "true").wait()
 
     def commit(self, name: str, change: str, sides: tuple[str, ...]) -> None:
         fork, engine = self.engines[name]
         (Fork.edit_kernel if change == KERNEL else Fork.edit_python)(fork)
-        ours = self.lab.workflow(fork)
+        ours, like = (self.lab.workflow(fork, stack) for stack in ("ours", "stock"))
         for side in sides:
             self._wait_for_quiet()
-            (self.api.fresh.clear if side == OURS else self.api.fresh.set)()
-            theirs = stock.workflow(self.lab, ours, engine, tuned=side == TUNED)
+            theirs = stock.workflow(self.lab, like, engine, tuned=side == TUNED)
             run = self.lab.push(fork, ours if side == OURS else theirs).wait(1800)
             if run.conclusion != "success":
                 raise LabError(f"The push failed.\n{run}")
@@ -95,14 +93,19 @@ class Bench:
             print(f"{name}, {change}, {side}: {push.overhead:.1f} s", file=sys.stderr, flush=True)
 
     def _wait_for_quiet(self) -> None:
-        """The last push's pods are gone, and the node has finished deleting their files."""
+        """The last push's pods are replaced, and the node has finished deleting their files."""
+
+        def are_settled() -> bool:
+            used = {job.pod for run in self.lab.actions.runs for job in run.jobs.values()}
+            online = all(runner.send for runner in list(self.lab.actions.runners.values()))
+            return online and not used & {pod["metadata"]["name"] for pod in self.api.pods()}
 
         def is_idle() -> bool:
             os.sync()
             times = psutil.cpu_times_percent(1)
             return bool(times.idle > 60 and times.iowait < 5)
 
-        wait_for("the last pods to end", lambda: not self.api.pods())
+        wait_for("fresh runners", are_settled)
         wait_for("a quiet machine", is_idle)
 
 

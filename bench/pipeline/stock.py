@@ -1,8 +1,7 @@
 """The rivals: the same four stages in a hand-written workflow, on DinD pods that start empty."""
 
 import shlex
-from dataclasses import dataclass, field
-from threading import Event
+from copy import deepcopy
 from typing import Any
 
 from greenflag.steps.plan import fill
@@ -10,7 +9,6 @@ from lab.kubernetes import Api, Object
 from lab.rig import Lab
 
 LOGIN = 'docker login "$REGISTRY" --username "$USERNAME" --password-stdin <<<"$PASSWORD"'
-ZSTD = "oci-mediatypes=true,compression=zstd"
 SMOKE = 'docker run --rm "$CANDIDATE" python3 -c "import tinyserve"'
 CHECK = """
 docker pull --quiet "$CANDIDATE"
@@ -31,23 +29,21 @@ echo "checked=[$start, $EPOCHREALTIME]" >>"$GITHUB_OUTPUT"
 RELEASE = 'docker buildx imagetools create --prefer-index=false --tag "$RELEASE" "$CANDIDATE"'
 
 
-@dataclass(frozen=True)
-class Disks(Api):
-    """While `fresh` is set, a new pod gets an empty volume in place of its node's caches."""
-
-    fresh: Event = field(default_factory=Event)
+class FreshDisks(Api):
+    """Gives every runner pod an empty volume in place of its node's caches."""
 
     def apply(self, manifest: Object, dry_run: bool = False) -> Object:
-        if manifest["kind"] == "Pod" and self.fresh.is_set():
-            manifest["spec"]["volumes"] = [
-                {"name": "cache", "emptyDir": {}} if volume["name"] == "cache" else volume
-                for volume in manifest["spec"]["volumes"]
-            ]
+        manifest = deepcopy(manifest)
+        pod = manifest["spec"]["template"] if manifest["kind"] == "Deployment" else manifest
+        for volume in pod.get("spec", {}).get("volumes", ()):
+            if volume["name"] == "cache":
+                del volume["hostPath"]
+                volume["emptyDir"] = {}
         return super().apply(manifest, dry_run)
 
 
-def workflow(lab: Lab, ours: dict[str, Any], engine: dict[str, Any], tuned: bool) -> dict[str, Any]:
-    """It uses the runners of `ours`. `tuned` adds a full registry cache, and zstd."""
+def workflow(lab: Lab, like: dict[str, Any], engine: dict[str, Any], tuned: bool) -> dict[str, Any]:
+    """It uses the runners of the workflow `like`. `tuned` adds a full registry cache, and zstd."""
     image = f"{lab.registry.address}/{'tuned' if tuned else 'plain'}/{engine['repository']}"
     env = {
         "REGISTRY": lab.registry.address,
@@ -58,18 +54,19 @@ def workflow(lab: Lab, ours: dict[str, Any], engine: dict[str, Any], tuned: bool
         "RELEASE": f"{image}:release-${{{{ github.sha }}}}",
     }
     arguments = (f"{key}={fill(text, sm=100, jobs=1)}" for key, text in engine["buildArgs"].items())
+    form = f"oci-mediatypes=true,compression={'zstd' if tuned else 'gzip'}"
     build = [
         "docker buildx build . --target=serve --provenance=false",
         *(f"--build-arg={shlex.quote(argument)}" for argument in arguments),
-        '--output=type=image,name="$CANDIDATE",push=true' + f",{ZSTD}" * tuned,
+        f'--output=type=image,name="$CANDIDATE",push=true,{form}',
     ]
     if tuned:
         cache = f"type=registry,ref={image}:cache"
-        build += [f"--cache-from={cache}", f"--cache-to={cache},mode=max,{ZSTD}"]
+        build += [f"--cache-from={cache}", f"--cache-to={cache},mode=max,{form}"]
 
     def job(key: str, *steps: dict[str, str], **more: object) -> dict[str, Any]:
         login = {"run": LOGIN}
-        return {"runs-on": ours["jobs"][key]["runs-on"], "steps": [login, *steps], **more}
+        return {"runs-on": like["jobs"][key]["runs-on"], "steps": [login, *steps], **more}
 
     checkout = {"uses": "actions/checkout@v6"}
     checked = {"checked": "${{ steps.check.outputs.checked }}"}
