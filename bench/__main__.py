@@ -13,6 +13,7 @@ from rich.table import Table
 
 from bench import targets
 from bench.client.comparison import client
+from bench.layers import layers
 from bench.pipeline.plot import plot
 from bench.pipeline.pushes import pushes
 from bench.preview import preview
@@ -22,6 +23,7 @@ from bench.verdicts.trials import verdicts
 
 PARTS: dict[str, tuple[Callable[[], Any], Callable[[Any], Iterable[Figure]]]] = {
     "pipeline": (pushes, targets.pipeline),
+    "layers": (layers, targets.layers),
     "preview": (preview, targets.preview),
     "start-up": (start_up, targets.start_up),
     "verdicts": (verdicts, targets.verdicts),

@@ -44,6 +44,19 @@ def pipeline(pushes: list[dict[str, Any]]) -> Iterator[Figure]:
         yield Figure(f"Less overhead than the plain pipeline: {change}", ratio)
 
 
+def layers(seconds: dict[str, float]) -> Iterator[Figure]:
+    for name, slower, faster in (
+        ("Build and push: gzip, over zstd", "build and push, gzip", "build and push, zstd"),
+        ("Pull: gzip, over zstd", "pull, gzip, ours", "pull, zstd, ours"),
+        (
+            "Pull: one layer at a time, over all at once",
+            "pull, zstd, classic, one at a time",
+            "pull, zstd, classic, all at once",
+        ),
+    ):
+        yield Figure(name, seconds[slower] / seconds[faster])
+
+
 def preview(measured: dict[str, dict[str, float]]) -> Iterator[Figure]:
     floor, grown = measured["against the floor"], measured["at ten times the size"]
     yield Figure("Preview with policies, over Pulumi's floor", floor["time"], "at most", 1.5)

@@ -85,7 +85,8 @@ class Registry(Service):
             return await self._forward(request, manifest)
 
     async def _forward(self, request: web.Request, body: object) -> web.StreamResponse:
-        headers = {**request.headers, "X-Forwarded-Proto": request.scheme}
+        headers = request.headers.copy()
+        headers["X-Forwarded-Proto"] = request.scheme
         headers.pop("Transfer-Encoding", None)
         async with self._client.request(
             request.method, request.raw_path, headers=headers, data=body, allow_redirects=False

@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from bench.pipeline import fill
+from bench import fill
 from lab import settings
 from lab.cache import PROGRAMS, cached
 from lab.fork import Fork, sample_engine

@@ -47,7 +47,9 @@ def pushes() -> list[dict[str, Any]]:
             for name, size in ENGINES.items():
                 # The plain side keeps nothing, so each of its pushes is a cold one.
                 rivals = (TUNED, PLAIN) if change == COLD else (TUNED,)
-                bench.commit(name, change, (OURS, *rivals) if size == LARGE else (OURS,))
+                sides = (OURS, *rivals) if size == LARGE else (OURS,)
+                # Whichever goes first finds the machine's own caches colder.
+                bench.commit(name, change, sides[::-1] if name == "second" else sides)
         for name in [*ENGINES] * EXTRA_ROUNDS:
             bench.commit(name, PYTHON, (OURS,))
     return [asdict(push) for push in bench.pushes]

@@ -48,13 +48,16 @@ def build(job: Job, access: Access, timings: Timings) -> str:
         if job.plan.build.kernels.sources:
             labels[KERNELS_LABEL] = made.kernel_key
         common = [*made.options, *cache.import_options, str(job.workspace)]
+        image = f"type=image,name={candidate},{COMPRESSION}"
 
         with timings.phase("build"):
             _buildx(
                 access.docker,
                 *common,
                 *(f"--label={name}={value}" for name, value in labels.items()),
-                f"--output=type=image,name={candidate},push=true,{COMPRESSION}",
+                # One output would unpack and then push. Two do both at once.
+                f"--output={image},push=true,store=false,unpack=false",
+                f"--output={image}",
                 f"--metadata-file={metadata}",
             )
         digest: str = json.loads(metadata.read_bytes())["containerimage.digest"]
