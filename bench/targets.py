@@ -87,7 +87,7 @@ def verdicts(measured: dict[str, Any]) -> Iterator[Figure]:
 
 
 def client(measured: dict[str, dict[str, float]]) -> Iterator[Figure]:
-    *gaps, rates = measured.values()
-    widest = max(abs(percent) for each in gaps for percent in each.values())
+    *ratios, chunks = (each["ours"] / each["aiperf"] for each in measured.values())
+    widest = max(100 * abs(ratio - 1) for ratio in ratios)
     yield Figure("The widest gap from aiperf's figures", widest, "at most", 3, "%")
-    yield Figure("Chunks a CPU second, over aiperf's", rates["ratio"], "at least", 2)
+    yield Figure("Chunks a CPU second, over aiperf's", chunks, "at least", 2)

@@ -24,6 +24,14 @@ TOOLS = Path(__file__).resolve().parents[2] / ".tools"
 AIPERF = "aiperf==0.13.0"
 TOKENS = 128
 STREAMS = 256
+LATENCY = TTFT + TPOT * (TOKENS - 1)
+SET_PACE = {
+    "ttft": 1e3 * TTFT,
+    "tpot": 1e3 * TPOT,
+    "p99": 1e3 * LATENCY,
+    "throughput": TOKENS / LATENCY,
+}
+"""What a perfect client would measure on one stream."""
 
 Figures = dict[str, float]
 Measure = Callable[[int, int], Figures]
@@ -33,9 +41,10 @@ Measure = Callable[[int, int], Figures]
 def ours(url: str, concurrency: int, waves: int) -> Figures:
     async def measure() -> Figures:
         async with connect(Endpoint(url, "paced", 300), chat=False) as client:
-            seconds = (waves - 0.5) * (TTFT + TPOT * (TOKENS - 1))
+            seconds = (waves - 0.5) * LATENCY
             settings = Speed(output_tokens=TOKENS, round_seconds=seconds)
-            figures = await load.measure(client, ("stream_options",), settings, concurrency)
+            for each in (Speed(output_tokens=TOKENS, round_seconds=0), settings):  # First, warm up.
+                figures = await load.measure(client, ("stream_options",), each, concurrency)
         return figures.model_dump(include={"ttft", "tpot", "p99", "throughput"})
 
     began = time.process_time()
@@ -50,6 +59,7 @@ def theirs(program: Path, tokenizer: str, url: str, concurrency: int, waves: int
         f"profile --model paced --url {url} --endpoint-type completions --streaming "
         f"--concurrency {concurrency} --request-count {concurrency * waves} --isl 256 "
         f"--osl {TOKENS} --use-server-token-count --ui-type none --export-level summary "
+        f"--warmup-request-count {concurrency} "
         "--no-gpu-telemetry --no-server-metrics --artifact-dir ."
     )
     with TemporaryDirectory() as folder:
@@ -80,11 +90,12 @@ def client() -> dict[str, Figures]:
         results = {}
         for concurrency in (1, 32):
             a, b = mine(concurrency, 6), aiperf(concurrency, 6)
-            results[f"percent from aiperf at concurrency {concurrency}"] = {
-                name: 100 * (a[name] / b[name] - 1) for name in a if name != "cpu"
-            }
+            for name in SET_PACE:
+                true = SET_PACE[name] * (concurrency if name == "throughput" else 1)
+                figures = {"ours": a[name], "aiperf": b[name], "the server's pace": true}
+                results[f"{name} at concurrency {concurrency}"] = figures
         rates = {"ours": chunks_a_cpu_second(mine), "aiperf": chunks_a_cpu_second(aiperf)}
-    return results | {"chunks a CPU second": rates | {"ratio": rates["ours"] / rates["aiperf"]}}
+    return results | {"chunks a CPU second": rates}
 
 
 def _install() -> tuple[Path, str]:
