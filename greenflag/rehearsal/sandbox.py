@@ -44,6 +44,7 @@ class Sandbox:
             "PULUMI_CONFIG_PASSPHRASE": PASSPHRASE,
             "PULUMI_DEBUG_COMMANDS": "true",  # For --event-log.
             "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
+            "PULUMI_HOME": str(self.folder / "home/.pulumi"),  # Pulumi does not go by HOME.
             "PULUMI_IGNORE_AMBIENT_PLUGINS": "true",
             "PULUMI_PYTHON_CMD": self.project.python,
             "PULUMI_SKIP_CHECKPOINTS": "true",  # Saving after each step doubles the time of `up`.

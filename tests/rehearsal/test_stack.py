@@ -26,6 +26,7 @@ def test_a_program_gets_no_credential_and_no_real_backend(tmp_path, monkeypatch)
     (entry,) = stack.export()["deployment"]["resources"]
     assert str(home) not in entry["outputs"]["environment"].values()
     assert list(home.iterdir()) == []
+    assert list(stack.folder.glob("home/.pulumi/workspaces/*")), "Pulumi used the account's home"
 
 
 def test_a_provider_with_no_stand_in_is_refused_even_when_it_is_installed(tmp_path, monkeypatch):
