@@ -1,6 +1,7 @@
 """Error rates and GPU time of the real trial in seeded simulation, beside a fixed-size test."""
 
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -104,13 +105,21 @@ class FixedSize:
         return min(costs)
 
 
-def verdicts(runs: int = 500, first_seed: int = 1_000_000) -> dict[str, Any]:
+def verdicts(runs: int = 2000, first_seed: int = 1_000_000) -> dict[str, Any]:
     """The rules' constants were chosen on low seeds, so figures come from others."""
     seeds = range(first_seed, first_seed + runs)
     fixed, figures = FixedSize(seeds), {}
     at_targets, _ = fixed.seconds(0.01, {SLOWER: 0.95, ONE_LOAD: 0.95})
     for stored in (False, True):
-        rows = {name: simulate(*case, seeds, stored=stored) for name, case in CASES.items()}
+        with ProcessPoolExecutor() as pool:
+            # Telling 1% from 0.8% takes many runs. The cases at other noise have no target.
+            pending = {
+                name: pool.submit(
+                    simulate, image, noise, seeds if noise == NOISE else seeds[::4], stored=stored
+                )
+                for name, (image, noise) in CASES.items()
+            }
+        rows = {name: future.result() for name, future in pending.items()}
         rates = {image: rows[name] for name, (image, noise) in CASES.items() if noise == NOISE}
         mixed = 0.9 * rates[UNCHANGED].seconds + 0.1 * rates[SLOWER].seconds
         catches = {image: rates[image].failed for image in (SLOWER, ONE_LOAD)}
