@@ -113,7 +113,10 @@ class Engine(Model):
     """Python packages that the image must hold as committed, each with its folder in the
     repository. By default, those that the repository has at its top, in `src` or in `python`."""
     unproven: Annotated[tuple[Text, ...], Field(max_length=MAX_ENTRIES)] = ()
-    """Patterns for files of `packages` that the build rewrites or leaves out."""
+    """Patterns for files of `packages` that the build changes, adds or leaves out on purpose."""
+    ships_all_files: bool = False
+    """The build installs every file of `packages`, so the smoke proof refuses an image that lacks
+    any."""
     kernels: Kernels = Field(default_factory=Kernels)
     """What the fork's kernels are made from, and where they end up."""
     public_kernels: bool = False

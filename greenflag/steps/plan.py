@@ -64,6 +64,7 @@ class BuildPlan(Model):
     compile_memory_gb: int = 4
     packages: dict[str, str] | None = None
     unproven: tuple[str, ...] = ()
+    ships_all_files: bool = False
     kernels: Kernels = Field(default_factory=Kernels)
 
 

@@ -64,6 +64,7 @@ def _build(engine: Engine) -> BuildPlan:
         compile_memory_gb=engine.compile_memory_gb,
         packages=engine.packages,
         unproven=engine.unproven,
+        ships_all_files=engine.ships_all_files,
         kernels=engine.kernels.model_copy(update=waived),
     )
 
