@@ -11,7 +11,12 @@ from lab.cache import CACHE, cached
 from lab.process import LabError, run
 
 SUITE = "trixie"
-HOST_PROGRAMS = {"mmdebstrap": "mmdebstrap", "ip": "iproute2", "slirp4netns": "slirp4netns"}
+HOST_PROGRAMS = {
+    "gcc": "gcc",
+    "ip": "iproute2",
+    "mmdebstrap": "mmdebstrap",
+    "slirp4netns": "slirp4netns",
+}
 DAEMONS = (
     "busybox-static",
     "containernetworking-plugins",

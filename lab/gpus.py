@@ -14,7 +14,7 @@ from typing import Any, Literal
 import grpc
 from google.protobuf.internal.encoder import _VarintBytes  # type: ignore[attr-defined]
 
-from lab.debian import daemons_root
+from lab.cuda import library
 from lab.sandbox import Sandbox
 
 Plugin = Literal["gke", "nvidia"]
@@ -54,7 +54,7 @@ class Gpus:
         folder = box.path(f"{DRIVER}/lib64")
         folder.mkdir(parents=True)
         for name in LIBRARIES:
-            (folder / f"{name}.so.{DRIVER_VERSION}").write_bytes(_library(f"{name}.so.1"))
+            (folder / f"{name}.so.{DRIVER_VERSION}").write_bytes(library(f"{name}.so.1"))
             (folder / f"{name}.so.1").symlink_to(f"{name}.so.{DRIVER_VERSION}")
             (folder / f"{name}.so").symlink_to(f"{name}.so.1")
         self.report()
@@ -75,6 +75,11 @@ class Gpus:
         ]
         script = NVIDIA_SMI.format(answers="\n".join(answers))
         self.box.path(self.box.write(f"{DRIVER}/bin/nvidia-smi", script)).chmod(0o755)
+
+    def set_cuda_result(self, code: int) -> None:
+        """Makes `cuInit` return this error code, or work again with 0."""
+        file = self.box.path(f"{DRIVER}/lib64/libcuda.so.{DRIVER_VERSION}")
+        file.write_bytes(library("libcuda.so.1", INIT_RESULT=code))
 
     @contextmanager
     def offered(self) -> Iterator[None]:
@@ -131,10 +136,3 @@ def _message(*fields: tuple[int, str | bytes]) -> bytes:
         data = value.encode() if isinstance(value, str) else value
         result += bytes([number << 3 | 2]) + _VarintBytes(len(data)) + data
     return result
-
-
-def _library(soname: str) -> bytes:
-    """A real shared library of this name, with no compiler: glibc's smallest, renamed."""
-    old = "libBrokenLocale.so.1"
-    (donor,) = daemons_root().glob(f"usr/lib/*/{old}")
-    return donor.read_bytes().replace(old.encode(), soname.encode().ljust(len(old), b"\0"))

@@ -5,19 +5,25 @@ import os
 import re
 import shutil
 import subprocess
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from tenacity import Retrying, retry_if_result, stop_after_delay, wait_fixed
 
 from greenflag.errors import RunnerFault
 from greenflag.fleet.gpus import GPUS
-from greenflag.pod.environment import HANDOVER, Pod, this_pod
+from greenflag.pod import cuda_check
+from greenflag.pod.environment import DRIVER, HANDOVER, Pod, this_pod
 from greenflag.pod.handover import Handover, with_driver
 
 FIELDS = "uuid,name,driver_version,memory.total,memory.used,ecc.errors.uncorrected.volatile.total"
 DIRTY_SHARE = 0.05
 PATIENCE_SECONDS = 100
-"""The driver frees the memory of the previous job's server some time after its process ends."""
+"""The wait for an earlier job's GPU memory to be freed, and for a new node's NVLink fabric."""
+CUDA_SECONDS = 120
+FABRIC_NOT_READY = "CUDA_ERROR_SYSTEM_NOT_READY"
 ABSENT = ("[N/A]", "N/A", "[Not Supported]", "[Insufficient Permissions]")
 """A figure that the GPU lacks or hides. Other text in its place tells of a fault."""
 KERNEL_DRIVER = "/proc/driver/nvidia/version"
@@ -65,21 +71,29 @@ def probe(patience: float = PATIENCE_SECONDS) -> GpuReport:
         # A shared GPU holds the neighbours' memory, and a MIG slice may not read its GPU's.
         return [d for d in devices if not pod.sharing and d.used_mib > DIRTY_SHARE * d.memory_mib]
 
-    devices = Retrying(
-        retry=retry_if_result(lambda found: bool(dirty(found))),
-        stop=stop_after_delay(patience),
-        wait=wait_fixed(1),
-        retry_error_callback=lambda state: state.outcome and state.outcome.result(),
-    )(_query, pod.node)
+    devices = _retry_while(lambda found: bool(dirty(found)), patience)(_query, pod.node)
     faults = _faults(pod, devices) + [
         f"{d.uuid} has {d.used_mib} of {d.memory_mib} MiB in use. End the process that holds it."
         for d in dirty(devices)
     ]
+    # MPS serves one user at a time, so the runner's user would wait for the neighbours' jobs.
+    if pod.gpus and not faults and pod.sharing != "mps":
+        faults = _cuda_faults(pod, devices, patience)
     if faults:
         raise RunnerFault(
             f"The GPUs of node {pod.node} are not fit for a check. {' '.join(faults)}"
         )
     return _report(pod.node, devices)
+
+
+def _retry_while(condition: Callable[[Any], bool], seconds: float) -> Retrying:
+    """Repeats a call while its result meets `condition`, and returns the last result."""
+    return Retrying(
+        retry=retry_if_result(condition),
+        stop=stop_after_delay(seconds),
+        wait=wait_fixed(1),
+        retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+    )
 
 
 def _report(node: str, devices: tuple[Device, ...]) -> GpuReport:
@@ -104,6 +118,36 @@ def _faults(pod: Pod, devices: tuple[Device, ...]) -> list[str]:
                 "Cordon the node, and reset or replace it."
             )
     return faults
+
+
+def _cuda_faults(pod: Pod, devices: tuple[Device, ...], patience: float) -> list[str]:
+    """Runs CUDA on every GPU, since nvidia-smi also lists GPUs that CUDA cannot use."""
+    error = _retry_while(lambda said: FABRIC_NOT_READY in said, patience)(_cuda_error, pod.gpus)
+    if not error:
+        return []
+    uuids = ", ".join(device.uuid for device in devices)
+    return [
+        f"CUDA does not work on {uuids}: {error}. "
+        "Check the node's driver, fabric manager and MIG mode, or replace the node."
+    ]
+
+
+def _cuda_error(gpus: int) -> str:
+    """What went wrong in `cuda_check`, or an empty string."""
+    # The same copy of the driver that the job's containers get.
+    mounts = Handover.read(HANDOVER).mounts if HANDOVER.exists() else {}
+    env = {**os.environ, "LD_LIBRARY_PATH": f"{mounts.get(str(DRIVER), DRIVER)}/lib64"}
+    command = [sys.executable, "-I", "-S", cuda_check.__file__]
+    try:
+        done = subprocess.run(
+            command, env=env, capture_output=True, text=True, timeout=CUDA_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        return f"the driver did not answer within {CUDA_SECONDS} s"
+    if done.returncode:
+        return done.stderr.strip()[-500:] or f"the driver crashed (exit code {done.returncode})"
+    found = int(done.stdout.split()[-1])
+    return "" if found == gpus else f"it can use {found} of the pod's {gpus} GPUs"
 
 
 def _is_sound(row: list[str]) -> bool:

@@ -3,12 +3,28 @@ import pytest
 from greenflag.errors import RunnerFault
 from greenflag.pod import probe
 from greenflag.pod.handover import Handover
+from lab.cuda import library
 
 GOOD = "GPU-a, NVIDIA B200, 580.65.06, 183359, 4, 0"
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, pod):
+def cuda(tmp_path, monkeypatch, program):
+    """Installs a stand-in libcuda with these settings as the pod's driver."""
+    program("gcc")
+    monkeypatch.setattr(probe, "DRIVER", tmp_path)
+    (tmp_path / "lib64").mkdir()
+
+    def install(**settings):
+        content = library("libcuda.so.1", **{"DEVICES": 1} | settings)
+        (tmp_path / "lib64/libcuda.so.1").write_bytes(content)
+
+    install()
+    return install
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, pod, cuda):
     """Probes with an nvidia-smi that gives these answers in turn, and repeats the last."""
     monkeypatch.setenv("PATH", f"{tmp_path}:/usr/bin:/bin")
     monkeypatch.setattr(probe, "HANDOVER", tmp_path / "handover.json")
@@ -55,6 +71,55 @@ def test_a_bad_gpu_is_the_runners_fault_and_is_named(run, answer, cause):
 def test_a_failing_nvidia_smi_is_the_runners_fault(run):
     with pytest.raises(RunnerFault, match="nvidia-smi failed on node node-7"):
         run(GOOD, code=15)
+
+
+@pytest.mark.parametrize(
+    ("driver", "cause"),
+    [
+        # An NVLink fabric that never came up.
+        ({"INIT_RESULT": 802}, r"cuInit gave CUDA_ERROR_SYSTEM_NOT_READY \(802\)"),
+        # MIG mode with no slices, on every GPU and on one.
+        ({"INIT_RESULT": 100}, "cuInit gave CUDA_ERROR_NO_DEVICE"),
+        ({"DEVICES": 1}, "it can use 1 of the pod's 2 GPUs"),
+        ({"BUSY_DEVICE": 1}, r"on CUDA device 1, cuDevicePrimaryCtxRetain gave error \(46\)"),
+        ({"FLIPPED_BITS": 4}, "on CUDA device 0, its memory did not hold what was written"),
+        ({"INIT_RESULT": "*(volatile int *)0"}, "the driver crashed"),
+    ],
+)
+def test_a_gpu_that_only_nvidia_smi_can_use_is_the_runners_fault(run, cuda, driver, cause):
+    both = f"{GOOD}\n{GOOD.replace('GPU-a', 'GPU-b')}"
+    cuda(DEVICES=2)
+    assert run(both, gpus=2).uuids == ("GPU-a", "GPU-b")
+    cuda(**{"DEVICES": 2} | driver)
+    with pytest.raises(RunnerFault, match=f"node-7.*GPU-a, GPU-b: {cause}"):
+        run(both, gpus=2)
+
+
+def test_a_driver_that_hangs_is_the_runners_fault(run, cuda, monkeypatch):
+    cuda(INIT_RESULT="pause()")
+    monkeypatch.setattr(probe, "CUDA_SECONDS", 0.5)
+    with pytest.raises(RunnerFault, match="the driver did not answer"):
+        run(GOOD)
+
+
+def test_a_new_nodes_fabric_is_given_time_to_come_up(run, cuda, tmp_path):
+    # mkdir succeeds once, so only the first attempt fails.
+    cuda(INIT_RESULT=f'(mkdir("{tmp_path}/tried", 0700) ? 0 : 802)')
+    assert run(GOOD, patience=30).uuids == ("GPU-a",)
+    assert (tmp_path / "tried").exists()
+
+
+def test_cuda_runs_on_the_driver_that_is_handed_to_containers(run, cuda, tmp_path):
+    (tmp_path / "copy/lib64").mkdir(parents=True)
+    (tmp_path / "copy/lib64/libcuda.so.1").write_bytes(library("libcuda.so.1", INIT_RESULT=100))
+    Handover({}, {}, {str(tmp_path): str(tmp_path / "copy")}, {}).write(tmp_path / "handover.json")
+    with pytest.raises(RunnerFault, match="CUDA_ERROR_NO_DEVICE"):
+        run(GOOD)
+
+
+def test_under_mps_the_probe_opens_no_context(run, cuda):
+    cuda(BUSY_DEVICE=0)
+    assert run(GOOD, sharing="mps").uuids == ("GPU-a",)
 
 
 def test_a_failed_hand_over_is_the_runners_fault(run, tmp_path):

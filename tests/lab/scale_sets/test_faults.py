@@ -96,14 +96,24 @@ def test_a_server_that_never_serves_is_the_commits_fault(site, fault, minutes, c
 
 
 def test_a_bad_gpu_is_named_and_never_blamed_on_the_commit(site):
-    site.node.gpus.report(ecc_errors=3)
+    gpus = site.node.gpus
+    gpus.report(ecc_errors=3)
     try:
-        run = site.push().wait()
+        run = site.push()
+        run.jobs[RETRIES[0]].held = True
+        run.jobs[CHECK].wait()
+        # From here on nvidia-smi sees nothing wrong, as in MIG mode with no slices.
+        gpus.report()
+        gpus.set_cuda_result(100)
+        site.lab.actions.let_go(run.jobs[RETRIES[0]])
+        run.wait()
     finally:
-        site.node.gpus.report()
-    for key in (CHECK, *RETRIES):
+        gpus.report()
+        gpus.set_cuda_result(0)
+    causes = {CHECK: "3 uncorrected ECC", **dict.fromkeys(RETRIES, "CUDA_ERROR_NO_DEVICE")}
+    for key, cause in causes.items():
         log = run.jobs[key].log
-        assert all(text in log for text in ("gpu-node", "3 uncorrected ECC", "exit status 4")), log
-        assert any(uuid in log for uuid in site.node.gpus.uuids)
+        assert all(text in log for text in ("gpu-node", cause, "exit status 4")), log
+        assert any(uuid in log for uuid in gpus.uuids)
     assert "the runner's fault" in run.jobs["gate"].log
     assert (run.conclusion, site.tag(run)) == ("failure", None)
