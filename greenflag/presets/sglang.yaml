@@ -35,6 +35,7 @@ extraStages: |
 
 packages:
   sglang: python/sglang
+shipsAllFiles: true
 kernels:
   # KERNEL_DIR is listed by itself too, so that a fork that has it elsewhere is told at once.
   sources: [python/sglang/kernels, python/sglang/kernels/aot, python/pyproject.toml]

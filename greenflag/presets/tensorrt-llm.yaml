@@ -12,6 +12,15 @@ lfs: true
 
 packages:
   tensorrt_llm: tensorrt_llm
+# The build rewrites the version, and copies these folders in from C++ dependencies.
+unproven:
+  - tensorrt_llm/version.py
+  - tensorrt_llm/bindings/*
+  - tensorrt_llm/deep_ep/*
+  - tensorrt_llm/deep_gemm/*
+  - tensorrt_llm/flash_mla/*
+  - tensorrt_llm/include/*
+  - tensorrt_llm/libs/*
 kernels:
   sources: [cpp, 3rdparty, requirements.txt]
   libraries:

@@ -15,6 +15,7 @@ history: true
 
 packages:
   vllm: vllm
+shipsAllFiles: true
 kernels:
   sources: [csrc, cmake, CMakeLists.txt, requirements]
   libraries:

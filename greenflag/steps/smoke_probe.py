@@ -12,14 +12,17 @@ import importlib.metadata
 import importlib.util
 import json
 import mmap
+import multiprocessing
+import os
 import shutil
 import struct
 import sys
-from collections.abc import Iterator
+import warnings
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-SOURCE_SUFFIXES = (".py", ".cu", ".cuh")
+MAX_WORKERS = 8
 
 # nvcc embeds GPU code as fat binaries: a header, then one entry for each architecture.
 FATBIN_START = struct.pack("<IHH", 0xBA55ED50, 1, 16)
@@ -30,9 +33,10 @@ MACHINE_CODE = 2
 
 def package_folders(name: str) -> set[str]:
     """Where `python -m` finds the package, and where a console script, without the cwd, does."""
-    specs, whole = [], sys.path
-    for sys.path in (whole, [entry for entry in whole if entry]):
-        specs.append(importlib.util.find_spec(name))
+    whole = sys.path
+    specs = [importlib.util.find_spec(name)]
+    sys.path = [entry for entry in whole if entry]
+    specs.append(importlib.util.find_spec(name))
     sys.path = whole
     found = [spec for spec in specs if spec and spec.submodule_search_locations]
     # Any folder passes for a namespace package, so those count only if there is no other.
@@ -41,13 +45,34 @@ def package_folders(name: str) -> set[str]:
     return {str(Path(folder).resolve()) for folder in folders}
 
 
-def sources(folder: Path) -> Iterator[tuple[str, str]]:
-    """Each file with the id that git would give it."""
-    for path in folder.rglob("*"):
-        if path.suffix in SOURCE_SUFFIXES and path.is_file():
-            content = path.read_bytes()
-            blob = hashlib.sha1(b"blob %d\0" % len(content) + content, usedforsecurity=False)
-            yield str(path.relative_to(folder)), blob.hexdigest()
+def blob_id(content: bytes) -> str:
+    """The id that git gives a file with this content."""
+    return hashlib.sha1(b"blob %d\0" % len(content) + content, usedforsecurity=False).hexdigest()
+
+
+def syntax_error(content: bytes, name: str) -> str | None:
+    """Compiles a module without running it."""
+    try:
+        compile(content, name, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        return f"{type(error).__name__}: {error}"
+    return None
+
+
+def read_file(path: Path) -> dict[str, str | None]:
+    content = path.read_bytes()
+    error = syntax_error(content, path.name) if path.suffix == ".py" else None
+    return {"blob": blob_id(content), "syntax_error": error}
+
+
+def package_files(folder: Path, suffixes: set[str]) -> dict[str, dict[str, str | None]]:
+    """By relative path. Only files with these suffixes are read, which spares the big libraries."""
+    paths = [path for path in folder.rglob("*") if path.suffix in suffixes and path.is_file()]
+    workers = min(os.cpu_count() or 1, MAX_WORKERS)
+    # A script that is given with -c has no file for a spawned worker to import.
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
+        files = list(pool.map(read_file, paths, chunksize=32))
+    return {str(path.relative_to(folder)): files[index] for index, path in enumerate(paths)}
 
 
 def architectures(library: Path) -> set[int]:
@@ -85,8 +110,8 @@ def distribution(name: str, pattern: str) -> dict[str, Any] | None:
 def report(request: dict[str, Any]) -> dict[str, Any]:
     return {
         "packages": {
-            name: {folder: dict(sources(Path(folder))) for folder in package_folders(name)}
-            for name in request["packages"]
+            name: {each: package_files(Path(each), set(suffixes)) for each in package_folders(name)}
+            for name, suffixes in request["packages"].items()
         },
         "kernels": {name: distribution(name, files) for name, files in request["kernels"].items()},
         "absent_programs": [name for name in request["programs"] if not shutil.which(name)],
@@ -94,4 +119,5 @@ def report(request: dict[str, Any]) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore")
     print(json.dumps(report(json.loads(sys.argv[1]))))

@@ -42,11 +42,22 @@ class Image:
         plan = engine_plan({**sample_engine("base", CHECKS), "serve": serve, **engine})
         smoke(Job(plan, {}, self.fork.path), self, "sha256:0")
 
-    def commit(self, *names):
-        for name in names:
-            (self.fork.path / name).parent.mkdir(exist_ok=True)
-            (self.fork.path / name).touch()
+    def commit(self, *names, text=""):
+        write(self.fork.path, names, text)
         self.fork.commit()
+
+    def install(self, *names, text=""):
+        write(self.site, names, text)
+
+    def ship(self, *names, text=""):
+        self.commit(*names, text=text)
+        self.install(*names, text=text)
+
+
+def write(folder, names, text):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
 
 
 @pytest.fixture
@@ -77,10 +88,83 @@ def test_a_file_that_the_build_rewrites_is_refused_until_it_is_listed(image):
     image.smoke(unproven=["tinyserve/knobs.*"])
 
 
-def test_a_stale_jit_kernel_is_refused(image):
-    image.commit("tinyserve/attention.cu")
-    (image.site / "tinyserve/attention.cu").write_text("// upstream's")
-    with pytest.raises(Refused, match=r"such as attention\.cu"):
+@pytest.mark.parametrize("name", ["attention.cu", "E=8,N=1792.json", "a.jinja", "a.npz", "VERSION"])
+def test_a_shipped_file_of_any_kind_must_be_the_commits(image, name):
+    image.ship(f"tinyserve/data/{name}", text="the fork's")
+    image.smoke()
+    image.install(f"tinyserve/data/{name}", text="")
+    with pytest.raises(Refused, match=f"differ from the commit's, such as data/{name}"):
+        image.smoke()
+
+
+def test_a_data_file_is_missed_if_others_of_its_kind_are_shipped(image):
+    image.ship("tinyserve/configs/h100.json")
+    image.commit("tinyserve/templates/chat.jinja", "tinyserve/configs/README.md")
+    image.smoke()
+    image.commit("tinyserve/configs/b200.json")
+    with pytest.raises(Refused, match=r"1 of 9 files are missing, such as configs/b200\.json"):
+        image.smoke()
+
+
+def test_a_build_that_ships_all_files_may_leave_out_only_documentation_and_ignored_data(image):
+    image.commit("tinyserve/README.md", "tinyserve/.clang-format", "tinyserve/plot.png")
+    image.commit(".gitignore", text="*.png\n")
+    image.smoke(shipsAllFiles=True)
+    image.commit("tinyserve/templates/chat.jinja")
+    with pytest.raises(Refused, match=r"1 of 9 files are missing, such as templates/chat\.jinja"):
+        image.smoke(shipsAllFiles=True)
+
+
+@pytest.mark.parametrize("name", ["old.py", "old/__init__.py", "configs/last.json", ":odd name.py"])
+def test_a_file_that_the_commit_deleted_must_be_gone(image, name):
+    image.ship(f"tinyserve/{name}")
+    (image.fork.path / "tinyserve" / name).unlink()
+    image.commit()
+    with pytest.raises(Refused, match=f"1 files are not in the commit, such as {name}"):
+        image.smoke()
+    image.smoke(unproven=[f"tinyserve/{name}"])
+
+
+def test_generated_compiled_and_linked_files_are_not_taken_for_deleted_ones(image):
+    image.commit(".gitignore", text="/tinyserve/third_party/\n")
+    image.commit("shared/tool.py")
+    (image.fork.path / "tinyserve/shared").symlink_to("../shared")
+    image.ship("tinyserve/LICENSE", "tinyserve/api.pyi")
+    image.install("tinyserve/third_party/gemm/py2.py", text="print 'vendored'")
+    image.install(*(f"tinyserve/{name}" for name in ("shared/tool.py", "_C.pyi", "frontend")))
+    image.smoke()
+
+
+def test_a_file_that_git_converts_at_checkout_is_compared_as_checked_out(image):
+    image.commit(".gitattributes", text="*.csv text eol=crlf\n")
+    image.ship("tinyserve/table.csv", text="a,b\r\n")
+    image.smoke()
+    for folder in (image.fork.path, image.site):
+        write(folder, ["tinyserve/table.csv"], "not,committed\r\n")
+    with pytest.raises(Refused, match=r"differ from the commit's, such as table\.csv"):
+        image.smoke()
+
+
+@pytest.mark.parametrize(
+    "text", ["def step(:", "if x:\npass", "return 1", "x = 1\0", "<<<<<<< HEAD", "(" * 1000]
+)
+def test_a_module_that_does_not_compile_is_refused(image, text):
+    image.ship("tinyserve/scheduler.py", text=text)
+    with pytest.raises(Refused, match=r"1 files do not compile .*: scheduler\.py: \w+Error"):
+        image.smoke()
+
+
+def test_a_syntax_warning_or_another_encoding_is_no_fault(image, capsys):
+    for folder in (image.fork.path, image.site):
+        (folder / "tinyserve/old.py").write_bytes(b"# coding: latin-1\nx = '\xe9\\d' is 1\n")
+    image.commit()
+    image.smoke()
+    assert "holds this commit's tinyserve" in capsys.readouterr().out
+
+
+def test_a_file_name_cannot_pass_for_a_runner_command(image):
+    image.install("tinyserve/a\n::error::b.py")
+    with pytest.raises(Refused, match=r"\n\| ::error::b\.py"):
         image.smoke()
 
 
