@@ -25,6 +25,9 @@ from greenflag.steps.timings import Timings
 COMPRESSION = "oci-mediatypes=true,compression=zstd"
 """For new layers. Those of the base image keep their digests, and so are not sent again."""
 
+MAX_CAUSE = 1000
+RUN_FAILED = r'did not complete successfully|failed to solve: (\w+: )?process "'
+"""The second form is what remains of a line that was too long to keep whole."""
 OUT_OF_MEMORY = r"cannot allocate memory|ResourceExhausted|exit code: 137|Killed signal"
 REGISTRY_TROUBLE = (
     r"\b(401|429|50[0234]) [A-Z]|unauthorized|toomanyrequests|invalid_token|failed to authorize"
@@ -92,19 +95,23 @@ def _buildx(docker: Docker, *options: str) -> None:
 def blame(log: str) -> GreenflagError:
     """Whose fault a failed build is, from the end of its log."""
     errors = re.findall(r"(?m)^ERROR: (.*)", log)
-    cause = errors[-1][:1000] if errors else log.strip().rpartition("\n")[2]
+    cause = errors[-1] if errors else log.strip().rpartition("\n")[2]
+    shown = cause[:MAX_CAUSE]
     if "no space left on device" in log.lower():
-        return RunnerFault(f"The builder's disk is full: {cause}")
-    if "did not complete successfully" in cause or cause.startswith("failed to solve: process"):
+        return RunnerFault(f"The builder's disk is full: {shown}")
+    # This line quotes the RUN command, whose text must not be taken for any of the errors below.
+    if re.search(RUN_FAILED, cause):
         hint = "\nIt ran out of memory. Raise the engine's compileMemoryGb, to run fewer compilers."
-        return Refused(f"The build failed: {cause}{hint if re.search(OUT_OF_MEMORY, log) else ''}")
+        return Refused(f"The build failed: {shown}{hint if re.search(OUT_OF_MEMORY, log) else ''}")
     if re.search(DAMAGED_STORE, cause):
         report_damaged_store()
-        return RunnerFault(f"The builder's store is damaged: {cause}")
+        return RunnerFault(f"The builder's store is damaged: {shown}")
     if re.search(r"(?i)docker daemon|docker API|code = Unavailable", cause) or not errors:
-        return RunnerFault(f"Docker failed during the build: {cause}")
+        return RunnerFault(f"Docker failed during the build: {shown}")
+    if "x509:" in cause:
+        return RunnerFault(f"The builder does not trust a registry's certificate: {shown}")
     if re.search(REGISTRY_TROUBLE, cause):
-        return RegistryTrouble(f"A registry failed the build: {cause}")
+        return RegistryTrouble(f"A registry failed the build: {shown}")
     if "failed to push" in cause:
-        return RunnerFault(f"The registry refused the candidate: {cause}")
-    return Refused(f"The build failed: {cause}")
+        return RunnerFault(f"The registry refused the candidate: {shown}")
+    return Refused(f"The build failed: {shown}")

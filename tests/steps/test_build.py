@@ -127,6 +127,8 @@ def test_without_kernel_sources_any_file_changes_the_key(made, fork):
 
 
 RUN_FAILED = 'ERROR: failed to solve: process "/bin/sh -c make" did not complete successfully'
+# Since buildx 0.25, with a command that is long and that speaks of registry errors itself.
+LONG_RUN = f'ERROR: failed to build: failed to solve: process "{"grep unauthorized log; " * 300}"'
 
 
 @pytest.mark.parametrize(
@@ -135,6 +137,9 @@ RUN_FAILED = 'ERROR: failed to solve: process "/bin/sh -c make" did not complete
         (f"curl: 503 Service Unavailable\n{RUN_FAILED}: exit code: 2", Refused, "exit code: 2"),
         (f"{RUN_FAILED}: exit code: 137", Refused, "compileMemoryGb"),
         (f"cc1: No space left on device\n{RUN_FAILED}: exit code: 1", RunnerFault, "disk is full"),
+        (f"{LONG_RUN} did not complete successfully: exit code: 137", Refused, "compileMemoryGb"),
+        (LONG_RUN[:4096], Refused, "The build failed"),
+        ("ERROR: failed to push x: failed to authorize: x509: unknown", RunnerFault, "certificate"),
         ("ERROR: failed to solve: dockerfile parse error on line 3", Refused, "line 3"),
         ("ERROR: failed to solve: base:9: not found", Refused, "base:9"),
         ("ERROR: failed to solve: parent snapshot a1 does not exist", RunnerFault, "damaged"),
