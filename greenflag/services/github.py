@@ -1,5 +1,6 @@
 """GitHub's REST API, with a token or as an App."""
 
+import re
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -11,6 +12,11 @@ from greenflag.services import http
 
 API_URL = "https://api.github.com"
 MAX_PAGES = 100
+IDEMPOTENT_POSTS = re.compile(
+    r"/app/installations/[^/]+/access_tokens|/repos/[^/]+/[^/]+/statuses/[^/]+"
+)
+"""A spare token expires unused, and a status replaces its twin. No other POST is repeated."""
+MAY_HAVE_ACTED = " GitHub may have acted on the request: look there before you repeat it."
 
 
 class GitHubError(RunnerFault):
@@ -24,14 +30,9 @@ class GitHubError(RunnerFault):
 class GitHub:
     def __init__(self, token: str, api_url: str = API_URL) -> None:
         self.api_url = api_url.rstrip("/")
+        self._token = token.strip()
         self._session = http.session()
-        self._session.headers.update(
-            {
-                "Accept": "application/vnd.github+json",
-                "Authorization": f"Bearer {token}",
-                "X-GitHub-Api-Version": "2022-11-28",
-            }
-        )
+        self._idempotent_session = http.session(idempotent=True)
 
     @classmethod
     def as_app(cls, app_id: int | str, private_key: str, api_url: str = API_URL) -> "GitHub":
@@ -45,13 +46,13 @@ class GitHub:
     def as_installation(self, installation_id: int | str) -> "GitHub":
         """Valid for an hour."""
         reply = self.request("POST", f"/app/installations/{installation_id}/access_tokens")
-        return GitHub(reply.json()["token"], self.api_url)
+        return GitHub(_decoded(reply)["token"], self.api_url)
 
     def request(self, method: str, path: str, **options: Any) -> requests.Response:
         return self._send(method, self.api_url + path, **options)
 
     def get(self, path: str, **query: Any) -> Any:
-        return self.request("GET", path, params=query).json()
+        return _decoded(self.request("GET", path, params=query))
 
     def read(self, path: str) -> Any:
         """None for a 404. `path` has no leading slash, as in the provider's own reads."""
@@ -66,20 +67,46 @@ class GitHub:
         """Every item of a paged list. `key` names the list in replies that wrap it."""
         reply = self.request("GET", path, params={"per_page": 100, **query})
         for _ in range(MAX_PAGES):
-            yield from reply.json()[key] if key else reply.json()
+            yield from _decoded(reply)[key] if key else _decoded(reply)
             if "next" not in reply.links:
                 return
             reply = self._send("GET", reply.links["next"]["url"])
         raise GitHubError(f"GitHub lists more than {MAX_PAGES} pages for {path}", None)
 
     def _send(self, method: str, url: str, **options: Any) -> requests.Response:
+        once = method == "POST" and not IDEMPOTENT_POSTS.fullmatch(url.removeprefix(self.api_url))
+        session = self._session if once else self._idempotent_session
+        caution = MAY_HAVE_ACTED if once else ""
         try:
-            reply = self._session.request(method, url, timeout=http.TIMEOUT, **options)
-        except requests.RequestException as error:
-            raise GitHubError(f"GitHub did not answer {method} {url}: {error}", None) from error
-        if not reply.ok:
-            raise GitHubError(
-                f"GitHub answered {reply.status_code} to {method} {url}: {reply.text[:300]}",
-                reply.status_code,
+            reply = session.request(
+                method, url, headers=self._headers(), timeout=http.TIMEOUT, **options
             )
+        except requests.RequestException as error:
+            if fault := http.certificate_fault(error):
+                message = f"The certificate of {self.api_url} is not trusted: {fault}."
+            else:
+                message = f"GitHub did not answer {method} {url}: {error}{caution}"
+            raise GitHubError(message, None) from error
+        if not reply.ok:
+            message = f"GitHub answered {reply.status_code} to {method} {url}: {reply.text[:300]}"
+            if reply.status_code >= requests.codes.internal_server_error:
+                message += caution
+            raise GitHubError(message, reply.status_code)
         return reply
+
+    def _headers(self) -> dict[str, str]:
+        # requests would refuse such a token too, with an error that quotes it.
+        if not (self._token.isascii() and self._token.isprintable()):
+            raise GitHubError("The GitHub token holds a line break or other odd characters.", None)
+        return {
+            "Accept": "application/vnd.github+json",
+            "Authorization": f"Bearer {self._token}",
+            "X-GitHub-Api-Version": "2022-11-28",
+        }
+
+
+def _decoded(reply: requests.Response) -> Any:
+    try:
+        return reply.json()
+    except requests.JSONDecodeError as error:
+        raise GitHubError(f"The answer from {reply.url} is not JSON.", None) from error

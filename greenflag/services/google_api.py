@@ -39,11 +39,11 @@ class GoogleApi:
         except (GoogleAuthError, OSError, ValueError) as error:
             cause = type(error).__name__  # Its text may quote a key.
             raise GoogleError(f"No usable Google credentials ({cause}). {SIGN_IN}") from error
-        # A person's calls are otherwise billed to gcloud's own project, where the API is off.
-        if getattr(credentials, "refresh_token", None) and not credentials.quota_project_id:
+        # A person's calls are otherwise billed to gcloud's default project, whose APIs may be off.
+        if getattr(credentials, "refresh_token", None):
             credentials = credentials.with_quota_project(project)
         self._session = AuthorizedSession(credentials)  # type: ignore[no-untyped-call]
-        self._session.adapters = http.session().adapters
+        self._session.adapters = http.session(idempotent=True).adapters
 
     def endpoint(self, service: str, default: str) -> str:
         """Follows the provider's own setting, such as `gcp:computeCustomEndpoint`."""
@@ -53,6 +53,7 @@ class GoogleApi:
         return self._send("GET", url, params=query)
 
     def post(self, url: str, body: Any) -> Any:
+        """Sends a query that Google takes as a POST. It is retried, so it must change nothing."""
         return self._send("POST", url, json=body)
 
     def pages(self, url: str, key: str, **query: Any) -> Iterator[Any]:

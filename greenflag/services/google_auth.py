@@ -36,7 +36,7 @@ def access_token(provider: str, account: str, env: Mapping[str, str]) -> str:
         scopes=["https://www.googleapis.com/auth/cloud-platform"],
     )
     try:
-        credentials.refresh(Request(http.session()))  # type: ignore[no-untyped-call]
+        credentials.refresh(Request(http.session(idempotent=True)))  # type: ignore[no-untyped-call]
     except exceptions.GoogleAuthError as error:
         raise RunnerFault(
             f"Could not sign in as {account}: {error}\n"
