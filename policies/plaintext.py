@@ -4,12 +4,17 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from greenflag.resources.model import UNKNOWN, Resource, entries, items
+from greenflag.resources.model import UNKNOWN, Resource, entries, items, known
+from greenflag.resources.tokens import FILE_TYPE
 from greenflag.settings.bounds import walk
 from greenflag.settings.credentials import find_credential, is_named_secret
+from greenflag.settings.secret_scan import find_in_tree
+from greenflag.steps.plan import PLAN
+from greenflag.workflows.reading import read_workflow
 
 from .rule import ResourceRule, Stack
 
+IMAGE_TYPE = "docker:index/image:Image"
 SHOWN = re.compile(r"github:.*(RepositoryFile|Variable)|kubernetes:.*:ConfigMap(Patch)?")
 """Their services show them in plain text, even if Pulumi's state has them encrypted."""
 
@@ -37,6 +42,31 @@ def no_plaintext_secrets(resource: Resource, stack: Stack) -> Iterator[str]:
     for name, value in named:
         if value not in (UNKNOWN, *found) and is_named_secret(name, value):
             yield f"{name} has its value in plain text. Keep it in a Secret, and refer to that."
+    yield from _in_plan(resource)
+    yield from _in_build_arguments(resource)
+
+
+def _in_plan(resource: Resource) -> Iterator[str]:
+    """A program can render an engine's workflow from settings that it never had checked."""
+    content = known(resource.props, "content") if resource.type == FILE_TYPE else None
+    if isinstance(content, str) and PLAN in content and (workflow := read_workflow(content)):
+        for path, kind in find_in_tree(workflow.plan):
+            yield (
+                f"Its plan's {'.'.join(map(str, path))} holds {kind}, in plain text. "
+                "Use a check's secretEnv or the engine's buildSecrets, and rotate it."
+            )
+
+
+def _in_build_arguments(resource: Resource) -> Iterator[str]:
+    """An image's history keeps its build arguments, even those that Pulumi encrypts."""
+    if resource.type == IMAGE_TYPE:
+        arguments = entries(entries(resource.props, "build"), "args")
+        given = {name: value for name, value in arguments.items() if value != UNKNOWN}
+        for path, kind in find_in_tree({"args": given}):
+            yield (
+                f"Its build argument {path[1]} holds {kind}, which the image's history would show. "
+                "Use a build secret, and rotate it."
+            )
 
 
 RULES = (

@@ -2,15 +2,18 @@
 
 import os
 import subprocess
+import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from threading import Timer
+from threading import Event, Timer
 
 from greenflag.errors import RunnerFault
 
 TAIL_LINES = 60
 MAX_LINE = 4096
+CANCEL_POLL_SECONDS = 0.1
 DAMAGED_STORE = r"snapshot \S+ does not exist|content digest \S+ not found"
 
 
@@ -26,17 +29,23 @@ class Finished:
 
 @dataclass(frozen=True)
 class Docker:
-    env: Mapping[str, str] = field(default_factory=lambda: os.environ)
+    env: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)
+    redact: Callable[[str], str] = str
+    """Hides secrets in each line that `stream` copies or keeps."""
 
-    def run(self, *arguments: str, timeout: float = 120) -> str:
-        """The command's standard output."""
+    def run(self, *arguments: str, timeout: float = 120, cancel: Event | None = None) -> str:
+        """Returns the command's standard output. Another thread can set `cancel` to end it."""
+        deadline = time.monotonic() + timeout
         with self._start(arguments, subprocess.PIPE) as process:
             try:
-                output, errors = process.communicate(timeout=timeout)
-            except subprocess.TimeoutExpired as error:
-                raise DockerError(f"docker {arguments[0]} took over {timeout:g} s") from error
+                while (outputs := _outputs_if_ended(process)) is None:
+                    if cancel and cancel.is_set():
+                        raise DockerError(f"docker {arguments[0]} was cancelled")
+                    if time.monotonic() > deadline:
+                        raise DockerError(f"docker {arguments[0]} took over {timeout:g} s")
             finally:
                 process.kill()
+        output, errors = outputs
         if process.returncode:
             raise DockerError(f"docker {arguments[0]} failed: {errors.strip()[-2000:]}")
         return output
@@ -55,7 +64,7 @@ class Docker:
             if timeout is not None:
                 deadline.start()
             try:
-                while line := process.stdout.readline(MAX_LINE):
+                while line := self.redact(process.stdout.readline(MAX_LINE)):
                     if not (omit and omit in line):
                         tail.append(line)
                     if echo:
@@ -78,6 +87,12 @@ class Docker:
             )
         except FileNotFoundError as error:
             raise DockerError("This step needs the docker command on PATH.") from error
+
+
+def _outputs_if_ended(process: subprocess.Popen[str]) -> tuple[str, str] | None:
+    with suppress(subprocess.TimeoutExpired):
+        return process.communicate(timeout=CANCEL_POLL_SECONDS)
+    return None
 
 
 def quoted(output: str) -> str:

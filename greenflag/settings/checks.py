@@ -7,13 +7,18 @@ from pydantic import BeforeValidator, Field
 from greenflag.settings.base import Amount, EnvName, Model, Name, Positive, Text, one_or_many
 
 Concurrency = Annotated[Positive, Field(le=1024)]
+GSM8K_WORDS = {
+    **dict.fromkeys(("off", "no", "false", "none"), "off"),
+    **dict.fromkeys(("download", "on", "yes", "true"), "download"),
+}
+"""The ways in which people write a switch. Any other text is a path."""
 
 
 class Correctness(Model):
     gsm8k: Annotated[
         Text,
         Field(alias="gsm8k"),  # The generated alias would be gsm8K.
-        BeforeValidator(lambda value: "off" if value in (False, "false") else value),
+        BeforeValidator(lambda value: GSM8K_WORDS.get(str(value).lower(), value)),
     ] = "download"
     """`download` (by pinned hash), `off`, or the path of a file in GSM8K's format on the runner."""
     questions: Annotated[Positive, Field(le=100_000)] | None = None
@@ -62,6 +67,9 @@ class Check(Model):
     """More arguments for the server."""
     env: dict[EnvName, Text] = Field(default_factory=dict)
     """More environment for the server."""
+    secret_env: Annotated[dict[EnvName, Name], Field(max_length=20)] = Field(default_factory=dict)
+    """Secret environment for the server or `command`: each variable, with the name of its entry in
+    `greenflag:tokens`."""
     only: Literal["speed", "correctness"] | None = None
     """Runs one half of the check."""
     chat_only: bool = False

@@ -131,7 +131,8 @@ class Engine(Model):
     @property
     def tokens(self) -> list[str]:
         """The entries of `greenflag:tokens` that its workflow uses."""
-        return sorted(filter(None, {*self.build_secrets.values(), self.checkout_token}))
+        served = (token for check in self.checks for token in check.secret_env.values())
+        return sorted(filter(None, {*self.build_secrets.values(), self.checkout_token, *served}))
 
     @property
     def named_checks(self) -> dict[str, Check]:

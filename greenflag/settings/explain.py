@@ -8,8 +8,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from greenflag.settings.base import closest, suggest
-from greenflag.settings.credentials import ANY_SHAPE
 from greenflag.settings.problems import Location, Problem, key_of
+from greenflag.settings.secret_scan import mask
 
 WORDING = {
     "a map of keys": ("dict_type", "model_type", "model_attributes_type"),
@@ -65,7 +65,7 @@ def _explain(root: type[BaseModel], error: ErrorDetails, also: tuple[str, ...]) 
         return Explained(location, problem, True, closest(last, known))
 
     about = " ".join((fields.get(last) or "").split())
-    given = ANY_SHAPE.sub("[secret]", repr(error["input"]))
+    given = mask(repr(error["input"]))
     given = given if len(given) <= 60 else f"{given[:57]}..."
     context = error.get("ctx", {})
     if kind == "value_error":

@@ -9,12 +9,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from greenflag.names import slug
-from greenflag.settings import rules, secrets
+from greenflag.settings import providers, rules, secrets
 from greenflag.settings.bounds import MAX_ENTRIES, is_encrypted, refuse_oversized, walk
-from greenflag.settings.credentials import find_credential
 from greenflag.settings.explain import Explained, explain
 from greenflag.settings.problems import NO_VALUE, Location, Problem, SettingsError, key_of
 from greenflag.settings.rules.references import resolve
+from greenflag.settings.secret_scan import find_in_tree
 from greenflag.settings.stack import Settings
 from greenflag.settings.strays import strays
 from greenflag.settings.terms import decoded
@@ -43,7 +43,7 @@ def parse_settings(
     `known` problems are reported with the others.
     """
     config = decode(config)
-    known = [*known, *strays(config)]
+    known = [*known, *strays(config), *providers.problems(config)]
     config = {key: v for key, v in config.items() if key.startswith(PREFIX) or key in PROVIDER_KEYS}
     refuse_oversized(config)
     draft = _Draft(config, stack, encrypted or ())
@@ -113,12 +113,8 @@ class _Draft:
                 for location, item in walk(value, (key,)):
                     if item is None:
                         yield location, Problem(key_of(location), NO_VALUE)
-                    elif key in known and isinstance(item, str) and (kind := find_credential(item)):
-                        message = (
-                            f"holds {kind}, which would be written to files and state in plain "
-                            "text. Get a new one, and keep it in greenflag:tokens or hubToken."
-                        )
-                        yield location, Problem(key_of(location), message)
+                for location, kind in find_in_tree(value, (key,)) if key in known else ():
+                    yield location, secrets.misplaced(location, kind)
 
     def _rename(self, unknown: Explained) -> None:
         self.problems.append(unknown.problem)

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from greenflag.errors import Refused
-from greenflag.settings.credentials import ANY_SHAPE
+from greenflag.settings.credentials import ANY_SHAPE, SECRET
+from greenflag.settings.secret_scan import mask
 from greenflag.text import printable
 
 MAX_SHOWN = 50
@@ -16,7 +17,8 @@ Location = tuple[str | int, ...]
 
 def key_of(location: Location) -> str:
     """The key as `pulumi config set --path` takes it."""
-    head, *rest = location
+    # A slip such as `env: {TOKEN=value}` makes a secret part of a key.
+    head, *rest = (mask(part) if isinstance(part, str) else part for part in location)
     parts = (
         f"[{part}]" if isinstance(part, int) else f'["{part}"]' if "." in part else f".{part}"
         for part in rest
@@ -44,5 +46,5 @@ class SettingsError(Refused):
 
 def _shown(line: str) -> str:
     """A line quotes the user's text. Its start is the key and its end the remedy."""
-    line, half = printable(ANY_SHAPE.sub("[secret]", line)), MAX_LINE // 2
+    line, half = printable(ANY_SHAPE.sub(SECRET, line)), MAX_LINE // 2
     return line if len(line) <= MAX_LINE else f"{line[:half]} ... {line[-half:]}"

@@ -3,24 +3,29 @@
 They stay out of `Settings`, so that nothing rendered from settings can hold one.
 """
 
+import json
 from collections.abc import Collection, Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
 from greenflag.names import slug
 from greenflag.settings.bounds import is_ciphertext
-from greenflag.settings.problems import Problem
+from greenflag.settings.problems import Location, Problem, key_of
 from greenflag.settings.stack import Settings
+from greenflag.settings.terms import decoded
 
 SECRETS = {
     "githubAppKey": "The private key of `githubApp`, as PEM.",
     "registryPassword": "The password of `registry.username`.",
     "hubToken": "A token for the model hub, for gated or private models.",
     "webhookUrl": "A Slack-compatible webhook that releases are announced to.",
-    "tokens": "Tokens for private dependencies, by name. An engine's `buildSecrets` uses them.",
+    "tokens": "Secrets by name, for `buildSecrets`, `checkoutToken` and a check's `secretEnv`.",
 }
 SINGLE = SECRETS.keys() - {"tokens"}
 MAX_SECRET_BYTES = 48 * 1024
 """What an Actions secret can hold."""
+MIN_LINE = 8
+"""GitHub masks each line of a secret, and drops any job output that holds one, such as a `}`."""
 LEAKED = "is stored in plain text, so treat it as leaked and get a new one"
 
 
@@ -62,6 +67,22 @@ def problems(
             yield _problem(path, "is not an http or https address")
         elif path == "tokens":
             yield _problem("tokens.NAME", "has no name")
+        elif cause := _bad_line_breaks(path, value):
+            yield _problem(path, cause)
+
+
+def misplaced(location: Location, kind: str) -> Problem:
+    """The problem of a secret in an ordinary setting, with the place where it belongs."""
+    if "baseImage" in location[2:]:
+        place = "Fetch what needs it in the fork's own build, with the engine's buildSecrets."
+    elif {"buildArgs", "extraStages"} & set(location[2:]):
+        place = "Keep the new one in greenflag:tokens, and name it in the engine's buildSecrets."
+    elif {"checks", "serve"} & set(location[2:]):
+        place = "Keep the new one in greenflag:tokens, and name it in the check's secretEnv."
+    else:
+        place = "Secrets belong in greenflag:tokens, hubToken or registryPassword."
+    cause = f"holds {kind}, which would be written to files and state in plain text"
+    return Problem(key_of(location), f"{cause}. Remove it and revoke it. {place}")
 
 
 def in_plain_text(stored: Mapping[str, Any]) -> list[Problem]:
@@ -93,7 +114,28 @@ def _entries(config: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 def _clean(path: str, value: Any) -> str:
     """Without what an editor, a pipe or a JSON string adds."""
     text = str(value).lstrip("\ufeff").strip()
-    return clean_key(text) if path == "githubAppKey" else text
+    if path == "githubAppKey":
+        return clean_key(text)
+    # A JSON key file means the same on one line, where its braces are no lines of their own.
+    is_json = len(text.splitlines()) > 1 and isinstance(document := decoded(text), dict | list)
+    return json.dumps(document, separators=(",", ":")) if is_json else text
+
+
+def _bad_line_breaks(path: str, value: str) -> str | None:
+    """Says why a secret of several lines cannot be used, if it cannot."""
+    lines = [line.strip() for line in value.splitlines() if line.strip()]
+    if len(lines) == 1 or path == "githubAppKey":
+        return None
+    if path in SINGLE:
+        return "has several lines, and must be one"
+    # A PEM block's last line of data can be short, but is too random to occur in an output.
+    before_end = {line for line, after in pairwise(lines) if after.startswith("-----END")}
+    if any(len(line) < MIN_LINE for line in set(lines) - before_end):
+        return (
+            f"has a line of under {MIN_LINE} characters, and GitHub would drop every job output "
+            "that holds the same text. Store it as base64, and decode it where it is used"
+        )
+    return None
 
 
 def clean_key(pem: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from greenflag.settings.stack import Settings
-from greenflag.steps.plan import ATTEMPTS, HUB_TOKEN, Plan, check_job
+from greenflag.steps.plan import ATTEMPTS, HUB_TOKEN, Plan, check_job, token_variable
 from greenflag.workflows.commands import (
     GITHUB_TOKEN,
     command,
@@ -26,7 +26,10 @@ def check_jobs(
     jobs, digest = {}, given(source, "digest")
     for name in checks:
         check = plan.checks[name].settings
-        step = command("Check", f"check {name}", login(plan) | secret(plan, HUB_TOKEN), digest)
+        env = login(plan) | secret(plan, HUB_TOKEN)
+        for token in sorted(check.secret_env.values()):
+            env |= secret(plan, token_variable(token))
+        step = command("Check", f"check {name}", env, digest)
         for attempt in ATTEMPTS:
             if attempt == 1:
                 needs, title = [*source], f"check {name}"

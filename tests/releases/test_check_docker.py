@@ -228,6 +228,17 @@ def test_a_forks_command_sees_the_weights_and_its_own_kernel_cache_but_no_creden
     assert (len(site.cached("jit")), len(site.cached("weights"))) == (3, 1)
 
 
+def test_a_secret_reaches_the_container_and_is_hidden_in_all_that_comes_back(site):
+    value = "s3cr3t-first-line\ns3cr3t-second-line"
+    script = 'echo "$LICENSE"; echo "$(printf %s "$LICENSE" | wc -c) bytes, $DO_NOT_TRACK"; exit 5'
+    site.configure(command=["sh", "-c", script], secretEnv={"LICENSE": "license"})
+    run = Run(site)
+    assert run.check(GREENFLAG_TOKEN_LICENSE=value) == 1, run.log
+    assert f"| {len(value)} bytes, 1" in run.summary
+    assert "| [secret]" in run.summary
+    assert "s3cr3t" not in run.log + run.summary
+
+
 def test_whose_fault_a_command_that_does_not_finish_is(site):
     run = Run(site)
     for settings, code, cause in (

@@ -1,5 +1,6 @@
 """Weights and kernel caches on a node, and the steps' ways of waiting."""
 
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -87,6 +88,39 @@ def test_a_pull_is_tried_three_times_and_a_damaged_store_is_reported(tmp_path, m
         supplies.pull(Docker({"PATH": str(tmp_path)}), Image("r/x", "sha256:1"))
     assert (tmp_path / "docker.calls").read_text() == "pull --quiet r/x@sha256:1\n" * 3
     assert reports == [1]
+
+
+def fake_docker(folder, script):
+    (docker := folder / "docker").write_text(f'#!/bin/sh\necho $$ >> "$0.calls"\n{script}\n')
+    docker.chmod(0o755)
+    return Docker({"PATH": f"{folder}:{os.environ['PATH']}"})
+
+
+def test_an_untrusted_certificate_is_not_tried_again(tmp_path):
+    docker = fake_docker(tmp_path, "echo 'x509: unknown authority' >&2; exit 1")
+    with pytest.raises(RunnerFault, match="x509"), supplies.pulling(docker, Image("r/x", "a")):
+        pass
+    assert len((tmp_path / "docker.calls").read_text().split()) == 1
+
+
+def failed_download():
+    time.sleep(0.5)
+    raise Refused("no such model")
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "minutes", "error"),
+    [(failed_download, 1, Refused), (lambda: None, 0.01, Inconclusive)],
+    ids=["failed-download", "deadline"],
+)
+def test_a_check_that_ends_early_does_not_wait_for_the_pull(tmp_path, meanwhile, minutes, error):
+    docker, started = fake_docker(tmp_path, "exec sleep 50"), time.monotonic()
+    with pytest.raises(error), interruptible(minutes), supplies.pulling(docker, Image("r/x", "a")):
+        meanwhile()
+    assert time.monotonic() - started < 20
+    (pid,) = (tmp_path / "docker.calls").read_text().split()
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(pid), 0)
 
 
 def test_a_check_that_runs_out_of_time_is_inconclusive_and_so_not_rerun():

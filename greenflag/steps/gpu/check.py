@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 from greenflag.checks import report
 from greenflag.errors import Inconclusive, Refused
 from greenflag.pod.probe import probe
 from greenflag.releases.records import Checked
+from greenflag.releases.redaction import redact_verdict
 from greenflag.services.docker import quoted
 from greenflag.services.hub import Hub
 from greenflag.services.registry import Image
@@ -22,7 +22,7 @@ from greenflag.steps.gpu import supplies
 from greenflag.steps.gpu.container import sweep
 from greenflag.steps.gpu.interrupts import interruptible
 from greenflag.steps.gpu.judge import judge
-from greenflag.steps.gpu.launch import Launch
+from greenflag.steps.gpu.launch import Launch, read_secret_env
 from greenflag.steps.gpu.rig import Rig
 from greenflag.steps.plan import ACCEPT_NO_BASELINE, COMMIT_LABEL
 from greenflag.steps.timings import Timings
@@ -37,6 +37,7 @@ def check(job: Job, name: str, digest: str) -> None:
             config = access.registry.config(image)
             with _rig(job, access, name, image, timings) as rig, timings.phase("checks"):
                 verdict, against = judge(rig, name, image, label(config, COMMIT_LABEL))
+            verdict = redact_verdict(verdict, rig.launch.redactor)
             report.show(verdict, against.history)
             job.summarize(report.markdown(verdict, against.history))
             checked = Checked(
@@ -63,12 +64,12 @@ def check(job: Job, name: str, digest: str) -> None:
 def _rig(job: Job, access: Access, name: str, image: Image, timings: Timings) -> Iterator[Rig]:
     planned = job.plan.check(name)
     model = planned.settings.model
+    secret_env = read_secret_env(planned, job.env)
     sweep(access.docker)
     gpus = probe()
     revision = model and Hub(job.env).resolve(model, planned.settings.revision)
     with ExitStack() as stack:
-        with timings.phase("pull"), ThreadPoolExecutor(1) as pool:
-            pulling = pool.submit(supplies.pull, access.docker, image)
+        with timings.phase("pull"), supplies.pulling(access.docker, image):
             weights = stack.enter_context(supplies.weights(job, model, revision))
-            pulling.result()
-        yield Rig(job, access, Launch(job.plan.serve, planned, revision), gpus, weights, timings)
+        launch = Launch(job.plan.serve, planned, revision, secret_env)
+        yield Rig(job, access, launch, gpus, weights, timings)

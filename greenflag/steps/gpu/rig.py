@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Iterator
 from concurrent.futures import wait
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from greenflag.errors import Inconclusive, Refused, RunnerFault
@@ -79,9 +79,9 @@ class Rig:
         kernels = label(config, KERNELS_LABEL) or content_of(config)
         with supplies.kernel_cache(self.job, kernels, self.gpus.model, self.gpus.driver) as jit:
             arguments = self.launch.arguments(str(image), self.weights, jit, self.gpus)
-            with running(
-                self.access.docker, arguments, self.launch.serve.health, echo
-            ) as container:
+            env = {**self.access.docker.env, **self.launch.secret_env}
+            docker = replace(self.access.docker, env=env, redact=self.launch.redactor)
+            with running(docker, arguments, self.launch.serve.health, echo) as container:
                 try:
                     yield container
                     return

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from threading import Event
 
 from filelock import FileLock
-from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from greenflag.names import fit, slug
 from greenflag.pod import cache, environment
@@ -26,15 +28,37 @@ def cache_root(job: Job) -> Path:
     return Path(job.env.get("XDG_CACHE_HOME") or Path.home() / ".cache", "greenflag")
 
 
-def pull(docker: Docker, image: Image) -> None:
+@contextmanager
+def pulling(docker: Docker, image: Image) -> Iterator[None]:
+    """Pulls the image while the block runs, and waits for it afterwards.
+
+    An error or a deadline ends the pull at once, since the job holds GPUs while it waits.
+    """
+    cancel = Event()
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            pulled = pool.submit(pull, docker, image, cancel)
+            yield
+            pulled.result()
+        finally:
+            cancel.set()
+
+
+def pull(docker: Docker, image: Image, cancel: Event | None = None) -> None:
+    cancel = cancel or Event()
+
+    def is_worth_retrying(error: BaseException) -> bool:
+        # A certificate that is not trusted stays so.
+        return isinstance(error, DockerError) and "x509:" not in str(error) and not cancel.is_set()
+
     print(f"Pulling {image}", flush=True)
     try:
         Retrying(
-            retry=retry_if_exception_type(DockerError),
+            retry=retry_if_exception(is_worth_retrying),
             stop=stop_after_attempt(PULL_ATTEMPTS),
             wait=wait_exponential(),
             reraise=True,
-        )(docker.run, "pull", "--quiet", str(image), timeout=PULL_SECONDS)
+        )(docker.run, "pull", "--quiet", str(image), timeout=PULL_SECONDS, cancel=cancel)
     except DockerError as error:
         if re.search(DAMAGED_STORE, str(error)):
             environment.report_damaged_store()

@@ -1,0 +1,39 @@
+"""Refuses providers' credentials in a stack whose settings every pull request can decrypt."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from greenflag.settings.credentials import PATH
+from greenflag.settings.problems import Problem
+
+GOOGLE = "The workflow signs in to Google without a key. By hand, use application default ones."
+GITHUB = "The workflow signs in with its own Apps. By hand, export GITHUB_TOKEN."
+DOCKER = "Docker's own login is used, or greenflag:registry."
+KUBERNETES = "The workflow takes kubeconfigs from Actions secrets. By hand, export KUBECONFIG."
+CREDENTIALS = {
+    "github:token": GITHUB,
+    "github:appAuth": GITHUB,
+    "gcp:credentials": GOOGLE,
+    "gcp:accessToken": GOOGLE,
+    "gcp:externalCredentials": GOOGLE,
+    "docker:registryAuth": DOCKER,
+    "docker:keyMaterial": "By hand, export DOCKER_KEY_MATERIAL.",
+    "kubernetes:kubeconfig": KUBERNETES,
+}
+"""Each key that holds a credential, with what to use in its place."""
+MAY_BE_PATHS = ("gcp:credentials", "kubernetes:kubeconfig")
+
+
+def problems(config: Mapping[str, Any]) -> Iterator[Problem]:
+    if not config.get("greenflag:ci"):
+        return
+    for key, value in config.items():
+        name = key.partition(".")[0]  # Set without --path, `appAuth.pemFile` is a key of its own.
+        is_path = name in MAY_BE_PATHS and isinstance(value, str) and PATH.fullmatch(value)
+        if name in CREDENTIALS and value and not is_path:
+            yield Problem(
+                key,
+                "is a credential, and with greenflag:ci every pull request's preview can read it. "
+                f"Run `pulumi config rm {key}`, and revoke the credential: git and the state's "
+                f"history keep it. {CREDENTIALS[name]}",
+            )
