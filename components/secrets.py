@@ -2,11 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import pulumi
 from pulumi.runtime import config as runtime_config
 
+from greenflag.errors import Refused
+from greenflag.pulumi_cli.project import Project
 from greenflag.settings import secrets
+from greenflag.settings.files import check_stack_file
 from greenflag.settings.parse import decode, parse_settings
 from greenflag.settings.stack import Settings
 
@@ -24,6 +28,7 @@ class Secrets:
 
 def load_config() -> tuple[Settings, Secrets]:
     """Raises SettingsError with every problem in the settings and the secrets."""
+    _check_stack_file()
     # pulumi.Config cannot list keys, and a misspelt key has to be seen to be refused.
     config = decode({**runtime_config.get_config_env(), **runtime_config.CONFIG.get()})
     encrypted = [key for key in config if runtime_config.is_config_secret(key)]
@@ -36,3 +41,14 @@ def load_config() -> tuple[Settings, Secrets]:
         webhook_url=values.get("webhookUrl"),
         tokens={p.removeprefix("tokens."): v for p, v in values.items() if p.startswith("tokens.")},
     )
+
+
+def _check_stack_file() -> None:
+    """Reads the file itself, since the engine hands over `0.10` as 0.1 and drops stray keys."""
+    try:
+        project = Project.around(Path.cwd())
+    except Refused:
+        return  # A program that is run through the Automation API need have no files.
+    file = project.stack_files.get(pulumi.get_stack())
+    if file and project.name == pulumi.get_project():
+        check_stack_file(file, project.name)

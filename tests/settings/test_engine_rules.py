@@ -93,3 +93,50 @@ def test_every_preset_builds_and_proves_the_forks_kernels_and_serves_on_all_its_
     assert "{jobs}" in arguments
     assert any(gpu in arguments for gpu in ("{arch}", "{sm}", "{cmake_arch}"))
     assert all(word in command for word in ("{model}", "{name}", "{gpus}", "--host=0.0.0.0"))
+
+
+@pytest.mark.parametrize(
+    ("keys", "key", "says"),
+    [
+        ({"command": ["pytest"], "args": ["-x"]}, "args", "Add them to command"),
+        ({"command": ["pytest"], "speed": {"maxSlowdown": 2}}, "speed", "would be ignored"),
+        ({"command": ["pytest test/kernels"]}, "command[0]", "one program"),
+        ({"args": ["--a", "--mem-fraction-static 0.8"]}, "args[1]", "as one word"),
+        ({"reference": "latest"}, "reference", "no fixed release"),
+        ({"correctness": {"maxAccuracyLoss": 0.03}}, "correctness.maxAccuracyLoss", "write 3."),
+        ({"correctness": {"maxAccuracyDrift": 0.1}}, "correctness.maxAccuracyDrift", "write 10."),
+        ({"speed": {"maxSlowdown": 0.05}}, "speed.maxSlowdown", "write 5."),
+        ({"speed": {"maxDrift": 0.2}}, "speed.maxDrift", "write 20."),
+        ({"secretEnv": {"A": "a"}, "env": {"A": "b"}}, "secretEnv.A", "also in env"),
+        ({"secretEnv": {"DOCKER_HOST": "a"}}, "secretEnv.DOCKER_HOST", "Docker itself"),
+    ],
+)
+def test_a_check_that_cannot_be_what_was_meant_is_refused(keys, key, says):
+    with pytest.raises(SettingsError) as caught:
+        plan(checks=[CHECK | keys])
+    (problem,) = caught.value.problems
+    assert problem.key == f"greenflag:engines.e.checks[0].{key}"
+    assert says in problem.message
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"command": ["sh", "-c", "pytest -x && echo done"]},
+        {"args": ['--json-model-override-args={"a": 1}', "--chat-template", "a b"]},
+        {"reference": "prod-0123456789ab"},
+        {"reference": "sha256:" + "0" * 64},
+        {"speed": {"maxSlowdown": 0.5}},
+    ],
+)
+def test_a_check_that_only_resembles_a_mistake_is_accepted(keys):
+    assert plan(checks=[CHECK | keys]).checks
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [("Off", "off"), ("no", "off"), (False, "off"), (True, "download"), ("No.jsonl", "No.jsonl")],
+)
+def test_gsm8k_is_switched_in_any_spelling(written, meant):
+    (check,) = plan(checks=[CHECK | {"correctness": {"gsm8k": written}}]).checks.values()
+    assert check.settings.correctness.gsm8k == meant

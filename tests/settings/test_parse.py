@@ -266,3 +266,16 @@ def test_any_value_anywhere_parses_or_is_named(stack, data, junk):
         assert all(key.startswith(("greenflag:", "gcp:", "github:")) for key, _ in found)
     else:
         assert found.name == stack
+
+
+@pytest.mark.parametrize(
+    "url", ["docker.io/acme", "index.docker.io/acme", "registry-1.docker.io:443", "acme", "acme/x"]
+)
+def test_docker_hub_is_refused_with_the_reason(url):
+    found = problems("namespace", registry={"url": url, "username": "ci"})
+    assert "nested names" in found["greenflag:registry.url"]
+
+
+@pytest.mark.parametrize("url", ["localhost/acme", "harbor:5000", "quay.io/acme", "mydocker.io"])
+def test_other_registries_are_accepted(url):
+    assert stack_settings("namespace", registry={"url": url, "username": "ci"}).registry_url == url

@@ -10,9 +10,17 @@ GCP_KEYS = {
     "project": (r"([a-z0-9.-]+:)?[a-z][a-z0-9-]{4,28}[a-z0-9]", "a project id", "acme-inference"),
     "region": (r"[a-z]+-[a-z]+\d+", "a region", "us-central1"),
 }
+DOCKER_HUB = r"(.*\.)?docker\.(io|com)(:\d+)?|(?!localhost$)[^.:]+"
+"""Docker takes a first part with no dot and no port for an account on Docker Hub."""
 
 
 def problems(settings: Settings) -> Iterator[Problem]:
+    if settings.registry and re.fullmatch(DOCKER_HUB, settings.registry.url.partition("/")[0]):
+        yield Problem(
+            "greenflag:registry.url",
+            "is on Docker Hub, which allows only ACCOUNT/IMAGE, and images here have nested names "
+            "such as URL/gf-prod-vllm-releases/vllm. Give the host of a registry that takes those.",
+        )
     if settings.gke_pools:
         for key, (pattern, kind, example) in GCP_KEYS.items():
             value = getattr(settings, key)

@@ -1,0 +1,78 @@
+"""Rules for checks whose values parse, but cannot be what was meant.
+
+They are no part of the model, which must also read the plans of old branches.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from greenflag.settings.checks import Check
+from greenflag.settings.problems import Location, Problem, key_of
+from greenflag.settings.stack import Settings
+
+FOR_SERVERS = ("args", "reference", "correctness", "speed")
+"""The keys that a check with a `command` would ignore."""
+RELEASE = r"(\S*[-:])?[0-9a-f]{7,}"
+"""A tag, a digest or a commit."""
+MIN_THRESHOLD = 0.25
+"""Anything lower is too fine to measure, and was probably meant as a fraction."""
+DOCKER_CLIENT_VARIABLES = r"PATH|HOME|(DOCKER|LD)_\w*"
+"""A secret passes through the Docker client's own environment, where these would steer it."""
+
+Found = Iterator[tuple[Location, str]]
+
+
+def problems(settings: Settings) -> Iterator[Problem]:
+    for name, engine in settings.engines.items():
+        found = [*_joined_words(("serve", "command"), engine.serve.command or ())]
+        for index, check in enumerate(engine.checks):
+            found += [(("checks", index, *key), message) for key, message in _check(check)]
+        yield from (Problem(key_of(("engines", name, *key)), message) for key, message in found)
+
+
+def _check(check: Check) -> Found:
+    if check.command:
+        for key in check.model_dump(include=set(FOR_SERVERS), exclude_defaults=True):
+            remedy = "Add them to command." if key == "args" else "Remove one of the two."
+            yield (key,), f"would be ignored, since a check with command starts no server. {remedy}"
+    yield from _joined_words(("command",), check.command or ())
+    yield from _joined_words(("args",), check.args)
+    yield from _thresholds(check)
+    if check.reference is not None and not re.fullmatch(RELEASE, check.reference):
+        yield (
+            ("reference",),
+            f"is {check.reference!r}, which names no fixed release. Give a tag or digest from "
+            "`greenflag releases list`. The latest release is always compared with anyway.",
+        )
+    for name in check.secret_env:
+        if name in check.env:
+            yield ("secretEnv", name), "is also in env. Remove one."
+        if re.fullmatch(DOCKER_CLIENT_VARIABLES, name):
+            yield ("secretEnv", name), "would change how Docker itself runs. Use another variable."
+
+
+def _joined_words(key: Location, words: Sequence[str]) -> Found:
+    """No shell splits a command, so a space makes a flag and its value one unknown word."""
+    for index, word in enumerate(words):
+        if re.match(r"--?\w[\w.-]*\s", word):
+            remedy = "Give each word an entry of its own, or write --flag=value."
+            yield (*key, index), f"reaches the program as one word. {remedy}"
+        elif index == 0 and key[-1] == "command" and re.search(r"\s", word):
+            remedy = "Give each word an entry of its own, as in [pytest, test/kernels]."
+            yield (*key, index), f"is taken as the name of one program. {remedy}"
+
+
+def _thresholds(check: Check) -> Found:
+    thresholds = {
+        ("correctness", "maxAccuracyLoss"): (check.correctness.max_accuracy_loss, "points"),
+        ("correctness", "maxAccuracyDrift"): (check.correctness.max_accuracy_drift, "points"),
+        ("speed", "maxSlowdown"): (check.speed.max_slowdown, "percent"),
+        ("speed", "maxDrift"): (check.speed.max_drift, "percent"),
+    }
+    for key, (value, unit) in thresholds.items():
+        if value < MIN_THRESHOLD:
+            yield (
+                key,
+                f"is {value:g} {unit}, which no check can resolve. It is not a fraction: for "
+                f"{100 * value:g} {unit}, write {100 * value:g}. The least is {MIN_THRESHOLD}.",
+            )
