@@ -112,7 +112,10 @@ def registry(
     config = {
         "version": "0.1",
         "log": {"level": "warn", "accesslog": {"disabled": True}},
-        "storage": {"filesystem": {"rootdirectory": "/var/lib/registry"}},
+        "storage": {
+            "filesystem": {"rootdirectory": "/var/lib/registry"},
+            "delete": {"enabled": True},
+        },
         "http": {"net": "unix", "addr": socket, "secret": "lab"},
     }
     box.start("registry", "docker-registry", "serve", box.write("/registry.yml", yaml.dump(config)))

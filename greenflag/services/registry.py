@@ -90,7 +90,7 @@ class Registry:
         return self._blob(image, self._manifest(image).json()["layers"][0])
 
     def write(self, image: Image, media_type: str, content: bytes) -> str:
-        """Stores a document as an OCI artifact, and gives its digest."""
+        """Stores a document as an OCI artifact, and gives its digest. It needs no tag."""
         manifest = {
             "schemaVersion": 2,
             "mediaType": OCI_MANIFEST,
@@ -112,6 +112,11 @@ class Registry:
             list(pool.map(lambda blob: self._copy_blob(source, target, blob), unique))
         self._put_manifest(target, reply.headers["Content-Type"], reply.content)
 
+    def delete(self, image: Image) -> None:
+        """Removes a manifest, given by digest. Many registries and accounts do not allow it."""
+        path = f"{image.path}/manifests/{image.reference}"
+        self._session.request("DELETE", path, (image.scope("delete"),))
+
     def _find(
         self, image: Image, path: str, method: str = "GET", **options: Any
     ) -> requests.Response | None:
@@ -132,7 +137,7 @@ class Registry:
     def _put_manifest(self, image: Image, media_type: str, content: bytes) -> str:
         self._session.request(
             "PUT",
-            f"{image.path}/manifests/{image.reference}",
+            f"{image.path}/manifests/{image.reference or digest_of(content)}",
             (image.scope("pull,push"),),
             data=content,
             headers={"Content-Type": media_type},
@@ -149,22 +154,18 @@ class Registry:
 
     def _upload(self, image: Image, media_type: str, content: bytes) -> dict[str, Any]:
         scopes, digest = (image.scope("pull,push"),), digest_of(content)
-        started = self._session.request("POST", f"{image.path}/blobs/uploads/", scopes)
-        location = started.headers["Location"]
+        location = _location(self._session.request("POST", f"{image.path}/blobs/uploads/", scopes))
         self._session.request(
             "PUT", location, scopes, params={"digest": digest}, data=content, headers=OCTETS
         )
         return {"mediaType": media_type, "digest": digest, "size": len(content)}
 
     def _copy_blob(self, source: Image, target: Image, blob: Mapping[str, Any]) -> None:
-        digest, scopes = blob["digest"], (target.scope("pull,push"), source.scope())
+        digest = blob["digest"]
         if self._find(target, f"{target.path}/blobs/{digest}", "HEAD") is not None:
             return
         for attempts_left in reversed(range(UPLOAD_ATTEMPTS)):
-            mount = {"mount": digest, "from": source.path}
-            started = self._session.request(
-                "POST", f"{target.path}/blobs/uploads/", scopes, params=mount
-            )
+            started, scopes = self._mount_or_start(source, target, digest)
             if started.status_code == 201:
                 return
             # No mount. One PUT carries the whole blob: Artifact Registry takes no chunks.
@@ -172,7 +173,7 @@ class Registry:
             with self._session.request("GET", path, (source.scope(),), stream=True) as download:
                 try:
                     self._session.put_once(
-                        started.headers["Location"],
+                        _location(started),
                         scopes,
                         params={"digest": digest},
                         data=_Relay(download, blob["size"]),
@@ -182,6 +183,20 @@ class Registry:
                 except RegistryError:
                     if not attempts_left:
                         raise
+
+    def _mount_or_start(
+        self, source: Image, target: Image, digest: str
+    ) -> tuple[requests.Response, tuple[str, ...]]:
+        """Mounts a blob (201) or starts its upload (202). Also gives the scopes that it used."""
+        path, push = f"{target.path}/blobs/uploads/", target.scope("pull,push")
+        mount, both = {"mount": digest, "from": source.path}, (push, source.scope())
+        try:
+            return self._session.request("POST", path, both, params=mount), both
+        except RegistryError as error:
+            if error.status in (None, requests.codes.too_many_requests):
+                raise
+        # A registry that cannot mount should start an upload instead, but some answer an error.
+        return self._session.request("POST", path, (push,)), (push,)
 
 
 @dataclass(frozen=True)
@@ -196,6 +211,12 @@ class _Relay:
 
     def __len__(self) -> int:
         return self.size
+
+
+def _location(started: requests.Response) -> str:
+    if "Location" not in started.headers:
+        raise RegistryError(f"The answer from {started.url} does not say where to upload")
+    return started.headers["Location"]
 
 
 def _verify(content: bytes, image: Image) -> None:

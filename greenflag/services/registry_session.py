@@ -29,6 +29,22 @@ class RegistryError(RunnerFault):
         return self.status is None or self.status == 429 or self.status >= 500
 
 
+class CertificateError(RegistryError):
+    """The registry's TLS certificate is not trusted. Trying again does not help."""
+
+
+def host_spellings(host: str) -> tuple[str, str]:
+    """The host without its default port and with it, or twice as it is if it has another port."""
+    default = ":80" if _is_local(host) else ":443"
+    short = host.lower().removesuffix(default)
+    return short, short if re.search(r":\d+$", short) else short + default
+
+
+def _is_local(host: str) -> bool:
+    """Docker's rule: only a registry on this machine is spoken to without TLS."""
+    return re.fullmatch(r"(localhost|127(\.\d+){3})(:\d+)?", host) is not None
+
+
 class _Bearer(AuthBase):
     def __init__(self, token: str) -> None:
         self.token = token
@@ -40,12 +56,11 @@ class _Bearer(AuthBase):
 
 class RegistrySession:
     def __init__(self, host: str, login: Login) -> None:
-        # Docker's rule: only a registry on this machine is spoken to without TLS.
-        local = re.fullmatch(r"(localhost|127(\.\d+){3})(:\d+)?", host)
-        self._root = f"{'http' if local else 'https'}://{host}/v2/"
+        self._scheme = "http" if _is_local(host) else "https"
         self._host = host
         self._login = login
-        self._session = http.session()
+        # The only POST starts an upload, and the registry discards one that is never finished.
+        self._session = http.session(idempotent=True)
         self._auth: dict[tuple[str, ...], AuthBase | None] = {}
 
     def request(
@@ -88,8 +103,11 @@ class RegistrySession:
             )
             body = self._checked(reply).json()
         except requests.RequestException as error:
-            raise RegistryError(f"The registry {self._host} gave no token: {error}") from error
-        return _Bearer(body.get("token") or body.get("access_token"))
+            raise self._unreachable("gave no token", error) from error
+        token = isinstance(body, dict) and (body.get("token") or body.get("access_token"))
+        if not token:
+            raise RegistryError(f"The registry {self._host} gave no token in its answer")
+        return _Bearer(token)
 
     def _send(
         self,
@@ -99,14 +117,24 @@ class RegistrySession:
         auth: AuthBase | None,
         **options: Any,
     ) -> requests.Response:
-        url = urljoin(self._root, path)
-        own = urlsplit(url).netloc == self._host  # Uploads may go to a storage service.
+        url = urlsplit(urljoin(f"{self._scheme}://{self._host}/v2/", path))
+        if url.netloc.lower() in host_spellings(self._host):
+            # Behind a proxy that ends TLS, a registry may give locations with `http`.
+            url = url._replace(scheme=self._scheme)
+        else:
+            auth = None  # Uploads may go to a storage service, which must not get the login.
         try:
-            return session.request(
-                method, url, auth=auth if own else None, timeout=http.TIMEOUT, **options
-            )
+            return session.request(method, url.geturl(), auth=auth, timeout=http.TIMEOUT, **options)
         except requests.RequestException as error:
-            raise RegistryError(f"The registry {self._host} did not answer: {error}") from error
+            raise self._unreachable("did not answer", error) from error
+
+    def _unreachable(self, what: str, error: requests.RequestException) -> RegistryError:
+        if fault := http.certificate_fault(error):
+            return CertificateError(
+                f"The certificate of the registry {self._host} is not trusted: {fault}. "
+                "Jobs need a valid one from a public certificate authority."
+            )
+        return RegistryError(f"The registry {self._host} {what}: {error}")
 
     def _checked(self, reply: requests.Response) -> requests.Response:
         if not reply.ok:

@@ -21,7 +21,7 @@ from greenflag.errors import Refused, RunnerFault
 from greenflag.names import Identity
 from greenflag.services.docker import Docker
 from greenflag.services.registry import Registry
-from greenflag.services.registry_session import Login
+from greenflag.services.registry_session import Login, host_spellings
 from greenflag.steps.context import Job
 from greenflag.steps.plan import IDENTITY_PROVIDER, REGISTRY_PASSWORD
 
@@ -72,7 +72,10 @@ def own_registry(host: str) -> Registry:
         from docker import auth, errors  # Only by hand, so that jobs do not pay for the import.
 
         try:
-            entry = auth.load_config().resolve_authconfig(host) or {}
+            config = auth.load_config()
+            # Docker stores a login under the host as it was typed, with or without `:443`.
+            entries = map(config.resolve_authconfig, dict.fromkeys([host, *host_spellings(host)]))
+            entry: dict[str, str] = next(filter(None, entries), {})
         except errors.DockerException as error:
             raise Refused(f"Your Docker login for {host} cannot be read: {error}") from error
         found = {key.lower(): value for key, value in entry.items()}
@@ -129,6 +132,7 @@ def _docker_environment(folder: Path, host: str, env: Mapping[str, str]) -> dict
             config = json.loads(entry.read_bytes() or "{}")
         else:
             (folder / entry.name).symlink_to(entry)
-    config.setdefault("credHelpers", {})[host] = "greenflag"
+    for spelling in host_spellings(host):
+        config.setdefault("credHelpers", {})[spelling] = "greenflag"
     (folder / "config.json").write_text(json.dumps(config))
     return {**env, "DOCKER_CONFIG": str(folder), "PATH": f"{env['PATH']}{os.pathsep}{folder}"}

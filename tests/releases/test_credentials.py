@@ -16,7 +16,7 @@ from greenflag.errors import Refused, RunnerFault
 from greenflag.services import google_auth
 from greenflag.services.registry import Image
 from greenflag.steps import credentials
-from greenflag.steps.credentials import signed_in
+from greenflag.steps.credentials import own_registry, signed_in
 from greenflag.steps.plan import IDENTITY_PROVIDER, REGISTRY_PASSWORD
 from lab.process import wait_for
 from tests.support.releases import make_job, make_plan
@@ -149,3 +149,29 @@ def test_by_hand_the_users_own_login_is_used(tmp_path, local_server, monkeypatch
     job = make_job(tmp_path, make_plan(host), GITHUB_EVENT_NAME="")
     with signed_in(job, "check") as access:
         assert access.registry.tags(Image(f"{host}/a")) == ["v1"]
+
+
+@pytest.mark.parametrize(
+    ("stored", "asked", "found"),
+    [
+        ("registry.test", "registry.test:443", True),
+        ("registry.test:443", "registry.test", True),
+        ("registry.test", "registry.test:5000", False),
+        ("registry.test:5000", "registry.test", False),
+    ],
+)
+def test_a_login_is_found_with_or_without_the_default_port(
+    tmp_path, monkeypatch, stored, asked, found
+):
+    login = base64.b64encode(b"me:mine").decode()
+    (tmp_path / "config.json").write_text(json.dumps({"auths": {stored: {"auth": login}}}))
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    monkeypatch.setattr("greenflag.steps.credentials.Registry", lambda host, login: login())
+    assert own_registry(asked) == (("me", "mine") if found else None)
+
+
+def test_docker_gets_the_jobs_login_with_or_without_the_default_port(tmp_path):
+    job = make_job(tmp_path, make_plan("registry.test:443/acme"), **{REGISTRY_PASSWORD: "secret"})
+    with signed_in(job, "check") as access:
+        config = json.loads(Path(access.docker.env["DOCKER_CONFIG"], "config.json").read_text())
+    assert set(config["credHelpers"]) == {"registry.test", "registry.test:443"}
