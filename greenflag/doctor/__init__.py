@@ -1,1 +1,1 @@
-"""What stands between a stack and a working pipeline. Everything here only reads."""
+"""Finds what stands between a stack and a working pipeline. Only the registry trial writes."""

@@ -1,14 +1,13 @@
 """The two GitHub credentials: the one that provisions, and the App that registers runners."""
 
 import os
-import shutil
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
 from jwt import InvalidKeyError
 
-from greenflag.doctor import tools
 from greenflag.doctor.finding import Finding, ok, problem, warning
+from greenflag.doctor.programs import ProgramError, output_of
 from greenflag.services.github import API_URL, GitHub, GitHubError
 from greenflag.settings import secrets
 from greenflag.settings.stack import Settings
@@ -40,12 +39,11 @@ def provisioner(
             needed.append("pull_requests")
         key = secrets.clean_key(app.get("pemFile", ""))
         return (yield from _app("github:appAuth", app, key, needed, settings, config))
-    if shutil.which("gh") and (login := tools.run("gh", "auth", "token").stdout.strip()):
+    if login := _gh_login():
         return (yield from _token(GitHub(login, _api_url(config)), "the gh login"))
     yield problem(
         "GitHub",
-        f"no credential is set. Export GITHUB_TOKEN with the scopes {', '.join(SCOPES)}, "
-        "or set github:appAuth.",
+        f"no credential is set. Export GITHUB_TOKEN with the scopes {', '.join(SCOPES)}.",
     )
     return None
 
@@ -54,6 +52,13 @@ def runner_app(settings: Settings, config: Mapping[str, Any]) -> Iterator[Findin
     if key := secrets.given(config).get("githubAppKey"):
         app = settings.github_app.model_dump()
         yield from _app("greenflag:githubApp", app, key, [*RUNNER_PERMISSIONS], settings, config)
+
+
+def _gh_login() -> str | None:
+    try:
+        return output_of("gh", "auth", "token")
+    except ProgramError:
+        return None
 
 
 def _token(github: GitHub, source: str) -> Generator[Finding, None, GitHub | None]:

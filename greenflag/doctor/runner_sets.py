@@ -52,7 +52,9 @@ class Namespace:
             )
         return (
             "GitHub has asked for no runner. See that the repository is in the stack's runner "
-            "group, and look for a quota refusal in `kubectl get ephemeralrunners -o yaml`."
+            "group, and look for a quota refusal in `kubectl get ephemeralrunners -o yaml`. "
+            "A job that was queued before its runners existed may never be offered to them: "
+            "stop its run with `gh run cancel --force`, and start a new one."
         )
 
     def _scale_set_faults(self, label: str) -> Iterator[str]:

@@ -1,12 +1,12 @@
 """The programs that `pulumi up` and the doctor itself call."""
 
 import shutil
-import subprocess
 from collections.abc import Iterator
 
 from packaging.version import Version
 
 from greenflag.doctor.finding import Finding, ok, problem, warning
+from greenflag.doctor.programs import ProgramError, version_of
 from greenflag.errors import Refused
 from greenflag.pulumi_cli.binary import find_pulumi
 from greenflag.settings.stack import Settings
@@ -16,7 +16,6 @@ OLDEST_PULUMI = Version("3.125.0")
 
 def examine(settings: Settings) -> Iterator[Finding]:
     yield _pulumi()
-    yield _docker()
     if settings.gke_pools:
         yield _on_path("gke-gcloud-auth-plugin", "gcloud components install gke-gcloud-auth-plugin")
     if settings.gke_pools and settings.ci and not settings.registry:
@@ -28,33 +27,17 @@ def examine(settings: Settings) -> Iterator[Finding]:
 
 def _pulumi() -> Finding:
     try:
-        reported = run(find_pulumi(), "version").stdout.strip()
+        version = version_of(find_pulumi(), "version")
+    except ProgramError as error:
+        return problem("pulumi", f"does not tell its version: {error}. Install it again.")
     except Refused as error:
         return problem("pulumi", str(error))
-    version = Version(reported.partition("-")[0])
     if version < OLDEST_PULUMI:
         return problem("pulumi", f"is {version}. Upgrade it to {OLDEST_PULUMI} or later.")
     return ok("pulumi", str(version))
-
-
-def _docker() -> Finding:
-    why = "`pulumi up` builds the runner images with it"
-    if not shutil.which("docker"):
-        return problem("docker", f"is not on the PATH, and {why}. Install Docker.")
-    done = run("docker", "version", "--format={{.Server.Version}}")
-    if done.returncode:
-        return problem("docker", f"its daemon does not answer, and {why}. Start it.")
-    return ok("docker", done.stdout.strip())
 
 
 def _on_path(program: str, remedy: str) -> Finding:
     if path := shutil.which(program):
         return ok(program, path)
     return problem(program, f"is not on the PATH. Run: {remedy}")
-
-
-def run(*command: str) -> subprocess.CompletedProcess[str]:
-    try:
-        return subprocess.run(command, capture_output=True, text=True, timeout=30)
-    except subprocess.TimeoutExpired:
-        return subprocess.CompletedProcess(command, 1, "", "")

@@ -12,6 +12,9 @@ from typing import Any
 from greenflag.errors import RunnerFault
 from greenflag.fleet.topology import Site
 
+TIMEOUT_SECONDS = 120
+"""For the whole command: `--request-timeout` does not cover a sign-in plugin that hangs."""
+
 
 class KubectlError(RunnerFault):
     """The cluster refused a call, or could not be reached."""
@@ -24,9 +27,20 @@ class Kubectl:
     def run(self, *args: str, stdin: str = "") -> str:
         command = ["kubectl", *self.flags, "--request-timeout=20s", *args]
         try:
-            done = subprocess.run(command, input=stdin, capture_output=True, text=True)
+            done = subprocess.run(
+                command,
+                input=stdin,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=TIMEOUT_SECONDS,
+            )
         except FileNotFoundError as error:
             raise KubectlError("kubectl is not on the PATH. Install it.") from error
+        except OSError as error:
+            raise KubectlError(f"kubectl cannot be run: {error.strerror}.") from error
+        except subprocess.TimeoutExpired as error:
+            raise KubectlError(f"kubectl did not end within {TIMEOUT_SECONDS} s.") from error
         if done.returncode:
             # A failure to connect is logged several times before the line meant for a person.
             raise KubectlError((done.stderr.strip() or done.stdout.strip()).rpartition("\n")[2])
@@ -34,7 +48,10 @@ class Kubectl:
 
     def items(self, kind: str, selector: str = "") -> list[Any]:
         listing = self.run("get", kind, f"--selector={selector}", "--output=json")
-        return list(json.loads(listing)["items"])
+        try:
+            return list(json.loads(listing)["items"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise KubectlError(f"kubectl printed no list of {kind}.") from error
 
 
 @contextmanager

@@ -11,6 +11,28 @@ REPOSITORY = "/repos/acme/sglang-private"
 WORKFLOW = f"{REPOSITORY}/actions/workflows/greenflag-dev-sglang.yml"
 
 
+def quota_entries(value, **dimensions):
+    details = {"value": str(value)} if value else {}
+    return [{"dimensions": dimensions, "details": details, "applicableLocations": ["us-central1"]}]
+
+
+AMPLE_QUOTAS = {
+    name: quota_entries(100_000)
+    for name in (
+        "CPUS-per-project-region",
+        "N2D-CPUS-per-project-region",
+        "CPUS-ALL-REGIONS-per-project",
+        "SSD-TOTAL-GB-per-project-region",
+        "LOCAL-SSD-TOTAL-GB-per-project-region",
+    )
+}
+
+
+def fake_program(folder, name, script):
+    (folder / name).write_text(f"#!/bin/sh\n{script}\n")
+    (folder / name).chmod(0o755)
+
+
 class Service:
     """Answers from `replies`: a body, (status, body), (status, body, headers), or a function."""
 
@@ -36,7 +58,7 @@ class AnyPath:
 @pytest.fixture(autouse=True)
 def _no_ambient_credentials(monkeypatch, tmp_path):
     for name in list(os.environ):
-        if name.startswith(("GITHUB_", "GH_", "GOOGLE_", "PULUMI_")):
+        if name.startswith(("DOCKER_", "GITHUB_", "GH_", "GOOGLE_", "PULUMI_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)

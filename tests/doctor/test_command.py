@@ -10,10 +10,11 @@ import yaml
 from click.testing import CliRunner
 
 from greenflag.cli import main
-from greenflag.doctor import namespaces, tools
+from greenflag.doctor import namespaces
 from greenflag.fleet.topology import topology
 from greenflag.services.kubectl import kubectl_for
 from lab.kubernetes import write_kubeconfig
+from tests.doctor.conftest import fake_program
 from tests.support.control_plane import api_server  # noqa: F401
 from tests.support.keys import app_key
 from tests.support.stacks import stack_config, stack_settings
@@ -83,32 +84,16 @@ def test_a_scale_set_needs_more_than_a_namespace(tenant):
     assert "Use mode: deployment" in message
 
 
-def fake_program(folder, name, script):
-    (folder / name).write_text(f"#!/bin/sh\n{script}\n")
-    (folder / name).chmod(0o755)
-
-
-def test_missing_and_old_tools_are_named(tmp_path, monkeypatch):
-    fake_program(tmp_path, "pulumi", "echo v3.99.0")
-    fake_program(tmp_path, "docker", "exit 1")
-    monkeypatch.setattr(tools, "find_pulumi", lambda: str(tmp_path / "pulumi"))
-    monkeypatch.setenv("PATH", str(tmp_path))
-    found = {f.subject: f.message for f in tools.examine(stack_settings("dev")) if f.level != "ok"}
-    assert list(found) == ["pulumi", "docker", "gke-gcloud-auth-plugin", "kubectl"]
-    assert "Upgrade it to 3.125.0" in found["pulumi"]
-    assert "daemon does not answer" in found["docker"]
-
-
 def test_doctor_follows_a_stack_from_nothing_to_deployed(
     tenant, service, program, tmp_path, monkeypatch
 ):
     def pulumi(*args, stdin=""):
         subprocess.run([program("pulumi"), *args], input=stdin, text=True, check=True)
 
-    def problems():
+    def problems(*options):
         before = stack_file.read_bytes()
-        result = CliRunner().invoke(main, ["doctor", "--json"], catch_exceptions=False)
-        found = {f["subject"] for f in json.loads(result.stdout) if f["level"] != "ok"}
+        result = CliRunner().invoke(main, ["doctor", "--json", *options], catch_exceptions=False)
+        found = {f["subject"] for f in json.loads(result.stdout) if f["level"] == "problem"}
         assert result.exit_code == bool(found)
         assert stack_file.read_bytes() == before
         return found
@@ -124,7 +109,9 @@ def test_doctor_follows_a_stack_from_nothing_to_deployed(
         "PULUMI_SKIP_UPDATE_CHECK": "true",
     }.items():
         monkeypatch.setenv(name, value)
-    config = stack_config("namespace", runnerVersion="2.339.1", **{"github:baseUrl": service.url})
+    registry = {"url": service.url.removeprefix("http://") + "acme", "username": "ci"}
+    overrides = {"registry": registry, "github:baseUrl": service.url}
+    config = stack_config("namespace", runnerVersion="2.339.1", **overrides)
     (tmp_path / "Pulumi.yaml").write_text("name: greenflag\nruntime: python\n")
     stack_file = tmp_path / "Pulumi.dev.yaml"
 
@@ -137,12 +124,13 @@ def test_doctor_follows_a_stack_from_nothing_to_deployed(
     pulumi("stack", "init", "dev")
     pulumi("config", "set", "--secret", "githubAppKey", stdin=app_key())
     pulumi("config", "set", "--secret", "registryPassword", "hunter2")
-    assert problems() == set()
+    assert problems() == {"greenflag:registry"}  # No registry answers at that address.
+    assert problems("--read-only") == set()
 
     urn = "urn:pulumi:dev::greenflag::pulumi:pulumi:Stack::greenflag-dev"
     root = {"urn": urn, "type": "pulumi:pulumi:Stack", "outputs": {"runnerLabels": {}}}
     pulumi("stack", "import", stdin=json.dumps({"version": 3, "deployment": {"resources": [root]}}))
-    assert problems() == {"gf-dev-b200", "gf-dev-build-sglang", "gf-dev-release"}
+    assert problems("--read-only") == {"gf-dev-b200", "gf-dev-build-sglang", "gf-dev-release"}
 
     writes = {request.path for request in service.requests if request.method != "GET"}
     assert writes == {"/app/installations/7890123/access_tokens"}

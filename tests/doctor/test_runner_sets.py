@@ -59,6 +59,7 @@ def test_each_fault_of_a_set_is_named(runners, state, expected):
         ([runner(phase="Pending")], "is starting"),
         ([runner(**READY)], "all 1 of its runners are up"),
         ([], "asked for no runner"),
+        ([], "`gh run cancel --force`, and start a new one"),
     ],
 )
 def test_a_wait_on_a_healthy_set_is_explained(pods, expected):

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from google.oauth2.credentials import Credentials
 
 from greenflag.fleet.capacity import Group
 from greenflag.services.google_api import GoogleApi, GoogleError
@@ -110,6 +111,34 @@ def test_reserved_pools_are_compared_with_their_reservation(
     )
     assert len(messages) == bool(shortfall)
     assert all(shortfall in message for message in messages)
+
+
+@pytest.mark.parametrize("prefix", ["", "projects/acme/reservations/"])
+@pytest.mark.parametrize(
+    "block", ["", "/reservationBlocks/b", "/reservationBlocks/b/reservationSubBlocks/s"]
+)
+def test_every_spelling_of_a_reservation_counts_against_the_whole(
+    httpserver, compare, prefix, block
+):
+    path = "/compute/projects/acme/zones/us-central1-b/reservations/ci"
+    httpserver.expect_request(path).respond_with_json(RESERVATION)
+    spelled, plain = (nodes(reservation=name) for name in (f"{prefix}ci{block}", "ci"))
+    assert compare(spelled) == []
+    (message,) = compare(spelled, plain)
+    assert "Reservation ci holds 2 nodes, and pool; pool may need 4" in message
+
+
+@pytest.mark.parametrize("remembered", [None, "gclouds-default"])
+def test_a_persons_calls_are_billed_to_the_stacks_project(httpserver, monkeypatch, remembered):
+    person = Credentials(
+        "made-up", "refresh", token_uri=httpserver.url_for("/token"), quota_project_id=remembered
+    )
+    monkeypatch.setattr("google.auth.default", lambda scopes: (person, None))
+    for name in ("GOOGLE_OAUTH_ACCESS_TOKEN", "GOOGLE_CREDENTIALS"):
+        monkeypatch.delenv(name, raising=False)
+    httpserver.expect_request("/query").respond_with_json({})
+    GoogleApi({}, "acme").get(httpserver.url_for("/query"))
+    assert [request.headers["X-Goog-User-Project"] for request, _ in httpserver.log] == ["acme"]
 
 
 def test_a_refusal_names_the_role_that_is_missing(httpserver, compare):

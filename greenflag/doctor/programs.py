@@ -1,0 +1,43 @@
+"""Runs a program on the user's machine, which may be broken, hang or print anything."""
+
+import re
+import subprocess
+
+from packaging.version import Version
+
+from greenflag.errors import Refused
+
+TIMEOUT_SECONDS = 30
+
+
+class ProgramError(Refused):
+    """A program did not give the answer that it was asked for."""
+
+
+def output_of(*command: str) -> str:
+    """The command's standard output. Errors never quote it, since it may be a token."""
+    try:
+        done = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=TIMEOUT_SECONDS,
+        )
+    except subprocess.TimeoutExpired as error:
+        raise ProgramError(f"it did not end within {TIMEOUT_SECONDS} s") from error
+    except OSError as error:
+        raise ProgramError(f"it cannot be run: {error.strerror}") from error
+    if done.returncode:
+        said = done.stderr.strip().rpartition("\n")[2][:200]
+        raise ProgramError(f"it exited with {done.returncode}{f': {said}' if said else ''}")
+    return done.stdout.strip()
+
+
+def version_of(*command: str) -> Version:
+    """The version that the command prints, without a suffix such as `-alpha` or `+dfsg1`."""
+    found = re.search(r"(?m)^v?([0-9]{1,9}\.[0-9]{1,9}\.[0-9]{1,9})", output_of(*command))
+    if not found:
+        raise ProgramError("it printed no version")
+    return Version(found[1])
