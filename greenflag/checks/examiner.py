@@ -18,6 +18,8 @@ from greenflag.errors import Inconclusive, Refused
 
 BATCH = 64
 """Questions between two looks at the answers."""
+MIN_GARBLED = 4
+"""Garbled answers that it takes to fail a batch. The last batch can be a single question."""
 FIRST_LOOK = 4
 """Rounds before a start counts."""
 
@@ -82,7 +84,8 @@ class Examiner:
         # The probes have short prompts and small batches, and without a baseline no score fails.
         ends = (output.strip()[-400:] for output in outputs)
         garbled = [text for text in ends if probes.is_garbage(text) or probes.loops(text)]
-        if len(garbled) > BATCH / 2:
+        are_enough = len(garbled) >= min(MIN_GARBLED, len(self.questions))
+        if are_enough and len(garbled) > len(batch) / 2:
             raise BadReply(f"most GSM8K answers are empty, unreadable or loop: {garbled[0][:80]!r}")
         for question, output in zip(batch, outputs, strict=True):
             right = question.is_answered_by(output)

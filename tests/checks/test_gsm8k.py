@@ -97,6 +97,40 @@ def test_a_score_too_low_to_show_a_loss_is_pointed_out(tmp_path):
     assert "so low" not in str(check_engines(Engine(), **settings).notes)
 
 
+class Looping(Engine):
+    """Answers `good` questions, and loops on every later one."""
+
+    def __init__(self, good):
+        super().__init__()
+        self.good = good
+
+    def tokens(self, prompt, body):
+        if "Question: Add" in prompt:
+            self.good -= 1
+            if self.good < 0:
+                return [" and so on"] * 30
+        return super().tokens(prompt, body)
+
+
+@pytest.mark.parametrize(
+    ("questions", "good", "outcome"),
+    [
+        (1, 0, "fail"),
+        (32, 0, "fail"),
+        (33, 0, "fail"),
+        (32, 15, "fail"),
+        (32, 16, "pass"),
+        (80, 64, "fail"),
+        (65, 64, "pass"),
+    ],
+)
+def test_a_batch_of_any_size_fails_when_most_answers_loop(tmp_path, questions, good, outcome):
+    correctness = {"gsm8k": write_sums(tmp_path / "sums", 80), "questions": questions}
+    verdict = check_engines(Looping(good), only="correctness", correctness=correctness)
+    assert verdict.outcome == outcome
+    assert ("most GSM8K answers" in str(verdict.findings)) == (outcome == "fail")
+
+
 def paired(both, gained, lost, neither):
     ours = "1" * (both + gained) + "0" * (lost + neither)
     return ours, "1" * both + "0" * gained + "1" * lost + "0" * neither
