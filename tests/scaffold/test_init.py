@@ -6,10 +6,12 @@ import pytest
 from click.testing import CliRunner
 
 from greenflag.cli import main
+from greenflag.fleet.cpu_pools import cpu_pools
 from greenflag.pulumi_cli.project import Project
 from greenflag.scaffold.origin import requirement
 from greenflag.settings.files import read_stack_file
 from greenflag.settings.parse import parse_settings
+from greenflag.settings.warnings import warnings
 
 
 def init(folder):
@@ -26,7 +28,14 @@ def test_each_stack_that_it_writes_passes_the_settings_and_the_schema_beside_it(
         schema = file.read_text().splitlines()[0].partition("$schema=")[2]
         config = read_stack_file(file)
         jsonschema.validate({"config": config}, json.loads((folder / schema).read_text()))
-        assert parse_settings(config, name).engines
+        assert not list(warnings(parse_settings(config, name)))
+
+
+def test_its_reserved_node_and_a_builder_stay_up_with_their_caches(tmp_path):
+    init(tmp_path)
+    settings = parse_settings(read_stack_file(tmp_path / "Pulumi.prod.yaml"), "prod")
+    assert settings.gke_pools["b200"].min_nodes == 1
+    assert cpu_pools(settings)["build"].min_nodes == 1
 
 
 def test_it_writes_nothing_when_any_file_is_in_the_way(tmp_path):
