@@ -7,8 +7,9 @@ from typing import Any
 
 from greenflag.errors import Refused
 from greenflag.pulumi_cli.outcome import Outcome
+from greenflag.rehearsal.prerequisites import add_existing_registry, github_for
 from greenflag.rehearsal.stack import Stack
-from greenflag.rehearsal.stand_ins.github import FILE, GitHub
+from greenflag.rehearsal.stand_ins.github import FILE
 from greenflag.rehearsal.throwaway import OPTIONAL, replace_secrets
 from greenflag.rehearsal.world import World
 from greenflag.settings import secrets
@@ -51,15 +52,9 @@ def prepare(config: Mapping[str, Any], stack: str) -> Inputs:
 
 
 def stage(project: Path, name: str, folder: Path, inputs: Inputs, world: World) -> Stack:
-    """The stack with its settings, and a GitHub that is as those settings describe it."""
-    settings = inputs.settings
-    forks = [(settings.repository_name(e.repository), e) for e in settings.engines.values()]
-    github = GitHub(
-        world,
-        protected={(fork, e.release_branch) for fork, e in forks if e.delivery == "pull-request"},
-        default_branches={fork: engine.release_branch for fork, engine in forks},
-    )
-    stack = Stack(project, name, folder, world, [github])
+    """The stack with its settings, in a world that has what those settings take for granted."""
+    add_existing_registry(inputs.settings, world)
+    stack = Stack(project, name, folder, world, [github_for(inputs.settings, world)])
     stack.configure(inputs.config, inputs.secrets)
     return stack
 

@@ -1,5 +1,6 @@
 """What the stand-ins refuse, replace and leave unknown, without the engine."""
 
+import base64
 import json
 
 import pytest
@@ -12,7 +13,7 @@ from greenflag.rehearsal.stand_ins import gcp_things as gcp
 from greenflag.rehearsal.stand_ins import github
 from greenflag.rehearsal.stand_ins.base import Resource
 from greenflag.rehearsal.stand_ins.docker import Docker
-from greenflag.rehearsal.stand_ins.gcp import Gcp
+from greenflag.rehearsal.stand_ins.gcp import LISTINGS, Gcp
 from greenflag.rehearsal.stand_ins.kubernetes import RELEASE, Kubernetes
 from greenflag.rehearsal.world import World
 from greenflag.resources.model import UNKNOWN
@@ -98,8 +99,11 @@ def test_an_id_that_google_would_refuse_is_refused_in_preview(google):
         google.check(resource(gcp.ACCOUNT, accountId="a" * 31))
 
 
-def test_repositories_cannot_be_listed_while_their_api_is_off():
-    token = "gcp:artifactregistry/getRepositories:getRepositories"
+@pytest.mark.parametrize(
+    "token", ["gcp:artifactregistry/getRepositories:getRepositories", *LISTINGS]
+)
+def test_nothing_can_be_listed_while_its_api_is_off(google, token):
+    assert list(google.invoke(token, {"location": "r"}, PROVIDER).values()) == [[]]
     with pytest.raises(Refused, match="403"):
         Gcp(World()).invoke(token, {"location": "r"}, PROVIDER)
 
@@ -208,6 +212,24 @@ def test_a_variable_cannot_be_empty():
         github.GitHub(World()).create(variable)
 
 
+def test_a_committed_file_is_listed_in_its_folder_on_its_branch():
+    hub = github.GitHub(World())
+    hub.create(resource(github.FILE, repository="fork", file="ci/a.yml", content="text"))
+    (entry,) = hub.answer("repos/acme/fork/contents/ci?ref=main")
+    file = hub.answer(f"repos/acme/fork/contents/{entry['path']}?ref=main")
+    assert (entry["name"], base64.b64decode(file["content"])) == ("a.yml", b"text")
+    assert hub.answer("repos/acme/fork/contents/ci?ref=other") is None
+
+
+def test_a_scale_set_cannot_be_patched_before_its_release():
+    patch = "kubernetes:actions.github.com/v1alpha1:AutoscalingRunnerSetPatch"
+    cluster, identity = Kubernetes(World()), {"namespace": "ci", "name": "l4"}
+    with pytest.raises(Refused, match="Release/ci/l4, which does not exist"):
+        cluster.create(resource(patch, metadata=identity))
+    cluster.create(resource(RELEASE, **identity))
+    assert cluster.create(resource(patch, metadata=identity)).address in cluster.world
+
+
 def test_an_image_follows_its_build_context_and_not_its_login(tmp_path):
     docker = Docker(World(), tmp_path)
 
@@ -227,9 +249,18 @@ def test_an_image_follows_its_build_context_and_not_its_login(tmp_path):
     assert docker.create(old).outputs != docker.create(checked("a")).outputs
 
 
-def test_an_image_needs_its_repository(tmp_path):
-    image = resource(IMAGE, imageName="r-docker.pkg.dev/p/support/runner:1", build={})
-    with pytest.raises(Refused, match="needs projects/p/locations/r/repositories/support"):
+@pytest.mark.parametrize(
+    ("path", "refusal"),
+    [
+        ("p/support/runner:1", "needs projects/p/locations/r/repositories/support,"),
+        ("p/support/team/runner:1", "needs projects/p/locations/r/repositories/support,"),
+        ("a.com/p/support/runner", "needs projects/a.com:p/locations/r/repositories/support,"),
+        ("p/runner", "is not LOCATION-docker.pkg.dev/PROJECT/REPOSITORY/IMAGE"),
+    ],
+)
+def test_an_image_needs_its_repository(tmp_path, path, refusal):
+    image = resource(IMAGE, imageName=f"r-docker.pkg.dev/{path}", build={})
+    with pytest.raises(Refused, match=refusal):
         Docker(World(), tmp_path).create(image)
 
 

@@ -1,6 +1,7 @@
 """pulumi-docker's `Image`: it builds nothing, and its digest follows the build context."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 from fnmatch import fnmatch
 from pathlib import Path
@@ -12,6 +13,12 @@ from greenflag.rehearsal.world import Thing, World
 from greenflag.resources.model import UNKNOWN
 
 LOGIN = ["registry.username", "registry.password"]
+# Only a domain has a dot: the project `example.com:shop` is written `example.com/shop`.
+# An image's own name can have any number of slashes.
+ARTIFACT_IMAGE = re.compile(
+    r"(?P<location>[^/]+)-docker\.pkg\.dev"
+    r"/(?P<project>([^/]+\.[^/]+/)?[^/.]+)/(?P<repository>[^/]+)/.+"
+)
 
 
 class Docker(StandIn):
@@ -32,7 +39,8 @@ class Docker(StandIn):
             "baseImageName": image,
             "repoDigest": f"{path}/{name.partition(':')[0]}@sha256:{content}",
         }
-        return Thing(image, _artifact_repository(path), outputs)
+        repository = artifact_repository(image)
+        return Thing(image, [repository] if repository else [], outputs)
 
     def check(self, resource: Resource) -> Props:
         build = resource.inputs.get("build", {})
@@ -65,12 +73,14 @@ class Docker(StandIn):
         """A pushed image stays in its registry."""
 
 
-def _artifact_repository(path: str) -> list[str]:
-    host, *project, repository = path.split("/") if "/" in path else ("", "")
-    if not host.endswith("-docker.pkg.dev"):
-        return []
-    location = host.removesuffix("-docker.pkg.dev")
-    return [f"projects/{':'.join(project)}/locations/{location}/repositories/{repository}"]
+def artifact_repository(image: str) -> str | None:
+    """The address of the Artifact Registry repository that holds an image. None elsewhere."""
+    if not image.partition("/")[0].endswith("-docker.pkg.dev"):
+        return None
+    if not (found := ARTIFACT_IMAGE.fullmatch(image)):
+        raise Refused(f"400: {image} is not LOCATION-docker.pkg.dev/PROJECT/REPOSITORY/IMAGE")
+    project = found["project"].replace("/", ":")
+    return f"projects/{project}/locations/{found['location']}/repositories/{found['repository']}"
 
 
 def _files(context: Path) -> Iterator[Path]:

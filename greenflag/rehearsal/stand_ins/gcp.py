@@ -1,5 +1,6 @@
 """pulumi-gcp, in a new project: no API is on, and nothing exists."""
 
+import json
 import re
 import secrets
 from dataclasses import replace
@@ -25,6 +26,13 @@ NODE_CONFIG = [
     )
 ]
 FIXED_LOCAL_SSDS = ("a2-ultragpu-", "a3-", "a4-")
+OWNERS = {"role": "roles/owner", "members": ["user:owner@example.com"]}
+LISTINGS = {
+    "gcp:compute/getRegions:getRegions": ("compute", "names"),
+    "gcp:container/getEngineVersions:getEngineVersions": ("container", "validMasterVersions"),
+    "gcp:serviceaccount/getS:getS": ("iam", "accounts"),
+}
+"""Reads that the program makes only to learn whether an API answers: that API, and the list."""
 ID_RULES = {
     kinds.ACCOUNT: ("accountId", r"[a-z][-a-z0-9]{4,28}[a-z0-9]"),
     kinds.POOL: ("workloadIdentityPoolId", r"(?!gcp-)[-a-z0-9]{4,32}"),
@@ -119,11 +127,20 @@ class Gcp(StandIn):
                 return {"id": address} if address in self.world else {}
             case "gcp:artifactregistry/getRepositories:getRepositories":
                 return {"repositories": self._repositories(str(project), args["location"])}
+            case "gcp:projects/getIamPolicy:getIamPolicy":
+                return {"policyData": json.dumps({"bindings": [OWNERS]})}
+            case _ if token in LISTINGS:
+                api, key = LISTINGS[token]
+                self._require_api(str(project), api)
+                return {key: []}
         return super().invoke(token, args, provider)
 
+    def _require_api(self, project: str, api: str) -> None:
+        if f"{project}/{api}.googleapis.com" not in self.world:
+            raise Refused(f"403: the {api} API has not been used in {project}")
+
     def _repositories(self, project: str, location: str) -> list[Props]:
-        if f"{project}/artifactregistry.googleapis.com" not in self.world:
-            raise Refused(f"403: the Artifact Registry API has not been used in {project}")
+        self._require_api(project, "artifactregistry")
         return [
             {"id": thing.id, "description": "", **thing.inputs}
             for thing in self.world.of_type(kinds.REPOSITORY)

@@ -1,5 +1,6 @@
 """pulumi-github, in an organisation where every repository exists and is private."""
 
+import base64
 import hashlib
 import json
 from collections.abc import Collection, Mapping
@@ -99,12 +100,15 @@ class GitHub(StandIn):
     def invoke(self, token: str, args: Props, provider: Props) -> Props:
         if token != "github:index/getRestApi:getRestApi":
             return super().invoke(token, args, provider)
-        url = urlsplit(args["endpoint"])
-        body = self.get(unquote(url.path).strip("/"), dict(parse_qsl(url.query)))
+        body = self.answer(args["endpoint"])
         return {"code": 404 if body is None else 200, "body": json.dumps(body)}
 
+    def answer(self, endpoint: str) -> object:
+        """The body of GitHub's answer to a GET, or None for a 404."""
+        url = urlsplit(endpoint)
+        return self.get(unquote(url.path).strip("/"), dict(parse_qsl(url.query)))
+
     def get(self, path: str, query: dict[str, str]) -> object:
-        """The body of GitHub's answer, or None for a 404."""
         match path.split("/"):
             case ["orgs", _, "actions", "runners", "deprecations", version]:
                 dates = {"registration_deprecates_at": None, "runtime_deprecates_at": None}
@@ -124,14 +128,25 @@ class GitHub(StandIn):
             case ["repos", _, _, "actions", "permissions", "fork-pr-workflows-private-repos"]:
                 return {"run_workflows_from_fork_pull_requests": False}
             case ["repos", owner, name, "contents", *parts]:
-                address = f"repos/{owner}/{name}/branches/{query['ref']}/contents/{'/'.join(parts)}"
-                file = self.world.things.get(address)
-                return file and {"sha": file.outputs["sha"]}
+                root = f"repos/{owner}/{name}/branches/{query['ref']}/contents"
+                return self._contents(root, "/".join(parts))
             case ["repos", owner, name, "commits"]:
                 address = f"repos/{owner}/{name}/branches/{query['sha']}/contents/{query['path']}"
                 file = self.world.things.get(address)
                 return [{"sha": file.outputs["commitSha"]}] if file else []
         raise Refused(f"A rehearsal cannot answer GET /{path}. Use `pulumi preview` for this.")
+
+    def _contents(self, root: str, path: str) -> Props | list[Props] | None:
+        """A file with its content, or the files directly in a folder."""
+        if file := self.world.things.get(f"{root}/{path}"):
+            content = base64.b64encode(file.inputs.get("content", "").encode()).decode()
+            return {"sha": file.outputs["sha"], "content": content}
+        listing = []
+        for file in self.world.of_type(FILE):
+            folder, _, name = file.address.rpartition("/")
+            if folder == f"{root}/{path}":
+                listing.append({"type": "file", "name": name, "path": f"{path}/{name}"})
+        return listing or None
 
     def _refuse_protected(self, resource: Resource) -> None:
         target = resource.inputs.get("repository"), resource.inputs.get("branch", DEFAULT_BRANCH)

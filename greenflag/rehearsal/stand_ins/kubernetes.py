@@ -50,6 +50,9 @@ class Kubernetes(StandIn):
                 parents.append(f"{cluster}/Namespace//{namespace}")
             if _chart(resource.inputs) == SCALE_SET_CHART:
                 parents.append(self._controller(cluster))
+        if kind == "AutoscalingRunnerSetPatch":
+            # The object that it patches comes and goes with the Helm release of the same name.
+            parents.append(f"{cluster}/Release/{namespace}/{name}")
         if resource.type == RELEASE:
             outputs: Props = {
                 "status": {"name": name, "namespace": namespace, "status": "deployed"}
