@@ -1,10 +1,12 @@
 """The command line. Each command is the module of its name, imported only when it runs."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import click
 
+from greenflag.cli.options import refuse_repeated_options
 from greenflag.errors import GreenflagError
 
 
@@ -17,18 +19,23 @@ class LazyGroup(click.Group):
         self.summaries = summaries
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.summaries)
+        # The runner image leaves out the commands that need the deployment's packages.
+        return [name for name in self.summaries if find_spec(self._module(name))]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.summaries:
+        if cmd_name not in self.list_commands(ctx):
             return None
-        module = import_module(f"{self.package}.{cmd_name.replace('-', '_')}")
-        command: click.Command = module.command
+        command: click.Command = import_module(self._module(cmd_name)).command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl(list(self.summaries.items()))
+            formatter.write_dl([(name, self.summaries[name]) for name in self.list_commands(ctx)])
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if ctx.parent is None and not ctx.resilient_parsing:
+            refuse_repeated_options(ctx, args)
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -36,6 +43,9 @@ class LazyGroup(click.Group):
         except GreenflagError as error:
             click.echo(f"error: {error}", err=True)
             ctx.exit(error.exit_code)
+
+    def _module(self, command: str) -> str:
+        return f"{self.package}.{command.replace('-', '_')}"
 
 
 main = LazyGroup(
@@ -48,7 +58,7 @@ main = LazyGroup(
         "drift": "Find what has changed or is about to expire in a deployed stack",
         "doctor": "Find what stands between a stack and a working pipeline",
         "check": "Check any OpenAI-compatible server for correctness and speed",
-        "releases": "Look up or withdraw verified images",
+        "releases": "Look up, withdraw or clear verified images",
         "caches": "Reset the caches on a stack's nodes",
         "step": "Run one step of the workflow",
         "pod": "What runs inside the runner, sidecar and broker containers",

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import click
 
-from greenflag.cli.stack import choose, settings_of, stack_options
+from greenflag.cli.options import stack_options
+from greenflag.cli.stack import select_stack, settings_of
 from greenflag.fleet.topology import topology
 from greenflag.manifests.site import reset_marker
 from greenflag.pod.environment import RESET
@@ -24,12 +25,13 @@ def command() -> None:
 @stack_options
 def reset(stack: str | None, config_file: Path | None) -> None:
     """Have every later job start with empty caches. Running jobs keep theirs."""
+    project = Project.around(Path.cwd())
+    stack = select_stack(project, stack, config_file)
     settings = settings_of(stack, config_file)
+    click.echo(f"Resetting the caches of stack {stack}")
     kubeconfig = None
     if settings.gke_pools:
-        project = Project.around(Path.cwd())
-        name = stack or choose(project, stack, config_file)[0]
-        kubeconfig = RealStack(project.root, name).outputs().get("kubeconfig")
+        kubeconfig = RealStack(project.root, stack).outputs().get("kubeconfig")
     marker = {
         "apiVersion": "v1",
         "kind": "ConfigMap",

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 from urllib.parse import urlsplit
 
 import click
@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from greenflag.checks.measurement import Conditions
 from greenflag.checks.report import show
 from greenflag.checks.verdict import Subject
+from greenflag.cli.options import STDOUT, OutputPath, write_output
 from greenflag.settings.checks import Check, Correctness, Speed
 
 API_KEY = "GREENFLAG_API_KEY"
@@ -34,6 +35,14 @@ def _root(context: click.Context, option: click.Parameter, url: str | None) -> s
     return parts.geturl().rstrip("/").removesuffix("/v1")
 
 
+def _integers(
+    context: click.Context, option: click.Parameter, values: tuple[str, ...]
+) -> tuple[int, ...]:
+    """The numbers of an option that can be repeated, and can hold several with commas."""
+    parts = ",".join(values).split(",")
+    return tuple(click.INT.convert(part, option, context) for part in parts)
+
+
 def _setting(
     model: type[Correctness | Speed], name: str, kind: type, **more: Any
 ) -> Callable[[Command], Command]:
@@ -51,7 +60,7 @@ def _setting(
 @click.option(
     "--json",
     "json_file",
-    type=click.File("w", encoding="utf-8", lazy=False),
+    type=OutputPath(),
     help="Write the verdict, with measurements and wrong outputs, to this file.",
 )
 @click.option(
@@ -66,13 +75,21 @@ def _setting(
 @_setting(Correctness, "min_accuracy", float)
 @_setting(Correctness, "max_logprob_shift", float)
 @_setting(Speed, "max_slowdown", float)
-@_setting(Speed, "concurrency", int, multiple=True)
+@_setting(
+    Speed,
+    "concurrency",
+    str,
+    multiple=True,
+    callback=_integers,
+    metavar="N[,N...]",
+    help="The numbers of simultaneous requests to measure at. Use commas, or repeat the option.",
+)
 @_setting(Speed, "input_tokens", int)
 @_setting(Speed, "output_tokens", int)
 @_setting(Speed, "round_seconds", float)
 @_setting(Speed, "rounds", int, default=30, help="The most rounds on each server.")
 def command(
-    url: str, baseline_url: str | None, model: str, json_file: TextIO | None, **options: Any
+    url: str, baseline_url: str | None, model: str, json_file: Path | None, **options: Any
 ) -> None:
     """Check any OpenAI-compatible server for correctness and speed.
 
@@ -92,8 +109,8 @@ def command(
         api_key=os.environ.get(API_KEY, "").strip(),
     )
     if json_file:
-        json_file.write(verdict.model_dump_json(indent=2) + "\n")
-    if not (json_file and json_file.name == "<stdout>"):
+        write_output(json_file, verdict.model_dump_json(indent=2) + "\n")
+    if json_file != STDOUT:
         show(verdict)
     verdict.require_pass()
 

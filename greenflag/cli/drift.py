@@ -1,27 +1,30 @@
 import sys
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import click
 
+from greenflag.cli.options import write_output
 from greenflag.cli.preview import preview_options
+from greenflag.cli.stack import select_stack
+from greenflag.pulumi_cli.project import Project
 from greenflag.review.drift import drift_report
-from greenflag.review.markdown import COMMENT_BYTES, show
+from greenflag.review.markdown import COMMENT_BYTES, code, show
 from greenflag.review.preview import run_preview
 
 
 @click.command("drift")
 @preview_options
-def command(markdown: TextIO | None, **options: Any) -> None:
+def command(stack: str | None, markdown: Path | None, **options: Any) -> None:
     """Compare a real stack with its program, and look for end dates that are near.
 
     It changes nothing, and exits with 1 only when there is something to do.
     """
-    preview = run_preview(Path.cwd(), refresh=True, **options)
-    if (report := drift_report(preview)) is None:
-        click.echo(f"{preview.stack} is as declared, and nothing is about to expire.")
-        return
+    project = Project.around(Path.cwd())
+    preview = run_preview(project, select_stack(project, stack), refresh=True, **options)
+    all_clear = f"{code(preview.stack)} is as declared, and nothing is about to expire.\n"
     if markdown:
-        markdown.write(drift_report(preview, COMMENT_BYTES) or "")
-    show(report)
-    sys.exit(1)
+        write_output(markdown, drift_report(preview, COMMENT_BYTES) or all_clear)
+    report = drift_report(preview)
+    show(report or all_clear)
+    sys.exit(1 if report else 0)

@@ -22,6 +22,6 @@ def command(folder: Path) -> None:
         )
     enter = "" if folder == Path() else f"  cd {shlex.quote(str(folder))}\n"
     click.echo(
-        f"\nNext:\n{enter}  greenflag rehearse\n"
+        f"\nNext:\n{enter}  greenflag rehearse --stack prod\n"
         "Then put your own project, organisation, App and forks in Pulumi.prod.yaml."
     )

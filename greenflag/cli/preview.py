@@ -1,16 +1,19 @@
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import click
 
+from greenflag.cli.options import OutputPath, stack_option, write_output
+from greenflag.cli.stack import select_stack
+from greenflag.pulumi_cli.project import Project
 from greenflag.review.markdown import COMMENT_BYTES, show
 from greenflag.review.preview import run_preview
 from greenflag.review.report import report
 
 OPTIONS = (
-    click.option("--stack", "-s", help="The stack. By default the selected one."),
+    stack_option,
     click.option(
         "--policy-pack",
         "pack",
@@ -25,7 +28,7 @@ OPTIONS = (
     ),
     click.option(
         "--markdown",
-        type=click.File("w", encoding="utf-8", lazy=False),
+        type=OutputPath(),
         help="Also write the report to this file, cut to fit a GitHub comment.",
     ),
 )
@@ -39,13 +42,14 @@ def preview_options(function: Callable[..., None]) -> Callable[..., None]:
 
 @click.command("preview")
 @preview_options
-def command(markdown: TextIO | None, **options: Any) -> None:
+def command(stack: str | None, markdown: Path | None, **options: Any) -> None:
     """Preview a real stack with policies, and report its GPUs, cost and risk.
 
     It uses your Pulumi backend and credentials, and changes nothing.
     """
-    preview = run_preview(Path.cwd(), **options)
+    project = Project.around(Path.cwd())
+    preview = run_preview(project, select_stack(project, stack), **options)
     if markdown:
-        markdown.write(report(preview, COMMENT_BYTES))
+        write_output(markdown, report(preview, COMMENT_BYTES))
     show(report(preview))
     sys.exit(0 if preview.outcome.ok else 1)

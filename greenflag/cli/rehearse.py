@@ -4,8 +4,12 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from greenflag.cli.stack import config_of, stack_options
+from greenflag.cli.options import stack_options
+from greenflag.cli.stack import NoStackSelected, config_of
 from greenflag.pulumi_cli.project import Project
+
+UNNAMED_STACK = "prod"
+"""The name under which a --config-file is rehearsed when no stack is given or selected."""
 
 
 @click.command("rehearse")
@@ -19,7 +23,7 @@ def command(stack: str | None, config_file: Path | None, out: Path | None) -> No
     """Run a stack on the real Pulumi engine, with stand-ins for every provider.
 
     It previews with policies, runs `up`, and previews again, which must show no change. It needs
-    no account, reads no credential, and leaves your state and stack files alone.
+    no account, gives the program no credential, and leaves your state and stack files alone.
     """
     # Imported here so that --help does not wait for Pulumi's SDK.
     from greenflag.rehearsal import output
@@ -28,12 +32,18 @@ def command(stack: str | None, config_file: Path | None, out: Path | None) -> No
     from greenflag.rehearsal.world import World
 
     project = Project.around(Path.cwd())
-    name, config = config_of(project, stack, config_file)
+    try:
+        name, config = config_of(project, stack, config_file)
+    except NoStackSelected:
+        if not config_file:
+            raise
+        # The settings are given and no real stack is touched, so only a name is missing.
+        name, config = config_of(project, UNNAMED_STACK, config_file)
     out = out or project.root / ".greenflag/rehearsals" / name
-    output.clear(out)
     inputs = prepare(config, name)
 
-    click.echo(f"Rehearsing stack {name}")
+    source = f", with the settings in {config_file}" if config_file else ""
+    click.echo(f"Rehearsing stack {name}{source}")
     with TemporaryDirectory(prefix="greenflag-") as folder:
         staged = stage(project.root, name, Path(folder), inputs, World())
         rehearsal = rehearse(staged, inputs, lambda phase: click.echo(f"  {phase}"))

@@ -1,56 +1,75 @@
-"""The options with which a command is told its stack, and the settings that they lead to."""
+"""Chooses the stack that a command acts on, and reads its settings."""
 
-from collections.abc import Callable
+import os
 from pathlib import Path
 from typing import Any
 
 import click
 
+from greenflag.errors import Refused
 from greenflag.pulumi_cli.project import Project, stack_of
+from greenflag.pulumi_cli.real_stack import RealStack, is_stack_reference, short_name
 from greenflag.settings.base import suggest
 from greenflag.settings.files import read_stack_file
 from greenflag.settings.parse import parse_settings
 from greenflag.settings.stack import Settings
 
-DEFAULT_STACK = "prod"
+
+class NoStackSelected(click.UsageError):
+    """Nothing says which of a project's stacks is meant."""
 
 
-def stack_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the parameters `stack` and `config_file`."""
-    stack = click.option(
-        "--stack", "-s", help="The stack. By default prod, or the project's only one."
-    )
-    config_file = click.option(
-        "--config-file",
-        type=click.Path(exists=True, dir_okay=False, path_type=Path),
-        help="Settings to use in place of Pulumi.STACK.yaml.",
-    )
-    return stack(config_file(command))
+def select_stack(project: Project, stack: str | None, file: Path | None = None) -> str:
+    """The stack to act on, which may be qualified, as in `organization/project/prod`.
+
+    The first of these decides: `--stack`, a config file named Pulumi.STACK.yaml, PULUMI_STACK,
+    the stack that Pulumi has selected, and the project's only stack.
+    """
+    if stack is not None:
+        return _checked(project, stack, "--stack")
+    if file and file.match("Pulumi.*.yaml"):
+        return _checked(project, stack_of(file), "--config-file")
+    # Read here because Pulumi releases from before 2025 ignore it.
+    if from_environment := os.environ.get("PULUMI_STACK"):
+        return _checked(project, from_environment, "PULUMI_STACK")
+    try:
+        return RealStack(project.root, None).selected()
+    except Refused as error:
+        known = list(project.stack_files)
+        if len(known) == 1:
+            return known[0]
+        choices = f", one of: {', '.join(known)}" if known else ""
+        raise NoStackSelected(f"Give --stack{choices}. {error}") from error
 
 
 def choose(project: Project, stack: str | None, file: Path | None) -> tuple[str, Path]:
-    """The stack's name and its settings file."""
-    known = project.stack_files
-    if stack:
-        name = stack.rpartition("/")[2]
-    elif file:
-        name = stack_of(file) if file.match("Pulumi.*.yaml") else DEFAULT_STACK
-    else:
-        name = next(iter(known)) if len(known) == 1 else DEFAULT_STACK
-    if not name.strip("."):
-        raise click.BadParameter(f"{stack!r} is not a stack's name.", param_hint="--stack")
+    """The stack, as `select_stack` gives it, and its settings file."""
+    stack = select_stack(project, stack, file)
+    name, known = short_name(stack), project.stack_files
     if not file and name not in known:
         message = f"{project.root} has no Pulumi.{name}.yaml. {suggest(name, known)}"
         raise click.BadParameter(message, param_hint="--stack")
-    return name, file or known[name]
+    return stack, file or known[name]
 
 
 def config_of(project: Project, stack: str | None, file: Path | None) -> tuple[str, dict[str, Any]]:
-    """The stack's name and its config, over the project's."""
-    name, file = choose(project, stack, file)
-    return name, project.defaults | read_stack_file(file, project.name)
+    """The stack's short name and its config, over the project's."""
+    stack, file = choose(project, stack, file)
+    return short_name(stack), project.defaults | read_stack_file(file, project.name)
 
 
 def settings_of(stack: str | None, config_file: Path | None) -> Settings:
+    """The settings of the chosen stack, in the project around the working directory."""
     name, config = config_of(Project.around(Path.cwd()), stack, config_file)
     return parse_settings(config, name)
+
+
+def _checked(project: Project, stack: str, source: str) -> str:
+    if not is_stack_reference(stack):
+        message = f"{stack!r} is not a stack's name. Give STACK, or ORGANIZATION/PROJECT/STACK."
+        raise click.BadParameter(message, param_hint=source)
+    match stack.split("/"):
+        case [_, other, _] if other != project.name:
+            message = f"{stack} is in the project {other}, and this one is {project.name}."
+            raise click.BadParameter(f"{message} Run it in that project.", param_hint=source)
+    return stack

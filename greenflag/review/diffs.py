@@ -9,10 +9,10 @@ from greenflag.resources.model import UNKNOWN, Resource
 from greenflag.resources.pods import read_pods
 from greenflag.resources.tokens import FILE_TYPE
 from greenflag.review.preview import Change, Entry, inputs_of
-from greenflag.settings.credentials import ANY_SHAPE, is_named_secret
+from greenflag.settings.credentials import SECRET, is_named_secret
+from greenflag.settings.secret_scan import mask
 from greenflag.settings.terms import decoded
 
-SECRET = "[secret]"
 CONTEXT_LINES = 3
 MAX_LINES = 5_000
 """Longer texts are not compared: the time that takes grows with the square of their length."""
@@ -60,7 +60,7 @@ def _masked(value: Any) -> Any:
         return [_masked(item) for item in value]
     if isinstance(value, str):
         # Before the diff, which could cut a key off from the line that says what it is.
-        return "[known after the update]" if value == UNKNOWN else ANY_SHAPE.sub(SECRET, value)
+        return "[known after the update]" if value == UNKNOWN else mask(value)
     if not isinstance(value, dict):
         return value
     label = value.get("name") or value.get("variableName")

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from greenflag.preflight import NOTICE
 from greenflag.review.markdown import code, size, within
 from greenflag.review.preview import Preview
-from greenflag.review.report import changes, errors, section
+from greenflag.review.report import changes, errors, section, unread_report
 
 UNDO = (
     "What is deployed differs from the program. To undo that, run the stack's workflow by hand or "
@@ -16,21 +16,25 @@ UNDO = (
 
 def drift_report(preview: Preview, budget: float = math.inf) -> str | None:
     """From a preview with a refresh. None when there is nothing to do."""
+    if not preview.is_state_read:
+        return unread_report(preview, budget)
     # Forgetting a retained resource, such as a merged pull request, changes nothing real.
     drifted = [change for change in preview.changes if not change.is_retained]
     soon = datetime.now(UTC).date() + NOTICE
-    deadlines = preview.warnings + [
+    warnings = preview.warnings + [
         f"The waiver of {waiver.rule} for {waiver.resource} ends on {waiver.until}. "
         "Mend the cause, or renew it."
         for waiver in (preview.terms.waivers if preview.terms else ())
         if not waiver.expired and waiver.until <= soon
     ]
-    if preview.outcome.ok and not drifted and not deadlines:
+    if preview.outcome.ok and not drifted and not warnings:
         return None
     parts = [
         f"## {code(preview.stack)} needs attention",
         section("The next deployment would fail", errors(preview, budget / 4)),
-        section("Deadlines", within((f"- {code(d)}" for d in deadlines), budget / 4, "deadlines")),
+        section(
+            "Warnings", within((f"- {code(text)}" for text in warnings), budget / 4, "warnings")
+        ),
     ]
     text = "\n\n".join(filter(None, parts))
     if drifted:

@@ -7,10 +7,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from greenflag.errors import Refused
 from greenflag.pulumi_cli.outcome import Outcome
 from greenflag.pulumi_cli.project import Project
 from greenflag.pulumi_cli.real_stack import RealStack
-from greenflag.pulumi_cli.urns import name_of
+from greenflag.pulumi_cli.urns import STACK, name_of
+from greenflag.resources.model import known
 from greenflag.resources.tokens import FILE_TYPE
 from greenflag.settings.problems import SettingsError
 from greenflag.settings.terms import Terms, read_terms
@@ -18,6 +20,7 @@ from greenflag.settings.terms import Terms, read_terms
 Entry = dict[str, Any]
 """A resource as the state and the engine's events give it. Secret values are sealed in both."""
 
+PIPELINE = "greenflag:index:Pipeline"
 FILE_ADDRESS = ("repository", "file")
 SECRET_SIGNATURE = "1b47061264138c4ac30d75fd1eb44270"
 # A replacement also comes as a create and a delete step, which say nothing more.
@@ -51,8 +54,11 @@ class Change:
 @dataclass(frozen=True)
 class Preview:
     stack: str
+    """It may be qualified, as in `organization/project/prod`."""
     state: list[Entry]
     outcome: Outcome
+    is_state_read: bool = True
+    """False if the backend could not be read. Then nothing is known, and nothing was previewed."""
 
     @property
     def config(self) -> dict[str, Any] | None:
@@ -83,10 +89,29 @@ class Preview:
 
     @cached_property
     def terms(self) -> Terms | None:
-        try:
-            return None if self.config is None else read_terms(self.config)
-        except SettingsError:
-            return None  # The preview's own errors name the cause.
+        """The change's limits, prices and waivers. None if they cannot be read."""
+        return None if self.config is None else _readable_terms(self.config)
+
+    @cached_property
+    def deployed_footprint(self) -> dict[str, Any] | None:
+        """The totals and limits that the last `up` recorded, if this release can read them."""
+        # The component has them too, in case the program does not export its outputs.
+        for entry in self.state:
+            record = known(entry, "outputs", "footprint")
+            if entry["type"] in (STACK, PIPELINE) and known(record, "version") == 1:
+                return dict(record)
+        return None
+
+    @cached_property
+    def deployed_terms(self) -> Terms | None:
+        """The limits, prices and waivers of the last `up`. None if they cannot be read."""
+        if (record := self.deployed_footprint) is None:
+            return None
+        return _readable_terms({f"greenflag:{key}": record.get(key) for key in Terms.model_fields})
+
+    @property
+    def is_deployed(self) -> bool:
+        return self.deployed_footprint is not None or any(e.get("custom") for e in self.state)
 
     @property
     def warnings(self) -> list[str]:
@@ -112,23 +137,29 @@ class Preview:
         return [e["resourcePreEvent"]["metadata"] for e in events if "resourcePreEvent" in e]
 
 
+def _readable_terms(config: dict[str, Any]) -> Terms | None:
+    try:
+        return read_terms(config)
+    except SettingsError:
+        return None  # The report says what it could not compare.
+
+
 def run_preview(
-    start: Path,
-    stack: str | None,
+    project: Project,
+    stack: str,
     pack: str | None = None,
     pack_config: str | None = None,
     refresh: bool = False,
 ) -> Preview:
-    """Never raises for the stack's own faults: they are the report's most important content."""
-    project = Project.around(start)
+    """Previews the stack with policies. Its own faults are returned for the report, not raised."""
     flags = ["--policy-pack", pack or str(project.policy_pack)]
     flags += ["--policy-pack-config", pack_config] if pack_config else []
     flags += ["--refresh"] * refresh
     real = RealStack(project.root, stack)
-    exported = real.run("stack", "export")
-    if exported.returncode:
-        return Preview(stack or "", [], Outcome(exported.returncode, "", exported.stderr, []))
-    state = (json.loads(exported.stdout).get("deployment") or {}).get("resources") or []
+    try:
+        state = real.resources()
+    except Refused as error:
+        return Preview(stack, [], Outcome(1, "", str(error), []), is_state_read=False)
 
     with TemporaryDirectory(prefix="greenflag-") as temporary:
         log = Path(temporary) / "events.jsonl"
@@ -136,8 +167,7 @@ def run_preview(
         # The event log has the policies' verdicts, which --json leaves out.
         done = real.run("preview", *flags, "--event-log", str(log))
         events = [json.loads(line) for line in log.read_bytes().splitlines()]
-    name = stack or real.run("stack", "--show-name").stdout.strip()
-    return Preview(name, state, Outcome(done.returncode, done.stdout, done.stderr, events))
+    return Preview(stack, state, Outcome(done.returncode, done.stdout, done.stderr, events))
 
 
 def inputs_of(entry: Entry, secret: str) -> dict[str, Any]:

@@ -2,14 +2,11 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
 
-from greenflag.fleet.capacity import listed
-from greenflag.fleet.cost import usd
-from greenflag.fleet.prices import AS_OF
 from greenflag.pulumi_cli.urns import STACK, name_of, type_of
-from greenflag.review import totals
 from greenflag.review.diffs import diff
+from greenflag.review.figures import cost_figures
+from greenflag.review.limits import raised_limits
 from greenflag.review.markdown import block, code, size, within
 from greenflag.review.preview import CHANGING, Change, Preview
 from greenflag.review.risks import risk
@@ -22,24 +19,39 @@ CLOSING_LINES = 500
 
 def report(preview: Preview, budget: float = math.inf) -> str:
     """Markdown of at most `budget` bytes. The earlier a section, the surer it is of its room."""
-    risks = {change.urn: text for change in preview.changes if (text := risk(change))}
-    old, new = totals.before(preview), totals.after(preview)
-    raised = list(totals.loosened(old.terms, new.terms)) if old.terms and new and new.terms else []
-    risky = (f"- {_line(c)}: {risks[c.urn]}" for c in preview.changes if c.urn in risks)
+    if not preview.is_state_read:
+        return unread_report(preview, budget)
+    figures = cost_figures(preview, budget / 10)
+    raised = _raised_limits(preview)
+    risks = [f"- {_line(change)}: {text}" for change in preview.changes if (text := risk(change))]
+
+    cautions = []
+    if risks:
+        cautions.append(f"{len(risks):,} with a risk")
+    if raised:
+        cautions.append("limits raised")
+    if raised is None:
+        cautions.append("limits not compared")
+    if not figures.is_complete:
+        cautions.append("figures incomplete")
 
     sections = [
-        f"## {code(preview.stack)}: {_verdict(preview, len(risks), len(raised))}",
+        f"## {code(preview.stack)}: {_verdict(preview, cautions)}",
         errors(preview, budget / 5),
         within((f"⚠️ {code(text)}" for text in preview.warnings), budget / 20, "warnings", "\n\n"),
-        section("GPUs and cost", within(_table(old, new), budget / 10, "rows")),
-        _left_out(old, new),
-        f"List prices of {AS_OF} unless overridden, for machines only.",
-        section("Raised limits", within((f"- {code(r)}" for r in raised), budget / 10, "lines")),
-        section("Risks", within(risky, budget / 5, "risks")),
+        section("GPUs and cost", figures.markdown),
+        section("Raised limits", _limit_lines(preview, raised, budget / 10)),
+        section("Risks", within(risks, budget / 5, "risks")),
     ]
     text = "\n\n".join(filter(None, sections))
     rest = section("Changes", changes(preview.changes, budget - size(text)))
     return f"{text}\n\n{rest}".strip() + "\n"
+
+
+def unread_report(preview: Preview, budget: float) -> str:
+    """The report on a stack whose state could not be read. It has the cause, and no figure."""
+    heading = f"## {code(preview.stack)}: ❌ the stack could not be read"
+    return f"{heading}\n\n{errors(preview, budget / 2)}\n"
 
 
 def errors(preview: Preview, budget: float) -> str:
@@ -73,40 +85,30 @@ def changes(steps: list[Change], budget: float) -> str:
     return f"{overview}\n\n{folded}".strip()
 
 
-def _verdict(preview: Preview, risks: int, raised: int) -> str:
+def _verdict(preview: Preview, cautions: list[str]) -> str:
     if not preview.outcome.ok:
         return "❌ refused by policy" if preview.is_complete else "❌ the preview failed"
     counts = Counter(change.op for change in preview.changes)
     steps = ", ".join(f"{counts[op]:,} to {op}" for op in CHANGING if counts[op])
-    notes = [f"{risks:,} with a risk"] * bool(risks) + ["limits raised"] * bool(raised)
     summary = steps or "no change to any resource"
-    return f"⚠️ {summary} ({', '.join(notes)})" if notes else f"✅ {summary}"
+    return f"⚠️ {summary} ({', '.join(cautions)})" if cautions else f"✅ {summary}"
 
 
-def _table(old: totals.Totals, new: totals.Totals | None) -> Iterator[str]:
-    yield "| | Before | After | Limit |\n|---|--:|--:|--:|"
-    for label in sorted({*old.gpus, *(new.gpus if new else ())}):
-        peak, limit = (new.gpus[label], new.limits.get(label)) if new else (None, None)
-        yield _row(f"{label} GPUs at peak", old.gpus[label], peak, limit, str)
-    ceiling = new.terms.limits.monthly_usd if new and new.terms else None
-    yield _row("A month, idle", old.idle_usd, new.idle_usd if new else None, None, usd)
-    yield _row("A month at peak", old.peak_usd, new.peak_usd if new else None, ceiling, usd)
+def _raised_limits(preview: Preview) -> list[str] | None:
+    """None if either side's limits are unknown. A first deployment raises none."""
+    if not preview.is_deployed:
+        return []
+    if preview.deployed_terms is None or preview.terms is None:
+        return None
+    return list(raised_limits(preview.deployed_terms, preview.terms))
 
 
-def _left_out(old: totals.Totals, new: totals.Totals | None) -> str:
-    names = sorted({*old.left_out, *(new.left_out if new else ())})
-    why = "⚠️ These figures are too low. A count or a price is unknown or secret for"
-    return f"{why}: {listed([code(name) for name in names])}." if names else ""
-
-
-def _row(
-    title: str, old: float, new: float | None, limit: float | None, show: Callable[[float], str]
-) -> str:
-    after = "unknown" if new is None else show(new)
-    if new is not None and new != old:
-        after = f"**{after}** ({'+' if new > old else '-'}{show(abs(new - old))})"
-    bound = "" if limit is None else show(limit) + " ❌" * (new is not None and new > limit)
-    return f"| {title} | {show(old)} | {after} | {bound} |"
+def _limit_lines(preview: Preview, raised: list[str] | None, budget: float) -> str:
+    if raised is not None:
+        return within((f"- {code(line)}" for line in raised), budget, "lines")
+    if preview.terms is None:
+        return "Unknown: the limits of this change could not be read."
+    return "Unknown: the deployed stack has no readable record of its limits. Compare them by hand."
 
 
 def _line(change: Change) -> str:

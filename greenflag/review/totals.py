@@ -1,28 +1,29 @@
-"""GPUs, cost and limits before and after a change.
+"""GPUs and cost before and after a change.
 
 greenflag's own resources are counted from the settings, which alone know warm hours and which
 still give a total when the program refuses them. Any others are counted from their inputs.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from greenflag.fleet.capacity import Group, usage
-from greenflag.fleet.cost import node_hour_usd, usd
+from greenflag.fleet.capacity import Group
+from greenflag.fleet.cost import node_hour_usd
 from greenflag.fleet.footprint import Footprint, footprint
 from greenflag.fleet.gpus import GPUS
-from greenflag.pulumi_cli.urns import STACK, name_of
+from greenflag.pulumi_cli.real_stack import short_name
+from greenflag.pulumi_cli.urns import name_of
 from greenflag.resources.inventory import Inventory
-from greenflag.resources.model import UNKNOWN, Resource, known
+from greenflag.resources.model import UNKNOWN, Resource
 from greenflag.review.preview import Entry, Preview, inputs_of
 from greenflag.settings.parse import parse_settings
-from greenflag.settings.problems import SettingsError
 from greenflag.settings.terms import Terms, read_terms
 
 OURS = "greenflag:index:"
-NO_LIMITS = {"gpus": dict.fromkeys(GPUS, 10_000)}
+NO_LIMITS = {"greenflag:limits": {"gpus": dict.fromkeys(GPUS, 10_000)}, "greenflag:waivers": []}
+"""Replaces the real ones, so that settings which exceed them still give a total."""
 
 
 @dataclass(frozen=True)
@@ -31,22 +32,20 @@ class Totals:
     """At peak, by the label of a limit."""
     idle_usd: float
     peak_usd: float
-    terms: Terms | None
-    """None for a stack that has not recorded them."""
     left_out: tuple[str, ...]
     """The resources whose GPUs or price are unknown. With any, the figures are lower bounds."""
 
     @property
-    def limits(self) -> dict[str, int | None]:
-        return _limits(self.terms) if self.terms else {}
+    def is_priced(self) -> bool:
+        """False if the total is $0 although there are GPUs, or may be."""
+        return self.peak_usd > 0 or not (self.left_out or any(self.gpus.values()))
 
 
 def before(preview: Preview) -> Totals:
-    outputs = next((e.get("outputs") for e in preview.state if e["type"] == STACK), None)
-    record = known(outputs, "footprint")
-    if known(record, "version") != 1:
-        return replace(_totals(preview, preview.state, preview.terms or Terms()), terms=None)
-    terms = read_terms({f"greenflag:{key}": record[key] for key in Terms.model_fields})
+    """What the deployed stack adds up to."""
+    record, terms = preview.deployed_footprint, preview.deployed_terms
+    if record is None or terms is None:
+        return _totals(preview, preview.state, preview.terms or Terms())
     others = _totals(preview, preview.state, terms, ours=())
     others.gpus.update({label: int(peak) for label, peak in record["gpus"].items()})
     idle, peak = others.idle_usd + record["idleUsd"], others.peak_usd + record["peakUsd"]
@@ -54,51 +53,18 @@ def before(preview: Preview) -> Totals:
 
 
 def after(preview: Preview) -> Totals | None:
-    """None if neither the settings nor the preview got far enough to tell."""
-    config, terms = preview.config, preview.terms
-    if config is None or terms is None:
+    """What the stack would add up to, or None if the preview did not get far enough to tell.
+
+    Raises SettingsError if the settings cannot be read.
+    """
+    if (config := preview.config) is None:
         return None
+    terms = read_terms(config)
     if "greenflag:pools" not in config:
         return _totals(preview, preview.planned, terms) if preview.is_complete else None
-    try:
-        settings = parse_settings({**config, "greenflag:limits": NO_LIMITS}, preview.stack)
-    except SettingsError:
-        return None
+    settings = parse_settings({**config, **NO_LIMITS}, short_name(preview.stack))
     entries = preview.planned if preview.is_complete else preview.state
     return _totals(preview, entries, terms, ours=footprint(settings).groups)
-
-
-def loosened(old: Terms, new: Terms) -> Iterator[str]:
-    """Each way in which the change lets more through than the stack did."""
-    was, now = _limits(old), _limits(new)
-    for label in sorted({*was, *now}):
-        if label not in was and " " not in label:
-            yield f"{label} GPUs: newly allowed, up to {now[label]}"
-        elif label not in now and " " in label:
-            yield f"{label} GPUs: the limit of {was[label]} is removed"
-        elif label in was and (now.get(label) or 0) > (was[label] or 0):
-            yield f"{label} GPUs: {was[label]} → {now[label]}"
-    old_usd, new_usd = old.limits.monthly_usd, new.limits.monthly_usd
-    if old_usd is not None and (new_usd is None or new_usd > old_usd):
-        yield f"monthly ceiling: {usd(old_usd)} → {'none' if new_usd is None else usd(new_usd)}"
-    if old.prices != new.prices:
-        yield f"prices: {_prices(old)} → {_prices(new)}"
-    for waiver in new.waivers:
-        if not any(
-            (each.rule, each.resource) == (waiver.rule, waiver.resource)
-            and each.until >= waiver.until
-            for each in old.waivers
-        ):
-            rule, resource = waiver.rule, waiver.resource
-            yield f"waives {rule} for {resource} until {waiver.until}: {waiver.reason}"
-
-
-def _prices(terms: Terms) -> str:
-    return terms.prices.model_dump_json(exclude_defaults=True).replace("{}", "list prices")
-
-
-def _limits(terms: Terms) -> dict[str, int | None]:
-    return {row.label: row.limit for row in usage((), terms.limits.bounds)}
 
 
 def _totals(
@@ -121,7 +87,7 @@ def _totals(
     total = Footprint(tuple(groups), terms.limits, terms.prices, terms.waivers)
     gpus = Counter({row.label: row.peak for row in total.gpus})
     left_out = tuple(sorted({each.name for each in unknown if is_counted(each)}))
-    return Totals(gpus, round(total.idle_usd), round(total.peak_usd), terms, left_out)
+    return Totals(gpus, round(total.idle_usd), round(total.peak_usd), left_out)
 
 
 def _inventory(entries: Iterable[Entry], config: Mapping[str, Any]) -> Inventory:

@@ -1,4 +1,5 @@
 import json
+import re
 import socket
 
 import pytest
@@ -30,8 +31,14 @@ def check(monkeypatch, tmp_path, nowhere):
     """Runs the command on a machine that cannot download GSM8K."""
     monkeypatch.setattr(gsm8k, "URL", nowhere)
     env = {"XDG_CACHE_HOME": str(tmp_path), "GREENFLAG_GSM8K": None}
-    base = ["check", "--model=model", "--concurrency=2", *QUICK]
-    return lambda *flags: CliRunner().invoke(main, [*base, *flags], env=env, catch_exceptions=False)
+
+    def run(*flags):
+        given = {flag.partition("=")[0] for flag in flags}
+        defaults = [f"--url={nowhere}", "--model=model", "--concurrency=2", *QUICK]
+        kept = [flag for flag in defaults if flag.partition("=")[0] not in given]
+        return CliRunner().invoke(main, ["check", *kept, *flags], env=env, catch_exceptions=False)
+
+    return run
 
 
 def test_a_server_passes_against_itself_and_the_json_says_why(check, url, tmp_path):
@@ -99,11 +106,28 @@ def test_the_key_reaches_the_server_and_not_the_report(check, monkeypatch):
         "--max-slowdown=0",
         "--min-accuracy=90",
         "--concurrency=0",
+        "--concurrency=1,x",
+        "--concurrency=1,",
+        "--json=.",
         "--request-seconds=nan",
         "--json=/no/such/folder/verdict.json",
     ],
 )
-def test_a_bad_flag_is_a_usage_error_that_names_it(check, nowhere, flag):
-    result = check(f"--url={nowhere}", flag)
+def test_a_bad_flag_is_a_usage_error_that_names_it(check, flag):
+    result = check(flag)
     assert result.exit_code == 2
     assert flag.partition("=")[0] in result.stderr
+
+
+@pytest.mark.parametrize("values", [["1,3"], ["1, 3"], ["1", "3"]])
+def test_concurrency_takes_commas_or_repeats(check, url, values):
+    result = check(f"--url={url}", "--only=speed", *(f"--concurrency={v}" for v in values))
+    assert set(re.findall(r"concurrency (\d+)", result.stdout)) == {"1", "3"}
+
+
+@pytest.mark.parametrize("flag", ["--max-slowdown=abc", "--max-slowdown=0", "--gsm8k=absent"])
+def test_an_earlier_verdict_stays_when_there_is_no_new_one(check, tmp_path, flag):
+    path = tmp_path / "verdict.json"
+    path.write_text("earlier")
+    assert check(f"--json={path}", flag).exit_code != 0
+    assert path.read_text() == "earlier"

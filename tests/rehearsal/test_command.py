@@ -14,6 +14,7 @@ from greenflag.rehearsal.report import report
 from greenflag.rehearsal.run import prepare
 from greenflag.rehearsal.sandbox import write_yaml
 from greenflag.rehearsal.stand_ins.github import FILE
+from tests.support.rehearsal import isolate_pulumi
 from tests.support.stacks import ROOT, stack_config
 
 ENCRYPTED = {"secure": "v1:unreadable"}
@@ -28,6 +29,7 @@ def project(tmp_path, monkeypatch):
     for name in ("Pulumi.yaml", "Pulumi.dev.yaml", "Pulumi.prod.yaml"):
         shutil.copy(ROOT / name, tmp_path)
     monkeypatch.chdir(tmp_path)
+    isolate_pulumi(monkeypatch, tmp_path)
     return tmp_path
 
 
@@ -49,7 +51,7 @@ def test_an_unknown_stack_is_a_usage_error_with_a_suggestion(project):
     assert "Did you mean prod?" in result.stderr
 
 
-def test_settings_errors_show_once_and_leave_no_earlier_result(project):
+def test_settings_errors_show_once_and_leave_the_earlier_result(project):
     output.write(state_with(old="text"), project / "out")
     tokens = {"sealed": ENCRYPTED, "open": "in-plain-text"}
     config = stack_config(poolz={}, runnerVersion="new", tokens=tokens)
@@ -59,7 +61,14 @@ def test_settings_errors_show_once_and_leave_no_earlier_result(project):
     keys = [line.split()[0] for line in result.stderr.splitlines()[1:]]
     assert keys == ["greenflag:tokens.open:", "greenflag:poolz:", "greenflag:runnerVersion:"]
     assert "in-plain-text" not in result.output
-    assert not [path for path in (project / "out").rglob("*") if path.is_file()]
+    assert (project / "out/repos/fork/old").read_text() == "text"
+    assert json.loads((project / "out/state.json").read_text()) == state_with(old="text")
+
+
+def test_with_two_stacks_and_none_selected_it_asks_which(project):
+    result = run()
+    assert result.exit_code == 2
+    assert "Give --stack, one of: dev, prod." in result.stderr
 
 
 @pytest.mark.slow
@@ -68,8 +77,11 @@ def test_an_error_that_only_the_program_finds_shows_once(project, monkeypatch, p
     (project / "__main__.py").write_text("import pulumi\nraise pulumi.RunError('Do this.')")
     (project / "inner").mkdir()
     monkeypatch.chdir(project / "inner")
-    result = run()
+    output.write(state_with(old="text"), project / "out")
+    result = run("--stack", "organization/greenflag/dev", "--out", project / "out")
     assert (result.exit_code, result.stderr) == (1, "error: Do this.\n")
+    assert result.stdout.startswith("Rehearsing stack dev\n")
+    assert (project / "out/repos/fork/old").read_text() == "text"
 
 
 @pytest.mark.parametrize("line", ["config: [a]", "main: 5", "stackConfigDir: {}"])
@@ -94,16 +106,16 @@ def test_secrets_that_are_set_are_replaced_and_not_reported_missing(tokens):
 def test_a_second_rehearsal_removes_only_the_first_ones_files(tmp_path):
     output.write(state_with(old="text"), tmp_path)
     (tmp_path / "repos/fork/mine").write_text("not the rehearsal's")
-    output.clear(tmp_path)
     output.write(state_with(new="text"), tmp_path)
     assert sorted(path.name for path in (tmp_path / "repos/fork").iterdir()) == ["mine", "new"]
     assert json.loads((tmp_path / "state.json").read_text()) == state_with(new="text")
 
 
 def test_no_file_is_written_outside_its_folder(tmp_path):
+    written = output.write(state_with(old="text"), tmp_path / "out")
     with pytest.raises(Refused, match="outside"):
         output.write(state_with(**{"../../../escaped": "text"}), tmp_path / "out")
-    assert list(tmp_path.iterdir()) == []
+    assert {path for path in tmp_path.rglob("*") if path.is_file()} == set(written)
 
 
 @pytest.mark.slow

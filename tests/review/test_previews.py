@@ -24,9 +24,9 @@ class Run:
     comment: str
 
 
-def run(stack, command="preview"):
+def run(stack, command="preview", name=None):
     file = stack.folder / "report.md"
-    options = ["--stack", stack.name, "--policy-pack", stack.sandbox.policy_pack(PACK)]
+    options = ["--stack", name or stack.name, "--policy-pack", stack.sandbox.policy_pack(PACK)]
     with stack.attached() as env:
         done = subprocess.run(
             [shutil.which("greenflag"), command, *options, "--markdown", file],
@@ -61,7 +61,7 @@ def test_a_larger_pool_shows_gpus_cost_raised_limits_and_diffs(rehearsed, tmp_pa
     config["greenflag:pools"]["l4"]["maxNodes"] = config["greenflag:runners"]["l4"]["max"] = 3
     config["greenflag:engines"]["sglang"]["checks"][0]["model"] = "Qwen/Qwen3-4B"
     stack = rehearsed("dev").fork(tmp_path, config)
-    report = run(stack)
+    report = run(stack, name="organization/greenflag/dev")
     assert report.code == 0
     assert "to update (limits raised)" in report.comment.splitlines()[0]
     assert "| l4 GPUs at peak | 1 | **3** (+2) | 3 |" in report.comment
@@ -138,19 +138,12 @@ for n in range(1000):
     assert "file-0999" in report.terminal
 
 
-def test_a_stack_that_cannot_be_opened_is_reported_too(tmp_path):
-    stack = raw_stack(tmp_path, "")
-    stack.name = "missing"
-    report = run(stack)
-    assert report.code == 1
-    assert "no stack named 'missing' found" in report.comment
-
-
 def test_drift_is_reported_only_when_there_is_some(tmp_path):
     stack = raw_stack(tmp_path, RAW_POOL, {"greenflag:limits": {"gpus": {"l4": 3}}})
     stack.up("--skip-preview").check()
     quiet = run(stack, "drift")
-    assert (quiet.code, quiet.comment) == (0, "")
+    assert quiet.code == 0
+    assert quiet.comment == "`test` is as declared, and nothing is about to expire.\n"
 
     (pool,) = stack.world.of_type(POOL_TYPE)
     pool.inputs["nodeCount"] = 9

@@ -1,5 +1,7 @@
 """What the report makes of changes and text that are costly to get from the engine."""
 
+import re
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -12,9 +14,10 @@ from greenflag.resources.model import UNKNOWN
 from greenflag.resources.tokens import CLUSTER_TYPE, FILE_TYPE, POOL_TYPE, REPOSITORY_TYPE
 from greenflag.review import markdown
 from greenflag.review.drift import drift_report
-from greenflag.review.preview import SECRET_SIGNATURE, Preview
+from greenflag.review.preview import PIPELINE, SECRET_SIGNATURE, Preview
 from greenflag.review.report import report
 from tests.support.policies import container, deployment, pool, template
+from tests.support.stacks import stack_config
 
 # As release 0.1 stores it in a stack's outputs. Every later release must read it.
 RECORD_V1 = {
@@ -76,6 +79,60 @@ def test_whatever_lets_more_through_is_listed(key, value, line):
     assert line in text if line else "Raised limits" not in text
 
 
+def headline(text):
+    return text.splitlines()[0]
+
+
+def larger_prod():
+    """The config of prod with a third B200 node, and the limits raised to fit."""
+    config = stack_config("prod", limits={"gpus": {"b200": 24}, "monthlyUsd": 220_000})
+    config["greenflag:pools"]["b200"]["maxNodes"] = 3
+    return config
+
+
+@pytest.mark.parametrize("stack", ["prod", "acme/prod", "organization/greenflag/prod"])
+def test_a_qualified_name_gets_the_same_report(stack):
+    text = report(replace(preview(config=larger_prod()), stack=stack))
+    assert headline(text) == f"## `{stack}`: ⚠️ no change to any resource (limits raised)"
+    assert "| b200 GPUs at peak | 16 | **24** (+8) | 24 |" in text
+
+
+def test_raised_limits_show_even_when_the_totals_are_unknown():
+    text = report(preview(config=larger_prod() | {"greenflag:runnerVersion": "new"}))
+    assert headline(text).endswith(
+        "⚠️ no change to any resource (limits raised, figures incomplete)"
+    )
+    assert "| b200 GPUs at peak | 16 | unknown | 24 |" in text
+    assert "b200 GPUs: 16 → 24" in text
+    assert "greenflag:runnerVersion" in text
+
+
+def test_limits_that_cannot_be_read_are_not_green():
+    text = report(preview(config={"greenflag:limits": "[secret]"}))
+    assert headline(text).endswith("(limits not compared, figures incomplete)")
+
+
+@pytest.mark.parametrize("record", [None, RECORD_V1 | {"version": 99}, RECORD_V1 | {"limits": 1}])
+def test_a_deployed_stack_with_no_readable_record_is_not_green(record):
+    thing = {"type": "a:b:C", "urn": "urn:pulumi:s::p::a:b:C::thing", "custom": True}
+    state = [STACK | {"outputs": {"footprint": record}}, thing]
+    text = report(replace(preview(), state=state))
+    assert headline(text).endswith("⚠️ no change to any resource (limits not compared)")
+
+
+def test_the_record_is_found_in_a_program_that_exports_nothing():
+    pipeline = {"type": PIPELINE, "urn": f"urn:pulumi:s::p::{PIPELINE}::pipeline"}
+    state = [STACK, pipeline | {"outputs": {"footprint": RECORD_V1}}]
+    assert "b200 GPUs: 16 → 24" in report(replace(preview(config=larger_prod()), state=state))
+
+
+def test_gpus_that_were_recorded_with_no_price_did_not_cost_nothing():
+    state = [STACK | {"outputs": {"footprint": RECORD_V1 | {"idleUsd": 0, "peakUsd": 0}}}]
+    text = report(replace(preview(config=larger_prod()), state=state))
+    assert re.search(r"\| A month at peak \| not priced \| \$\d{3},\d{3} \|", text)
+    assert "$0" not in text
+
+
 def created(resource):
     return report(preview(step("create", resource.type, None, resource.props)))
 
@@ -100,7 +157,10 @@ def test_pods_that_no_pool_serves_are_in_the_figures():
     ],
 )
 def test_the_figures_say_what_they_leave_out(resource):
-    assert "too low. A count or a price is unknown or secret for: `thing`." in created(resource)
+    text = created(resource)
+    assert "too low. A count or a price is unknown or secret for: `thing`." in text
+    assert headline(text).endswith("⚠️ 1 to create (figures incomplete)")
+    assert "$0" not in text
 
 
 RUNNERS = deployment(template())
@@ -157,6 +217,13 @@ def test_credentials_that_pulumi_does_not_know_of_stay_out(monkeypatch):
     assert "DB_PASSWORD" in text
     for secret in ("from-the-environment", "MIIEvQ", "hunter22"):
         assert secret not in text
+
+
+def test_the_change_that_takes_a_password_out_of_a_workflow_does_not_repeat_it():
+    old = 'name: ci\nplan: {"env": {"LICENSE_TOKEN": "Zq7vK2mXp9"}}'
+    text = report(preview(step("update", FILE_TYPE, {"content": old}, {"content": "name: ci"})))
+    assert "LICENSE_TOKEN" in text
+    assert "Zq7vK2mXp9" not in text
 
 
 pieces = [

@@ -19,6 +19,14 @@ PACK = ROOT / "policies"
 SECRET_SIGNATURE = "4dabf18193072939515e22adb298388d"
 
 
+def isolate_pulumi(monkeypatch, folder):
+    """Gives Pulumi a home and a file backend in `folder`, with no stack selected."""
+    monkeypatch.setenv("PULUMI_HOME", str(folder / "pulumi-home"))
+    monkeypatch.setenv("PULUMI_BACKEND_URL", f"file://{folder}")
+    monkeypatch.setenv("PULUMI_CONFIG_PASSPHRASE", "test")
+    monkeypatch.delenv("PULUMI_STACK", raising=False)
+
+
 def program_stack(folder, source, config=None, secrets=None, **options):
     """A stack of a project whose __main__.py is `source`."""
     project = folder / "project"
