@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any
 from urllib.parse import quote
 
+from greenflag.labels_in_use import collisions
 from greenflag.services.github import GitHubError
 from greenflag.settings.problems import Location, Problem, key_of
 from greenflag.settings.stack import Settings
@@ -42,7 +43,8 @@ class Target:
     branch_key: str
     delivery: str
     scheduled: bool
-    uses_runners: bool
+    engine: str | None
+    """None for the stack's own repository, which uses none of its runners."""
 
 
 def inspect(settings: Settings, read: Reader) -> Findings:
@@ -52,6 +54,9 @@ def inspect(settings: Settings, read: Reader) -> Findings:
         name = f"{settings.owner}/{settings.repository_name(target.repository)}"
         try:
             problems = list(_problems(target, name, read))
+            if target.engine and not problems:
+                shared = collisions(settings, target.engine, read)
+                problems = [("repository", f"{name} {text}") for text in shared]
         except GitHubError as error:
             remedy = "Set GITHUB_TOKEN, or github:appAuth, to a credential that administers it."
             problems = [("repository", f"{name} cannot be read: {error}. {remedy}")]
@@ -61,9 +66,9 @@ def inspect(settings: Settings, read: Reader) -> Findings:
     for name, engine in sorted(settings.engines.items()):
         where = (("engines", name), engine.repository, engine.release_branch, "releaseBranch")
         nightly = any(check.nightly for check in engine.checks)
-        found.repository_ids[name] = identify(Target(*where, engine.delivery, nightly, True))
+        found.repository_ids[name] = identify(Target(*where, engine.delivery, nightly, name))
     if ci := settings.ci:
-        target = Target(("ci",), ci.repository, ci.branch, "branch", ci.delivery, True, False)
+        target = Target(("ci",), ci.repository, ci.branch, "branch", ci.delivery, True, None)
         found.ci_repository_id = identify(target)
     for variable in ("GITHUB_ORGANIZATION", "GITHUB_OWNER"):
         if (owner := os.environ.get(variable)) and owner.lower() != settings.owner.lower():
@@ -120,7 +125,7 @@ def _problems(target: Target, name: str, read: Reader) -> Iterator[tuple[str, st
             f"{name} is public, so anyone could read its runs and start one. Push it to a new "
             "private repository: GitHub cannot make a fork of a public one private.",
         )
-    elif target.uses_runners and _runs_forks(read, f"repos/{name}"):
+    elif target.engine and _runs_forks(read, f"repos/{name}"):
         yield (
             "repository",
             f"{name} runs workflows from fork pull requests, so anyone who can read it could run "

@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import quote, urlencode
 
 import pulumi
@@ -44,9 +44,12 @@ class WorkflowFile(pulumi.ComponentResource):
             self.pull_request = self._propose(name, args)
         self.register_outputs({"pullRequest": self.pull_request})
 
+    def _read(self, path: str) -> Any:
+        return read(path, pulumi.InvokeOptions(parent=self))
+
     def _is_merged(self, name: str, args: WorkflowFileArgs) -> bool:
         repository = f"repos/{args.owner}/{args.repository}"
-        held = read(f"{repository}/contents/{args.path}?ref={quote(args.branch)}")
+        held = self._read(f"{repository}/contents/{args.path}?ref={quote(args.branch)}")
         if held is None:
             return False
         # If the stack once committed this file, reading it under the same name hands it over.
@@ -61,7 +64,7 @@ class WorkflowFile(pulumi.ComponentResource):
         # A merged branch cannot carry another change, and may be gone. So each change has its own,
         # named for the new content and for the commit whose content it replaces.
         query = urlencode({"sha": args.branch, "path": args.path, "per_page": 1})
-        commits = read(f"repos/{args.owner}/{args.repository}/commits?{query}") or []
+        commits = self._read(f"repos/{args.owner}/{args.repository}/commits?{query}") or []
         change = "".join([args.branch, *(commit["sha"] for commit in commits), args.content])
         head = f"greenflag/{hashlib.sha256(change.encode()).hexdigest()[:12]}"
 

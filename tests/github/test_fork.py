@@ -149,3 +149,42 @@ def test_a_pull_request_that_is_still_open_is_not_opened_again(up, github):
     up(delivery="pull-request").check()
     assert up.stack.preview().check().changes == []
     assert len(github.world.of_type(PULL_REQUEST)) == 1
+
+
+OWN_PROVIDER = """
+import pulumi_github
+provider = pulumi_github.Provider("theirs", owner="theirs")
+opts = pulumi.ResourceOptions(providers=[provider])
+settings, secrets = load_config()
+preflight(settings, opts)
+Fork("e", ForkArgs(settings, "e", secrets, "runner@sha256:1"), opts)
+"""
+
+
+def test_github_is_read_through_the_callers_provider(tmp_path):
+    reads = []
+
+    class Recording(GitHub):
+        def invoke(self, token, args, provider):
+            reads.append((provider.get("owner"), args["endpoint"]))
+            return super().invoke(token, args, provider)
+
+    github = Recording(World())
+    program = PROGRAM.partition("settings, secrets")[0] + OWN_PROVIDER
+    stack = program_stack(tmp_path, program, world=github.world, stand_ins=[github])
+    stack.configure(
+        config(delivery="pull-request"), SECRETS | {"greenflag:githubAppKey": app_key()}
+    )
+    stack.preview().check()
+    assert {owner for owner, _ in reads} == {"theirs"}
+    assert any("/branches/main" in path for _, path in reads)
+    assert any("/commits?" in path for _, path in reads)
+
+
+def test_the_program_refuses_what_only_the_stack_file_shows(up):
+    stack = up.stack
+    file = stack.sandbox.project.root / f"Pulumi.{stack.name}.yaml"
+    file.write_text("config:\n  greenflag:engines: {e: {buildArgs: {CUDA: 13.0}}}\n")
+    refused = up()
+    assert "engines.e.buildArgs.CUDA: has no quotes on line 2" in refused.errors[0]
+    assert stack.world.things == {}

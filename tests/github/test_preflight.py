@@ -1,9 +1,11 @@
+import base64
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from greenflag.preflight import inspect
 from greenflag.services.github import GitHubError
+from greenflag.workflows.engine import engine_workflow
 from tests.support.stack_ci import CI
 from tests.support.stacks import stack_config, stack_settings
 
@@ -118,3 +120,52 @@ def test_every_problem_is_found_at_once(monkeypatch):
         "greenflag:ci.repository",
         "github:owner",
     ]
+
+
+def one_engine(stack, runner, engine="vllm"):
+    checks = [{"runner": runner, "model": "Qwen/Qwen3-8B"}]
+    return {
+        "name": stack,
+        "runners": {runner: {"pool": "b200", "gpus": 1, "max": 1}},
+        "engines": {engine: {"repository": "vllm-private", "preset": "vllm", "checks": checks}},
+        "releases": None,
+    }
+
+
+def committed_by(other):
+    """GitHub's answers for a fork that holds the workflow of the stack `other`."""
+    settings = stack_settings(**other)
+    (engine,) = settings.engines
+    path, text = settings.names.workflow_path(engine), engine_workflow(settings, engine).render()
+    entry = {"type": "file", "name": path.rpartition("/")[2], "path": path}
+    return {
+        f"{FORK}/contents/.github/workflows?ref=main": [entry],
+        f"{FORK}/contents/{path}?ref=main": {"content": base64.encodebytes(text.encode()).decode()},
+    }
+
+
+@pytest.mark.parametrize(
+    ("own", "other", "says"),
+    [
+        (
+            ("prod", "eu-b200"),
+            ("prod-eu", "b200"),
+            "stack prod-eu, which also runs jobs on gf-prod-eu-b200,",
+        ),
+        (
+            ("prod-eu", "b200"),
+            ("prod", "eu-b200"),
+            "stack prod, which also runs jobs on gf-prod-eu-b200,",
+        ),
+        (("prod", "a", "eu-vllm"), ("prod-eu", "b"), "would be replaced"),
+    ],
+)
+def test_a_name_that_another_stack_uses_in_the_fork_is_refused(own, other, says):
+    (problem,) = findings(committed_by(one_engine(*other)), **one_engine(*own)).problems
+    assert says in problem.message
+
+
+@pytest.mark.parametrize("other", ["prod", "prod-eu", "dev"])
+def test_stacks_share_a_fork_if_their_labels_differ(other):
+    answers = committed_by(one_engine(other, "b200"))
+    assert findings(answers, **one_engine("prod", "b200")).problems == []
