@@ -20,7 +20,8 @@ Role = Literal["preview", "deploy"]
 
 CHECKOUT_FOLDER = "stack"
 """Google's action leaves its credentials in the workspace, which must stay out of image builds."""
-DEPLOY_MINUTES = 180
+DEPLOY_MINUTES = 360
+"""The most on a hosted runner. Removing a runner waits for its job, which may be a long build."""
 PREVIEW_MINUTES = 30
 
 INSTALL = """\
