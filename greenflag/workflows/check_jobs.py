@@ -47,7 +47,7 @@ def check_jobs(
                 # The gate judges the attempts together.
                 continue_on_error=True,
                 permissions=login_rights(plan),
-                outputs=outputs("check", "outcome", "result"),
+                outputs=outputs("check", "outcome", "attempt", "result"),
                 steps=[step],
             )
     return jobs

@@ -40,12 +40,14 @@ def check(job: Job, name: str, digest: str) -> None:
             verdict = redact_verdict(verdict, rig.launch.redactor)
             report.show(verdict, against.history)
             job.summarize(report.markdown(verdict, against.history))
+            reference = against.accuracy_reference
             checked = Checked(
                 definition=verdicts.definition(job.plan, name),
                 verdict=verdict,
                 run_command=rig.launch.by_hand("{image}"),
                 on_release_branch=job.on_release_branch,
-                without_baseline=chosen(job, ACCEPT_NO_BASELINE),
+                without_baseline=chosen(job, ACCEPT_NO_BASELINE, name),
+                accuracy_reference=reference.digest if reference else None,
             )
             try:
                 stored = verdicts.store(job.plan, access.registry, checked, content_of(config))
