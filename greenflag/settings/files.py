@@ -1,5 +1,6 @@
 """Reads a stack's settings file, and refuses what Pulumi would change or pass over in silence."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ from greenflag.settings.problems import Problem, SettingsError
 from greenflag.settings.secret_scan import mask
 
 PULUMI_KEYS = ("config", "encryptedkey", "encryptionsalt", "environment", "secretsprovider")
+SEPARATING_TABS = re.compile(rb"(?<=[:-])\t+|(?<!\t)\t+(?= ?(#|\r?$))", re.MULTILINE)
+"""YAML and Pulumi allow a tab after a key and at a line's end, and ruamel's reader does not."""
 
 
 class _Constructor(SafeConstructor):
@@ -85,7 +88,8 @@ def _load(path: Path) -> tuple[Node | None, Any]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise Refused(f"{path} is over {MAX_BYTES // 1024} KiB. Split the stack in two.")
-        root, *others = list(yaml.compose_all(path.read_bytes())) or [None]
+        content = SEPARATING_TABS.sub(b" ", path.read_bytes())
+        root, *others = list(yaml.compose_all(content)) or [None]
         if second := next((each for each in others if each.value), None):
             raise Refused(
                 f"{path} has a second YAML document from line {second.start_mark.line + 1}, and "
@@ -120,4 +124,6 @@ def _describe(error: Exception) -> str:
     if cause.startswith("found character '\\t'"):
         cause = "a tab stands where YAML needs spaces"
     mark = getattr(error, "problem_mark", None)
+    if cause.startswith("mapping values are not allowed"):
+        cause = "a key is badly indented, or the one above lacks a plain space after its colon,"
     return f"{cause} on line {mark.line + 1}" if mark else cause

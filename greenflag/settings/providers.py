@@ -17,7 +17,7 @@ CREDENTIALS = {
     "gcp:accessToken": GOOGLE,
     "gcp:externalCredentials": GOOGLE,
     "docker:registryAuth": DOCKER,
-    "docker:keyMaterial": "By hand, export DOCKER_KEY_MATERIAL.",
+    "docker:keyMaterial": "By hand, point docker:certPath at a folder that holds the key.",
     "kubernetes:kubeconfig": KUBERNETES,
 }
 """Each key that holds a credential, with what to use in its place."""

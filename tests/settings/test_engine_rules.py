@@ -102,6 +102,7 @@ def test_every_preset_builds_and_proves_the_forks_kernels_and_serves_on_all_its_
         ({"command": ["pytest"], "speed": {"maxSlowdown": 2}}, "speed", "would be ignored"),
         ({"command": ["pytest test/kernels"]}, "command[0]", "one program"),
         ({"args": ["--a", "--mem-fraction-static 0.8"]}, "args[1]", "as one word"),
+        ({"args": ["\N{EM DASH}trust-remote-code"]}, "args[0]", "plain hyphens"),
         ({"reference": "latest"}, "reference", "no fixed release"),
         ({"correctness": {"maxAccuracyLoss": 0.03}}, "correctness.maxAccuracyLoss", "write 3."),
         ({"correctness": {"maxAccuracyDrift": 0.1}}, "correctness.maxAccuracyDrift", "write 10."),

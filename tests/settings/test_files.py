@@ -23,8 +23,9 @@ MERGES = "config:\n  a0: &a0 {x: 1}\n" + "".join(
         CLEAN.replace("greenflag:", "").encode(),
         ("x-id: &id {id: 123456}\n" + CLEAN.replace("id: 123456", "<<: *id")).encode(),
         f"---\n{CLEAN}---\n".encode(),
+        CLEAN.replace(": ", ":\t").replace("\n", "\t\n").encode(),
     ],
-    ids=["crlf", "bom", "utf-16", "bare-keys", "anchor", "document-marks"],
+    ids=["crlf", "bom", "utf-16", "bare-keys", "anchor", "document-marks", "tabs"],
 )
 def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, saved):
     (tmp_path / "stack.yaml").write_bytes(saved)
@@ -37,6 +38,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, saved):
         (CLEAN + "  greenflag:limits: {gpus: {b200: 99}}\n", 'duplicate key "greenflag:limits"'),
         (CLEAN + "  limits: {gpus: {b200: 99}}\n", "sets greenflag:limits twice"),
         ("config:\n\tgithub:owner: acme\n", "a tab stands where YAML needs spaces on line 2"),
+        ("config:\n  a:\u00a0b\n  c: d\n", "lacks a plain space after its colon, on line 3"),
         ("greenflag:pools: {}\n", "top-level `config:`"),
         ("", "top-level `config:`"),
         (CLEAN.replace("    monthlyUsd", "monthlyUsd"), "'monthlyUsd' outside `config:`"),

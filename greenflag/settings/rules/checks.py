@@ -16,6 +16,7 @@ RELEASE = r"(\S*[-:])?[0-9a-f]{7,}"
 """A tag, a digest or a commit."""
 MIN_THRESHOLD = 0.25
 """Anything lower is too fine to measure, and was probably meant as a fraction."""
+TYPOGRAPHIC = ("\N{EN DASH}", "\N{EM DASH}", "\u2018", "\u201c")
 DOCKER_CLIENT_VARIABLES = r"PATH|HOME|(DOCKER|LD)_\w*"
 """A secret passes through the Docker client's own environment, where these would steer it."""
 
@@ -24,7 +25,7 @@ Found = Iterator[tuple[Location, str]]
 
 def problems(settings: Settings) -> Iterator[Problem]:
     for name, engine in settings.engines.items():
-        found = [*_joined_words(("serve", "command"), engine.serve.command or ())]
+        found = [*_mistyped_words(("serve", "command"), engine.serve.command or ())]
         for index, check in enumerate(engine.checks):
             found += [(("checks", index, *key), message) for key, message in _check(check)]
         yield from (Problem(key_of(("engines", name, *key)), message) for key, message in found)
@@ -35,8 +36,8 @@ def _check(check: Check) -> Found:
         for key in check.model_dump(include=set(FOR_SERVERS), exclude_defaults=True):
             remedy = "Add them to command." if key == "args" else "Remove one of the two."
             yield (key,), f"would be ignored, since a check with command starts no server. {remedy}"
-    yield from _joined_words(("command",), check.command or ())
-    yield from _joined_words(("args",), check.args)
+    yield from _mistyped_words(("command",), check.command or ())
+    yield from _mistyped_words(("args",), check.args)
     yield from _thresholds(check)
     if check.reference is not None and not re.fullmatch(RELEASE, check.reference):
         yield (
@@ -51,12 +52,15 @@ def _check(check: Check) -> Found:
             yield ("secretEnv", name), "would change how Docker itself runs. Use another variable."
 
 
-def _joined_words(key: Location, words: Sequence[str]) -> Found:
-    """No shell splits a command, so a space makes a flag and its value one unknown word."""
+def _mistyped_words(key: Location, words: Sequence[str]) -> Found:
+    """Finds words that the program would not know. No shell splits them at spaces."""
     for index, word in enumerate(words):
         if re.match(r"--?\w[\w.-]*\s", word):
             remedy = "Give each word an entry of its own, or write --flag=value."
             yield (*key, index), f"reaches the program as one word. {remedy}"
+        elif word.startswith(TYPOGRAPHIC):
+            remedy = "Retype it with plain hyphens and quotes."
+            yield (*key, index), f"starts with a word processor's dash or quote. {remedy}"
         elif index == 0 and key[-1] == "command" and re.search(r"\s", word):
             remedy = "Give each word an entry of its own, as in [pytest, test/kernels]."
             yield (*key, index), f"is taken as the name of one program. {remedy}"
