@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 import click
@@ -12,15 +13,18 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from greenflag.checks import report
-from greenflag.cli.stack import settings_of, stack_options
+from greenflag.cli.options import stack_options
 from greenflag.errors import Refused
 from greenflag.names import slug
 from greenflag.releases import catalog
-from greenflag.releases.ledger import Ledger
+from greenflag.releases.index import SHORT
+from greenflag.releases.ledger import REBUILD_DIGITS, Ledger
 from greenflag.services.github import API_URL, GitHub, GitHubError
 from greenflag.services.registry_session import RegistryError
 from greenflag.settings.base import suggest
+from greenflag.settings.stack import Settings
 from greenflag.steps.credentials import own_registry
+from greenflag.steps.decisions import COMMIT, NIGHTLY, resolve_checks
 from greenflag.steps.plan import ACCEPT_NO_BASELINE, ACCEPT_SLOWDOWN, Plan
 from greenflag.text import printable
 from greenflag.workflows.planning import plan_of
@@ -32,7 +36,7 @@ reason_option = click.option("--reason", required=True, help="Why. It is recorde
 @click.group(invoke_without_command=True)
 @click.pass_context
 def command(context: click.Context) -> None:
-    """Look up or withdraw verified images. With no command, list them.
+    """Look up, withdraw or clear verified images. With no command, list them.
 
     Looking up uses your Docker login. Without the Pulumi project, give the address of the engine's
     images, less any tag, as ENGINE. Changes need GITHUB_TOKEN, with write access to the fork.
@@ -50,10 +54,15 @@ def list_(
     engine: str | None, limit: int, as_json: bool, stack: str | None, config_file: Path | None
 ) -> None:
     """List the newest releases of one engine, or of each."""
+    if engine:
+        addresses = [_address(engine, stack, config_file)]
+    else:
+        settings = _settings(stack, config_file)
+        addresses = [plan_of(settings, name).image("releases") for name in settings.engines]
     found = {}
-    for name in [engine] if engine else settings_of(stack, config_file).engines:
-        with _ledger(name, stack, config_file) as ledger:
-            found[ledger.images.repository] = catalog.recent(ledger, limit)
+    for address in addresses:
+        with _ledger(address) as ledger:
+            found[address] = catalog.recent(ledger, limit)
     if as_json:
         summaries = [each.summary() for listings in found.values() for each in listings]
         click.echo(json.dumps(summaries, indent=2))
@@ -73,8 +82,8 @@ def list_(
 def latest(
     engine: str, model: str | None, as_json: bool, stack: str | None, config_file: Path | None
 ) -> None:
-    """Print the latest release that is not withdrawn, ready for `docker pull`."""
-    with _ledger(engine, stack, config_file) as ledger:
+    """Print the latest good release, ready for `docker pull`."""
+    with _ledger(_address(engine, stack, config_file)) as ledger:
         found = catalog.latest_good(ledger, model)
     click.echo(json.dumps(found.summary(), indent=2) if as_json else found.image)
 
@@ -87,43 +96,87 @@ def latest(
 def withdraw(
     engine: str, tag: str, reason: str, stack: str | None, config_file: Path | None
 ) -> None:
-    """Withdraw a release, with an announcement. It stops being the latest, and the baseline."""
-    plan = _plan(engine, stack, config_file)
-    if not re.fullmatch(rf"{plan.stack}-[0-9a-f]{{12}}", tag):
-        raise Refused(f"{tag!r} is no tag of stack {plan.stack}. `greenflag releases` lists them.")
-    _dispatch(plan, plan.release_branch, action="withdraw", tag=tag, reason=reason)
+    """Withdraw a release, with an announcement. Later ones are held until one is cleared."""
+    _decide_on_tag(_plan(engine, stack, config_file), "withdraw", tag, reason)
+
+
+@command.command()
+@click.argument("engine")
+@click.argument("tag")
+@reason_option
+@stack_options
+def clear(engine: str, tag: str, reason: str, stack: str | None, config_file: Path | None) -> None:
+    """Say that a held release has the fix. It and those after it are good again."""
+    _decide_on_tag(_plan(engine, stack, config_file), "clear", tag, reason)
 
 
 @command.command()
 @click.argument("engine")
 @click.argument("what", type=click.Choice(["slowdown", "no-baseline"]))
 @reason_option
+@click.option(
+    "--commit", required=True, help="The branch's head, or for a nightly check, the release's."
+)
+@click.option("--check", "checks", multiple=True, help="Needed if the engine has several.")
 @click.option("--branch", help="By default the release branch.")
 @stack_options
 def accept(
     engine: str,
     what: str,
     reason: str,
+    commit: str,
+    checks: tuple[str, ...],
     branch: str | None,
     stack: str | None,
     config_file: Path | None,
 ) -> None:
-    """Check a branch's head again, accepting a slowdown, or that no baseline can run."""
+    """Check a commit again, accepting a slowdown in a check, or that no baseline can run it."""
+    if not COMMIT.fullmatch(commit.lower()):
+        raise click.BadParameter("give 7 to 40 hex digits.", param_hint="--commit")
     plan = _plan(engine, stack, config_file)
+    names = resolve_checks(plan, list(checks))
     action = ACCEPT_SLOWDOWN if what == "slowdown" else ACCEPT_NO_BASELINE
-    _dispatch(plan, branch or plan.release_branch, action=action, reason=reason)
+    if nightly := [name for name in names if name not in plan.push_checks]:
+        if nightly != names or branch not in (None, plan.release_branch):
+            raise Refused(
+                f"Check {nightly[0]} is nightly, and runs on a release. "
+                "Accept it with no --branch, and apart from the checks on push."
+            )
+        action += NIGHTLY
+    inputs = {"action": action, "commit": commit, "check": ",".join(names), "reason": reason}
+    _dispatch(plan, branch or plan.release_branch, **inputs)
+
+
+def _decide_on_tag(plan: Plan, action: str, tag: str, reason: str) -> None:
+    if not re.fullmatch(rf"{plan.stack}-[0-9a-f]{{{SHORT}}}(-[0-9a-f]{{{REBUILD_DIGITS}}})?", tag):
+        raise Refused(f"{tag!r} is no tag of stack {plan.stack}. `greenflag releases` lists them.")
+    _dispatch(plan, plan.release_branch, action=action, tag=tag, reason=reason)
+
+
+def _settings(stack: str | None, config_file: Path | None) -> Settings:
+    if not find_spec("greenflag.cli.stack"):
+        raise click.UsageError(
+            "The runner image cannot read a Pulumi project. Here only `list` and `latest` work, "
+            "with the address of the engine's images as ENGINE."
+        )
+    from greenflag.cli.stack import settings_of
+
+    return settings_of(stack, config_file)
 
 
 def _plan(engine: str, stack: str | None, config_file: Path | None) -> Plan:
-    settings = settings_of(stack, config_file)
+    settings = _settings(stack, config_file)
     if slug(engine) not in settings.engines:
         raise Refused(f"There is no engine {engine!r}. {suggest(engine, settings.engines)}")
     return plan_of(settings, slug(engine))
 
 
+def _address(engine: str, stack: str | None, config_file: Path | None) -> str:
+    return engine if "/" in engine else _plan(engine, stack, config_file).image("releases")
+
+
 @contextmanager
-def _ledger(engine: str, stack: str | None, config_file: Path | None) -> Iterator[Ledger]:
-    address = engine if "/" in engine else _plan(engine, stack, config_file).image("releases")
+def _ledger(address: str) -> Iterator[Ledger]:
     host = address.partition("/")[0]
     try:
         yield Ledger(own_registry(host), address)
@@ -137,20 +190,24 @@ def _ledger(engine: str, stack: str | None, config_file: Path | None) -> Iterato
 def _table(listings: list[catalog.Listing]) -> Table:
     table = Table(Column("Tag", no_wrap=True), "Released", "Commit", "Checks", box=None)
     for each in listings:
-        notes = [report.headline(checked.verdict) for checked in each.checks.values()]
-        if each.withdrawal:
-            notes = [
-                f"WITHDRAWN by {each.withdrawal.decision.by}: {each.withdrawal.decision.reason}"
-            ]
         release = each.release
         cells = (
             release.tag,
             f"{release.written:%Y-%m-%d %H:%M}",
             release.subject,
-            "\n".join(notes),
+            "\n".join(_notes(each)),
         )
-        table.add_row(*map(printable, cells), style="red" if each.withdrawal else None)
+        table.add_row(*map(printable, cells), style=None if each.status == "good" else "red")
     return table
+
+
+def _notes(listing: catalog.Listing) -> list[str]:
+    if withdrawal := listing.withdrawal:
+        return [f"WITHDRAWN by {withdrawal.decision.by}: {withdrawal.decision.reason}"]
+    notes = [f"HELD after {hold.tag}" for hold in listing.holds]
+    if listing.status == "dropped":
+        notes.append("DROPPED from the branch")
+    return notes + [report.headline(checked.verdict) for checked in listing.checks.values()]
 
 
 def _dispatch(plan: Plan, branch: str, **inputs: str) -> None:
@@ -168,6 +225,10 @@ def _dispatch(plan: Plan, branch: str, **inputs: str) -> None:
             raise
         raise Refused(
             f"{error}\nThe token needs write access to Actions in {plan.repository}, and "
-            f"{plan.workflow_path} must be on its default branch and on {branch}."
+            f"{plan.workflow_path} must be on its default branch and on {branch}. "
+            "If that branch's copy is older than the stack's, merge the newer one into it."
         ) from error
-    click.echo(f"Started. It takes effect when this run has passed: {run['html_url']}")
+    click.echo(
+        f"Started in stack {plan.stack}. It takes effect when this run has passed: "
+        + run["html_url"]
+    )

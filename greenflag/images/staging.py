@@ -15,6 +15,11 @@ DEPLOYMENT_ONLY = {
     *("rehearsal", "resources", "review", "scaffold"),
 }
 """Packages that no job imports. A change to one of them must not replace every runner."""
+DEPLOYMENT_COMMANDS = {
+    f"cli/{name}.py"
+    for name in ("caches", "doctor", "drift", "init", "preview", "rehearse", "stack")
+}
+"""Modules that import those packages. The command line lists only the commands that it has."""
 SIDECAR_IMPORTS = ("__init__", "cache", "environment", "handover", "waiting")
 
 
@@ -53,5 +58,7 @@ def _code(name: Name) -> Iterator[Path]:
         yield from (PACKAGE / "pod/sidecar").glob("*.py")
         return
     for path in PACKAGE.rglob("*"):
-        if _is_source(path) and path.relative_to(PACKAGE).parts[0] not in DEPLOYMENT_ONLY:
+        inside = path.relative_to(PACKAGE)
+        left_out = inside.parts[0] in DEPLOYMENT_ONLY or inside.as_posix() in DEPLOYMENT_COMMANDS
+        if _is_source(path) and not left_out:
             yield path

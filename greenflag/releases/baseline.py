@@ -1,19 +1,37 @@
 """What a check compares an image with, and the earlier evidence that it may use."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
 
 from greenflag.checks.measurement import Conditions, Measurement
 from greenflag.checks.verdict import Verdict
 from greenflag.errors import Inconclusive, Refused
-from greenflag.releases.ledger import Entry, Ledger
+from greenflag.releases import drift
+from greenflag.releases.index import Entry
+from greenflag.releases.ledger import Ledger
 from greenflag.releases.records import Checked, Release
 from greenflag.services.registry_session import RegistryError
 
 HISTORY = 16
 """Recent releases that supply the trend, and measurements from each of a node's GPUs."""
-WAY_OUT = "To go on without a baseline, run `greenflag releases accept ENGINE no-baseline`."
+WAY_OUT = (
+    "To go on without a baseline, run `greenflag releases accept ENGINE no-baseline` "
+    "with this commit and check."
+)
+
+
+class Result(NamedTuple):
+    """What one check found in a release."""
+
+    release: Release
+    checked: Checked
+
+    @property
+    def digest(self) -> str:
+        return self.release.digest
 
 
 @dataclass(frozen=True)
@@ -23,6 +41,8 @@ class Comparison:
     history: tuple[Verdict, ...] = ()
     """This check's verdicts of earlier releases, oldest first."""
     stored: tuple[Measurement, ...] = ()
+    accuracy_reference: Result | None = None
+    """Does not move with `reference`, so that a change in speed forgives no loss of accuracy."""
 
 
 def comparison(
@@ -40,21 +60,38 @@ def comparison(
             baseline, earlier = _push_baseline(ledger, check)
         if baseline is None:
             return Comparison()
-        carried = _carried_pin(earlier[0], conditions) if earlier else None
-        reference = _reference(ledger, pinned, carried, baseline)
+        reference, accuracy = None, None
+        if pinned:
+            reference = _pinned(ledger, pinned)
+        elif earlier and _same_setup(earlier[0].checked, conditions):
+            reference = _usable(ledger, _speed_reference(earlier))
+            accuracy = _accuracy_reference(ledger, check, earlier[0])
+        if reference and reference.content == baseline.content:
+            reference = None
 
+    results = [each.checked for each in earlier]
     own = [reference.checks[check]] if reference and check in reference.checks else []
-    stored = [m for each in earlier + own for m in each.verdict.measurements]
-    history = [each.verdict for each in reversed(earlier) if not each.reused_from]
-    return Comparison(baseline, reference, tuple(history), tuple(stored))
+    stored = [m for each in results + own for m in each.verdict.measurements]
+    history = [each.verdict for each in reversed(results) if not each.reused_from]
+    return Comparison(baseline, reference, tuple(history), tuple(stored), accuracy)
 
 
-def _push_baseline(ledger: Ledger, check: str) -> tuple[Release | None, list[Checked]]:
-    recent = ledger.read(ledger.good[:HISTORY])
+def baselines(ledger: Ledger, entries: Sequence[Entry]) -> Iterator[Entry]:
+    """The good ones of `entries`, or if there is none, those that a force-push dropped.
+
+    A rebase of the whole branch drops every release, and is when a comparison matters most.
+    """
+    has_good = any(ledger.status(entry) == "good" for entry in entries)
+    wanted = "good" if has_good else "dropped"
+    return (entry for entry in entries if ledger.status(entry) == wanted)
+
+
+def _push_baseline(ledger: Ledger, check: str) -> tuple[Release | None, list[Result]]:
+    recent = ledger.read(baselines(ledger, ledger.releases), HISTORY)
     if recent:
-        return recent[0], [each.checks[check] for each in recent if check in each.checks]
+        return recent[0], [Result(r, r.checks[check]) for r in recent if check in r.checks]
     if ledger.releases:
-        raise Inconclusive(f"Every release has been withdrawn. {WAY_OUT}")
+        raise Inconclusive(f"Every release has been withdrawn, has failed or is held. {WAY_OUT}")
     if ledger.registry.tags(ledger.images):
         raise Inconclusive(f"{ledger.images.repository} has tags but no records. {WAY_OUT}")
     return None, []
@@ -62,39 +99,73 @@ def _push_baseline(ledger: Ledger, check: str) -> tuple[Release | None, list[Che
 
 def _nightly_baseline(
     ledger: Ledger, check: str, subject: Entry
-) -> tuple[Release | None, list[Checked]]:
-    """The last release that passed this check, so that a failure does not become the standard."""
-
-    def before(entries: list[Entry]) -> list[Entry]:
-        return [e for e in entries if e.order <= subject.order and e.content != subject.content]
-
-    passed = [
-        (release, checked)
-        for release in ledger.read(before(ledger.checked_nightly)[:HISTORY])
-        if (checked := ledger.results(release).get(check)) and checked.verdict.outcome == "pass"
+) -> tuple[Release | None, list[Result]]:
+    """The last good release that passed this check, or else the last good one."""
+    before = [
+        e for e in ledger.releases if e.order <= subject.order and e.content != subject.content
     ]
+    if not before:
+        return None, []
+    checked = (entry for entry in baselines(ledger, before) if entry.content in ledger.nightlies)
+    passed = list(_passes(ledger, check, islice(checked, HISTORY)))
     if passed:
-        return passed[0][0], [checked for _, checked in passed]
-    return next(iter(ledger.read(before(ledger.good)[:1])), None), []
+        return passed[0].release, passed
+    if entry := next(baselines(ledger, before), None):
+        return ledger.release(entry), []
+    raise Inconclusive(f"Every earlier release is withdrawn, has failed or is held. {WAY_OUT}")
 
 
-def _reference(
-    ledger: Ledger, pinned: str | None, carried: str | None, baseline: Release
-) -> Release | None:
-    entry = ledger.named(pinned) if pinned else ledger.find(carried or "")
-    if pinned and entry not in ledger.good:
-        raise Refused(f"The check's `reference`, {pinned}, was withdrawn. Name another release.")
-    if entry and entry in ledger.good and entry.content != baseline.content:
-        return ledger.release(entry)
-    return None
+def _passes(ledger: Ledger, check: str, entries: Iterable[Entry]) -> Iterator[Result]:
+    for release in ledger.read(entries):
+        checked = ledger.results(release).get(check)
+        if checked and checked.verdict.outcome == "pass":
+            yield Result(release, checked)
 
 
-def _carried_pin(last: Checked, conditions: Conditions) -> str | None:
-    """Each release hands its reference on, until a slowdown is accepted or the check changes."""
-    verdict, then = last.verdict, last.verdict.subject.conditions
-    if verdict.accepted or (then.model, then.flags) != (conditions.model, conditions.flags):
+def _pinned(ledger: Ledger, name: str) -> Release:
+    """A person chose it, so it may be held or dropped, but not known to be bad."""
+    entry = ledger.named(name)
+    causes = {"withdrawn": "was withdrawn", "failed": "failed a nightly check"}
+    if cause := causes.get(ledger.status(entry)):
+        raise Refused(f"The check's `reference`, {name}, {cause}. Name another release.")
+    return ledger.release(entry)
+
+
+def _same_setup(last: Checked, conditions: Conditions) -> bool:
+    then = last.verdict.subject.conditions
+    return (then.model, then.flags) == (conditions.model, conditions.flags)
+
+
+def _usable(ledger: Ledger, digest: str | None) -> Release | None:
+    """A reference outlasts a rebase, or each one would forgive the losses before it."""
+    entry = ledger.find(digest or "")
+    return ledger.release(entry) if entry and ledger.status(entry) in ("good", "dropped") else None
+
+
+def _speed_reference(earlier: Sequence[Result]) -> str | None:
+    """Each release hands its reference on, until one is faster or a slowdown is accepted."""
+    last = earlier[0].checked.verdict
+    if last.accepted:
         return None
-    return verdict.reference or verdict.baseline
+    # Releases between the last one and its baseline were checked side by side with it.
+    digests = [each.digest for each in earlier]
+    since = digests.index(last.baseline) if last.baseline in digests else 1
+    for each in earlier[:since]:
+        if drift.is_faster(each.checked.verdict):
+            return each.digest
+    return last.reference or last.baseline
+
+
+def _accuracy_reference(ledger: Ledger, check: str, last: Result) -> Result:
+    """Each release hands this on too, until one is more accurate or the questions change."""
+    verdict = last.checked.verdict
+    carried = last.checked.accuracy_reference or verdict.reference or verdict.baseline
+    release = _usable(ledger, carried)
+    if release and (checked := ledger.results(release).get(check)):
+        answers = drift.paired_answers(verdict, checked.verdict)
+        if answers and not drift.is_more_accurate(*answers):
+            return Result(release, checked)
+    return last
 
 
 @contextmanager

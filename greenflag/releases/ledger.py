@@ -1,95 +1,97 @@
-"""One engine's records in the registry.
-
-Each record has a tag of its own, so writers never meet and nothing is ever replaced. The tags say
-enough to find the latest release and the withdrawn ones from one listing.
-"""
+"""One engine's releases, and which of them are good: fit to be the latest or a baseline."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from itertools import count
-from typing import NamedTuple, TypeVar
+from itertools import islice
+from typing import Literal
 
-from pydantic import ValidationError
-
-from greenflag.errors import Inconclusive, Refused
-from greenflag.releases.records import MEDIA_TYPE, Checked, Nightly, Release, Stored, Withdrawal
+from greenflag.errors import Refused
+from greenflag.releases import index
+from greenflag.releases.index import SHORT, WITHDRAWN, AnyRecord, Entry, HoldEntry
+from greenflag.releases.records import Checked, Hold, Nightly, Order, Release, Withdrawal
+from greenflag.releases.store import Store, read_record
 from greenflag.services.registry import PARALLEL, Image, Registry
 
-VOLUME = 5000
-"""Records under one image name. Artifact Registry lists 10,000 tags and drops the rest."""
-SHORT = 12
+Status = Literal["good", "withdrawn", "failed", "held", "dropped"]
+"""`failed` is a nightly check, `held` comes after a bad release, `dropped` is off the branch."""
 
-Kind = TypeVar("Kind", bound=Stored)
-
-
-class Entry(NamedTuple):
-    """A release, as its record's tag describes it. Entries sort from oldest to latest."""
-
-    order: tuple[int, int]
-    commit: str
-    digest: str
-    content: str
-    record: Image
-
-    def matches(self, name: str) -> bool:
-        """Whether `name` is this release's tag, digest or commit."""
-        word = re.split("[-:]", name)[-1][:SHORT]
-        own = self.digest if "sha256:" in name else self.commit
-        return len(word) >= 7 and own.startswith(word)
-
-
-def read_record(registry: Registry, image: Image, kind: type[Kind]) -> Kind:
-    try:
-        return kind.model_validate_json(registry.read(image))
-    except ValidationError as error:
-        raise Inconclusive(
-            f"The record {image} cannot be read: {error.errors()[0]['msg']}. "
-            "If a newer greenflag wrote it, upgrade this one."
-        ) from error
-
-
-def write_record(registry: Registry, image: Image, record: Stored) -> str:
-    return registry.write(image, MEDIA_TYPE, record.model_dump_json().encode())
+REBUILD_DIGITS = 8
+"""The digits of its digest that end the tag of a commit's second image."""
+COMMIT_OR_TAG = re.compile(
+    rf"(?P<stack>.+-)??(?P<commit>[0-9a-f]{{7,40}})(?:-(?P<digest>[0-9a-f]{{{REBUILD_DIGITS}}}))?"
+)
 
 
 class Ledger:
-    """What was on record when it was first asked."""
+    """What was on record when it was first asked. `reloaded` sees what has been added since."""
 
     def __init__(self, registry: Registry, repository: str) -> None:
         self.registry = registry
         self.images = Image(repository)
+        self.store = Store(registry, repository)
+        self._nightly_results: dict[str, dict[str, Checked]] = {}
+
+    def reloaded(self) -> "Ledger":
+        return Ledger(self.registry, self.images.repository)
+
+    def append(self, record: AnyRecord) -> None:
+        self.store.write(index.tag_of(record), record)
 
     @cached_property
     def releases(self) -> list[Entry]:
-        """One for each commit, the latest first, withdrawn or not."""
-        by_commit: dict[str, Entry] = {}
-        for entry in sorted(
-            (
-                Entry((int(run), int(time)), commit, digest, content, record)
-                for record, (run, time, commit, digest, content) in self._tagged("release")
-            ),
-            key=lambda entry: entry[:2],
-        ):
-            by_commit.setdefault(entry.commit, entry)
-        return list(reversed(by_commit.values()))
+        """All of them, the latest first."""
+        return index.releases(self.store)
 
-    @cached_property
-    def good(self) -> list[Entry]:
-        return [entry for entry in self.releases if entry.content not in self._withdrawals]
+    def status(self, entry: Entry) -> Status:
+        if self.is_withdrawn(entry.content):
+            return "withdrawn"
+        nightly = self.nightly_results(entry.content).values()
+        if any(checked.verdict.outcome == "fail" for checked in nightly):
+            return "failed"
+        if self.holds_on(entry):
+            return "held"
+        return "dropped" if entry.commit in self.drops else "good"
+
+    def good(self) -> Iterator[Entry]:
+        """The latest first. It is lazy, since a status may need nightly records to be read."""
+        return (entry for entry in self.releases if self.status(entry) == "good")
+
+    def good_since(self, entry: Entry) -> Iterator[Entry]:
+        later = (each for each in self.releases if each.order >= entry.order)
+        return (each for each in later if self.status(each) == "good")
 
     @property
     def latest(self) -> Entry | None:
-        return self.good[0] if self.good else None
+        return next(self.good(), None)
+
+    def of_commit(self, commit: str) -> list[Entry]:
+        """The latest first. A commit has several if it was built again with another result."""
+        return [entry for entry in self.releases if entry.commit.startswith(commit[:SHORT])]
 
     def find(self, name: str) -> Entry | None:
-        return next((entry for entry in self.releases if entry.matches(name)), None)
+        """The release with this digest or tag, or the latest one of this commit."""
+        if "sha256:" in name:
+            digest = index.short_digest(name)
+            found = (entry for entry in self.releases if entry.digest.startswith(digest))
+            return next(found, None) if len(digest) >= 7 else None
+        if not (parts := COMMIT_OR_TAG.fullmatch(name)):
+            return None
+        entries = self.of_commit(parts["commit"])
+        if parts["digest"]:
+            entries = [entry for entry in entries if entry.digest.startswith(parts["digest"])]
+        elif parts["stack"]:
+            entries = [entry for entry in entries if self.release(entry).tag.endswith(entry.commit)]
+        return next(iter(entries), None)
 
     def named(self, name: str) -> Entry:
         if entry := self.find(name):
             return entry
-        raise Refused(
+        raise self.unknown(name)
+
+    def unknown(self, name: str) -> Refused:
+        return Refused(
             f"{self.images.repository} has no release {name!r}. "
             "`greenflag releases list` shows the tags."
         )
@@ -97,60 +99,93 @@ class Ledger:
     def release(self, entry: Entry) -> Release:
         return read_record(self.registry, entry.record, Release)
 
-    def read(self, entries: Iterable[Entry]) -> list[Release]:
+    def read(self, entries: Iterable[Entry], limit: int | None = None) -> list[Release]:
         with ThreadPoolExecutor(PARALLEL) as pool:
-            return list(pool.map(self.release, entries))
+            return list(pool.map(self.release, islice(entries, limit)))
+
+    def is_withdrawn(self, content: str) -> bool:
+        return content in self._withdrawals
 
     def withdrawal(self, content: str) -> Withdrawal | None:
         record = self._withdrawals.get(content)
         return read_record(self.registry, record, Withdrawal) if record else None
 
     def results(self, release: Release) -> dict[str, Checked]:
-        """The last result of each of a release's checks, nightly ones included."""
-        found = dict(release.checks)
-        for record in self._nightlies.get(release.content, ()):
-            found |= read_record(self.registry, record, Nightly).checks
-        return found
+        """The result of each of a release's checks, nightly ones included."""
+        return release.checks | self.nightly_results(release.content)
 
-    @property
-    def checked_nightly(self) -> list[Entry]:
-        return [entry for entry in self.good if entry.content in self._nightlies]
+    def nightly_results(self, content: str) -> dict[str, Checked]:
+        """Each check's last result. An inconclusive one does not undo a failure."""
+        if content not in self._nightly_results:
+            found: dict[str, Checked] = {}
+            for record in self.nightlies.get(content, ()):
+                for name, checked in read_record(self.registry, record, Nightly).checks.items():
+                    failed = name in found and found[name].verdict.outcome == "fail"
+                    if not (failed and checked.verdict.outcome == "inconclusive"):
+                        found[name] = checked
+            self._nightly_results[content] = found
+        return self._nightly_results[content]
 
-    def append(self, record: Release | Nightly | Withdrawal) -> None:
-        if isinstance(record, Release):
-            (run, time), digest = record.order, record.digest.removeprefix("sha256:")
-            start = f"release-{run}-{time}-{record.commit[:SHORT]}-{digest[:SHORT]}"
-        else:
-            kind = "nightly" if isinstance(record, Nightly) else "withdrawal"
-            start = f"{kind}-{record.written:%Y%m%d%H%M%S%f}"
-        tag = f"{start}-{record.content}"
-        write_record(self.registry, self._volume(len(self._volumes)).at(tag), record)
+    @cached_property
+    def nightlies(self) -> dict[str, list[Image]]:
+        return index.by_content(self.store, "nightly")
+
+    @cached_property
+    def drops(self) -> dict[str, list[str]]:
+        return index.drops(self.store)
+
+    @cached_property
+    def holds(self) -> list[HoldEntry]:
+        """All that were ever made, cleared or not."""
+        return list(index.holds(self.store))
+
+    def hold(self, entry: HoldEntry) -> Hold:
+        return read_record(self.registry, entry.record, Hold)
+
+    def holds_on(self, entry: Entry) -> list[HoldEntry]:
+        """The holds that cover a release.
+
+        Content counts from where it first appeared. So a revert to an image from before the fault
+        is not held, and a revert to one from before the fix is.
+        """
+        first = self.first_order[entry.content]
+        return [
+            hold
+            for hold, start, end in self._held_ranges
+            if start <= first and (end is None or first < end)
+        ]
+
+    def held_by(self, content: str) -> list[Entry]:
+        """The releases that are held because of this content, its own among them."""
+        return [
+            entry
+            for entry in self.releases
+            if any(hold.content == content for hold in self.holds_on(entry))
+        ]
+
+    @cached_property
+    def first_order(self) -> dict[str, Order]:
+        """By content, the order of its earliest release."""
+        return {entry.content: entry.order for entry in self.releases}
+
+    @cached_property
+    def _held_ranges(self) -> list[tuple[HoldEntry, Order, Order | None]]:
+        on_branch = {entry.content for entry in self.releases if entry.commit not in self.drops}
+        ranges = []
+        for hold in self.holds:
+            fixes = [fix for fix in hold.fixes if fix in self.first_order]
+            # A reset that drops the fix and keeps the fault brings the hold back. A rebase that
+            # rewrites both does not, or every old hold would return with each one.
+            if hold.content in on_branch or hold.content not in self.first_order:
+                fixes = [fix for fix in fixes if fix in on_branch]
+            start = min(hold.start, self.first_order.get(hold.content, hold.start))
+            end = min((self.first_order[fix] for fix in fixes), default=None)
+            ranges.append((hold, start, end))
+        return ranges
 
     @cached_property
     def _withdrawals(self) -> dict[str, Image]:
-        return {content: record for record, (_, content) in self._tagged("withdrawal")}
-
-    @cached_property
-    def _nightlies(self) -> dict[str, list[Image]]:
-        found: dict[str, list[Image]] = {}
-        for record, (_, content) in sorted(self._tagged("nightly"), key=lambda each: each[1]):
-            found.setdefault(content, []).append(record)
-        return found
-
-    @cached_property
-    def _volumes(self) -> list[list[str]]:
-        volumes: list[list[str]] = []
-        while not volumes or len(volumes[-1]) >= VOLUME:
-            volumes.append(self.registry.tags(self._volume(len(volumes) + 1)))
-        return volumes
-
-    def _volume(self, number: int) -> Image:
-        return Image(f"{self.images.repository}-records-{number}")
-
-    def _tagged(self, kind: str) -> list[tuple[Image, list[str]]]:
-        return [
-            (volume.at(tag), tag.split("-")[1:])
-            for volume, tags in zip(map(self._volume, count(1)), self._volumes, strict=False)
-            for tag in tags
-            if tag.startswith(f"{kind}-")
-        ]
+        """A withdrawal's hold has the same fields, and counts if the withdrawal itself is lost."""
+        held = {hold.content: hold.record for hold in self.holds if hold.cause == WITHDRAWN}
+        recorded = index.by_content(self.store, "withdrawal")
+        return held | {content: records[-1] for content, records in recorded.items()}

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 from greenflag.checks import report
 from greenflag.checks.verdict import Verdict
-from greenflag.releases.records import Checked, Nightly, Release, Withdrawal
+from greenflag.releases.records import Checked, Decision, Hold, Nightly, Release, Withdrawal
 from greenflag.services.registry import Image
 from greenflag.text import printable
 
 MAX_QUOTE = 300
+MAX_NAMED = 10
 TREND = 5
 
 
@@ -54,37 +55,88 @@ def released(
         before = [each.checks[name] for each in reversed(earlier) if name in each.checks]
         history = [each.verdict for each in before if not each.reused_from]
         lines += _check_lines(name, checked, history)
-        lines.append(block(checked.run_command.replace("{image}", pinned)))
+        lines.append(block(checked.command_for(pinned)))
     lines += [release.run_url] if release.run_url else []
     return Message(f"Released {engine} {release.tag}, {claim(release.checks)}", tuple(lines))
 
 
-def nightly(engine: str, night: Nightly, missing: Sequence[str]) -> Message:
-    passed = night.passed and not missing
+def held(engine: str, release: Release, holds: Sequence[Hold], latest: Image | None) -> Message:
+    lines = [f"Commit {release.commit[:12]}: {code(release.subject)}"]
+    for hold in holds[:MAX_NAMED]:
+        cause = f"failed the nightly check {hold.check}" if hold.check else "was withdrawn"
+        lines.append(f"It passed its checks, but follows {hold.tag}, which {cause}.")
+    if all(hold.check for hold in holds):
+        lines.append("A pass in the next nightly run ends the hold.")
+    lines += [_how_to_clear(engine, release.tag), *_latest_lines(latest)]
+    lines += [release.run_url] if release.run_url else []
+    return Message(f"Held: {engine} {release.tag}. Do not use it yet", tuple(lines))
+
+
+def nightly(engine: str, night: Nightly, missing: Sequence[str], latest: Image | None) -> Message:
     lines = [line for name, c in night.checks.items() for line in _check_lines(name, c, ())]
     lines += [f"Check {name}: no verdict, because its runners failed" for name in missing]
-    if not passed:
-        lines.append(f"The release stands. To withdraw it: {_withdraw_command(engine, night.tag)}")
-    result = f"passed, {claim(night.checks)}" if passed else "did not pass"
+    if night.failed:
+        result = "did not pass. Stop using it"
+        lines.append("Later releases are held until one passes, or until someone clears one.")
+    elif night.passed and not missing:
+        result = f"passed, {claim(night.checks)}"
+    else:
+        result = "did not pass"
+        lines.append("This decides nothing, and the next nightly run tries again.")
+    lines += _latest_lines(latest)
     return Message(f"Nightly checks of {engine} {night.tag} {result}", tuple(lines))
 
 
 def withdrawn(
-    engine: str, withdrawal: Withdrawal, twins: Sequence[str], instead: Image | None
+    engine: str,
+    withdrawal: Withdrawal,
+    twins: Sequence[str],
+    later: Sequence[str],
+    latest: Image | None,
 ) -> Message:
-    decision = withdrawal.decision
-    lines = [f"By {code(decision.by)}: {code(decision.reason)}"]
+    """`twins` and `later` are commits."""
+    lines = [_decided(withdrawal.decision)]
     if twins:
-        lines.append(f"The same image was released for these commits too: {', '.join(twins)}")
-    if instead:
-        lines += ["The latest good release is now:", block(f"docker pull {instead}")]
-    else:
-        lines.append("No good release is left.")
+        lines.append(f"The same image was released for these commits too: {_named(twins)}")
+    if later:
+        lines.append(f"The later releases of these commits may share its fault: {_named(later)}")
+    lines += [f"Later releases are held. {_how_to_clear(engine, 'TAG')}", *_latest_lines(latest)]
     return Message(f"Withdrawn: {engine} {withdrawal.tag}. Stop using it", tuple(lines))
 
 
-def _withdraw_command(engine: str, tag: str) -> str:
-    return code(f"greenflag releases withdraw {engine} {tag} --reason TEXT")
+def cleared(engine: str, release: Release, decision: Decision, latest: Image | None) -> Message:
+    lines = [_decided(decision), *_latest_lines(latest)]
+    return Message(f"Cleared: {engine} {release.tag}, {claim(release.checks)}", tuple(lines))
+
+
+def branch_moved(
+    engine: str, dropped: Sequence[str], restored: Sequence[str], latest: Image | None
+) -> Message:
+    """`dropped` and `restored` are commits."""
+    lines = [f"No longer on it, so not the latest: {_named(dropped)}"] if dropped else []
+    lines += [f"On it again: {_named(restored)}"] if restored else []
+    lines += _latest_lines(latest)
+    return Message(f"The release branch of {engine} was rewritten", tuple(lines))
+
+
+def _decided(decision: Decision) -> str:
+    return f"By {code(decision.by)}: {code(decision.reason)}"
+
+
+def _named(commits: Sequence[str]) -> str:
+    more = len(commits) - MAX_NAMED
+    return ", ".join(commits[:MAX_NAMED]) + (f" and {more} more" if more > 0 else "")
+
+
+def _latest_lines(latest: Image | None) -> list[str]:
+    if latest is None:
+        return ["No good release is left."]
+    return ["The latest good release is now:", block(f"docker pull {latest}")]
+
+
+def _how_to_clear(engine: str, tag: str) -> str:
+    command = code(f"greenflag releases clear {engine} {tag} --reason TEXT")
+    return f"To say that a release has the fix: {command}"
 
 
 def _check_lines(name: str, checked: Checked, history: Sequence[Verdict]) -> list[str]:
@@ -94,6 +146,9 @@ def _check_lines(name: str, checked: Checked, history: Sequence[Verdict]) -> lis
         if metric.headline and before:
             values = " → ".join(f"{value:,.1f}" for value in (*before[-TREND:], metric.value))
             lines.append(f"{metric.name} over recent releases: {values}")
+    if checked.released_since:
+        since = ", ".join(checked.released_since)
+        lines.append(f"Not compared directly with what was released during its run: {since}")
     if checked.reused_from:
         lines.append(f"Not run again: the image has the same content as {checked.reused_from}")
     if waiver := checked.without_baseline:

@@ -1,14 +1,18 @@
 """The stored formats. Every later version of greenflag must open them."""
 
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import AwareDatetime, Field
+from pydantic import AfterValidator, AwareDatetime, Field
 
 from greenflag.checks.measurement import Record
 from greenflag.checks.verdict import Verdict
+from greenflag.releases.redaction import without_secrets, without_usage_reports
 
 MEDIA_TYPE = "application/vnd.greenflag.record.v1+json"
+
+Order = tuple[int, int]
+"""The workflow run's id, then the commit's time. The highest is the latest."""
 
 
 class Stored(Record):
@@ -34,6 +38,18 @@ class Checked(Stored):
     """Why the image was compared with nothing, although there were earlier releases."""
     reused_from: str | None = None
     """The release, with the same content, that the verdict was taken from."""
+    accuracy_reference: str | None = None
+    """The digest of the release that `maxAccuracyDrift` was counted from."""
+    released_since: tuple[str, ...] = ()
+    """The tags of earlier pushes that were released after the baseline was chosen."""
+
+    def command_for(self, image: str) -> str:
+        """The command that starts `image` as it was checked."""
+        return without_usage_reports(self.run_command).replace("{image}", image)
+
+
+Redacted = Annotated[Checked, AfterValidator(without_secrets)]
+"""Records of earlier versions can hold secrets, which must not be copied or shown."""
 
 
 class Release(Stored):
@@ -43,10 +59,11 @@ class Release(Stored):
     """A hash of what the image does. Commits that change nothing in it share one."""
     commit: str
     subject: str
-    order: tuple[int, int]
-    """The workflow run's id, then the commit's time. The highest is the latest."""
+    order: Order
     run_url: str | None
-    checks: dict[str, Checked]
+    checks: dict[str, Redacted]
+    nightly_models: dict[str, str] | None = None
+    """The model of each nightly check that was set up at the time. Early records do not say."""
 
 
 class Nightly(Stored):
@@ -54,11 +71,15 @@ class Nightly(Stored):
 
     tag: str
     content: str
-    checks: dict[str, Checked]
+    checks: dict[str, Redacted]
 
     @property
     def passed(self) -> bool:
         return all(checked.verdict.outcome == "pass" for checked in self.checks.values())
+
+    @property
+    def failed(self) -> list[str]:
+        return [name for name, each in self.checks.items() if each.verdict.outcome == "fail"]
 
 
 class Withdrawal(Stored):
@@ -67,3 +88,40 @@ class Withdrawal(Stored):
     tag: str
     content: str
     decision: Decision
+
+
+class Hold(Stored):
+    """Keeps the releases after a bad one from being the latest, since they may share its fault."""
+
+    tag: str
+    content: str
+    start: Order
+    """Where the bad content first appeared."""
+    check: str | None = None
+    """The nightly check that the release failed. None if it was withdrawn."""
+    decision: Decision | None = None
+    """A copy of the withdrawal's, so that this record can stand in for it."""
+
+
+class Clearance(Stored):
+    """Ends a hold, from the release that has the fix onwards."""
+
+    hold: str
+    """The id of the hold."""
+    tag: str
+    content: str
+    decision: Decision | None = None
+    """None if the release passed the nightly check that caused the hold."""
+
+
+class Drop(Stored):
+    """A force-push took this commit off the release branch."""
+
+    commit: str
+
+
+class Restoration(Stored):
+    """A dropped commit is on the release branch again."""
+
+    drop: str
+    """The id of the drop."""

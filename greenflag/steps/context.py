@@ -17,6 +17,8 @@ from greenflag.steps.plan import BUILD_JOB, NEEDS, REBUILD_JOB, Plan
 
 MAX_SUMMARY_BYTES = 1_000_000
 """GitHub drops a step's whole summary above 1 MiB."""
+WORKFLOW_VERSION = "GREENFLAG_WORKFLOW_VERSION"
+"""A branch keeps its old workflow file, and runs it on the stack's newest runner image."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,11 @@ class Job:
     def event(self) -> str | None:
         """`push`, `schedule` or `workflow_dispatch`; None by hand."""
         return self.env.get("GITHUB_EVENT_NAME")
+
+    @property
+    def workflow_version(self) -> int:
+        """Version 2 may read the branch and post the gate's status, and has more inputs."""
+        return int(self.env.get(WORKFLOW_VERSION, 1))
 
     @cached_property
     def payload(self) -> Mapping[str, Any]:

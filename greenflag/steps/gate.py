@@ -1,9 +1,14 @@
-"""The gate step: one result for the whole run, for branch protection to require."""
+"""The gate step: one result for the whole run, as the commit status that branch rules require.
+
+A job's own check would not do, since GitHub ignores those of a run that was started by hand.
+"""
 
 import json
 
 from greenflag.errors import GreenflagError, Inconclusive, Refused, RunnerFault
+from greenflag.steps.announce import State, post_status
 from greenflag.steps.context import Job, Need
+from greenflag.steps.decisions import accepted_checks
 from greenflag.steps.plan import BUILD_JOB
 from greenflag.steps.spending import time_table
 from greenflag.steps.verdicts import attempts
@@ -20,6 +25,8 @@ FAULTS: dict[str, tuple[type[GreenflagError], str]] = {
 def gate(job: Job) -> None:
     if BUILD_JOB not in job.needs:
         raise Refused("The gate sums up a workflow run, and has nothing to do by hand.")
+    # An acceptance that was refused says nothing about this commit, so it posts no status.
+    accepted_checks(job, job.commit)
     good: dict[str, str] = {}
     bad: dict[str, str] = {}
 
@@ -49,9 +56,13 @@ def gate(job: Job) -> None:
     said = good | {name: FAULTS[outcome][1] for name, outcome in bad.items()}
     lines = [f"- {name}: {text}" for name, text in said.items()]
     job.summarize("\n".join([f"## {'Not passed' if bad else 'Passed'}\n", *lines, time_table(job)]))
+    problems = "; ".join(f"{name} {said[name]}" for name in bad)
+    if job.workflow_version >= 2:  # Before that, this job's own check had the required name.
+        state: State = "failure" if bad else "success"
+        post_status(job, job.commit, job.plan.gate_name, state, problems or "Passed")
     for outcome, (error, _) in FAULTS.items():
         if outcome in bad.values():
-            raise error("; ".join(f"{name} {said[name]}" for name in bad))
+            raise error(problems)
 
 
 def _outcome(need: Need | None) -> str:

@@ -1,21 +1,24 @@
-"""The release step: a verified digest gets its commit's tag, a record and an announcement.
+"""The release step: a verified digest gets a tag, a record and an announcement.
 
 Each part can run twice, so a job that was cut short is finished by running it again.
 """
 
-from greenflag.errors import Inconclusive, Refused
+from greenflag.errors import Refused
 from greenflag.releases import messages
 from greenflag.releases.baseline import HISTORY
-from greenflag.releases.ledger import SHORT, Ledger, write_record
-from greenflag.releases.records import Checked, Release, Stored
-from greenflag.services.registry import Image, Registry
+from greenflag.releases.index import SHORT, WITHDRAWN, short_digest
+from greenflag.releases.ledger import REBUILD_DIGITS, Ledger
+from greenflag.releases.records import Order, Release, Stored
+from greenflag.releases.store import write_record
+from greenflag.services.registry import Image
 from greenflag.services.registry_session import RegistryError
-from greenflag.steps import verdicts
-from greenflag.steps.announce import announce
+from greenflag.steps.announce import announce, latest_image
+from greenflag.steps.branch import Branch, announce_moves, can_read_branch, follow_branch
 from greenflag.steps.content import content_of, label
 from greenflag.steps.context import Job
 from greenflag.steps.credentials import signed_in
 from greenflag.steps.plan import COMMIT_LABEL
+from greenflag.steps.release_checks import passed_checks
 from greenflag.steps.timings import Timings
 
 
@@ -23,52 +26,66 @@ def release(job: Job, digest: str, verdicts_by_hand: tuple[str, ...] = ()) -> No
     job.require_release_branch()
     timings = Timings()
     with signed_in(job, "release") as access:
-        registry = access.registry
         with timings.phase("release"):
-            ledger = Ledger(registry, job.plan.image("releases"))
-            if entry := ledger.find(job.commit):
-                record = ledger.release(entry)
-                _require_not_withdrawn(ledger, record.content)
-                print(f"This commit is already released, as {record.tag} ({record.digest}).")
-            else:
-                record = _verified(job, ledger, digest, verdicts_by_hand)
-                _tag(registry, Image(job.plan.image("candidates"), digest), ledger.images, record)
-                ledger.append(record)
+            before = Ledger(access.registry, job.plan.image("releases"))
+            ledger = follow_branch(job, before)
+            if can_read_branch(job) and not Branch(job).holds(job.commit):
+                raise Refused(
+                    f"A force-push has taken {job.commit[:SHORT]} off the branch "
+                    f"{job.plan.release_branch}, so it is not released."
+                )
+            record = _release_once(job, ledger, digest, verdicts_by_hand)
+            # Again, since a force-push during the copy found no record to drop.
+            ledger = follow_branch(job, ledger.reloaded())
         job.output(**{"tag": record.tag, "timings-release": timings.json()})
-        _announce_once(job, Ledger(registry, ledger.images.repository), record)
+        _announce_once(job, ledger, record)
+        announce_moves(job, before, ledger)
 
 
-def _verified(job: Job, ledger: Ledger, digest: str, by_hand: tuple[str, ...]) -> Release:
-    """The record of this release, if the candidate has earned one."""
-    config = ledger.registry.config(Image(job.plan.image("candidates"), digest))
-    if (built := label(config, COMMIT_LABEL)) != job.commit:
-        raise Refused(f"{digest} was built from commit {built}, not from {job.commit}.")
-    content = content_of(config)
-    _require_not_withdrawn(ledger, content)
+def _release_once(job: Job, ledger: Ledger, digest: str, by_hand: tuple[str, ...]) -> Release:
+    """A commit that has a release gets another only for new content, as after a new base image."""
+    earlier = ledger.of_commit(job.commit)
+    same = next((entry for entry in earlier if entry.digest == short_digest(digest)), None)
+    content = same.content if same else _content(job, ledger, digest)
+    _require_not_bad(ledger, content)
+    if earlier and (same or earlier[0].content == content):
+        record = ledger.release(same or earlier[0])
+        print(f"This commit is already released, as {record.tag} ({record.digest}).")
+        return record
 
-    fresh, checks = verdicts.of_this_run(job, ledger.registry, by_hand), {}
-    for name in job.plan.push_checks:
-        if name in fresh:
-            _require_fit(job, ledger, name, fresh[name], digest)
-            checks[name] = fresh[name]
-        else:
-            checks[name] = _reused(job, ledger, name, content, digest)
+    # A withdrawal from before there were holds would not hold the same source, built again.
+    with_holds = {hold.content for hold in ledger.holds if hold.cause == WITHDRAWN}
+    for entry in earlier:
+        if entry.content not in with_holds:
+            _require_not_withdrawn(ledger, entry.content)
 
-    # By hand there is no run, so the commit's time alone places the release.
-    run = int(job.env.get("GITHUB_RUN_ID") or 0) or max(
-        (entry.order[0] for entry in ledger.releases), default=0
-    )
     subject, committed = job.describe_commit()
-    return Release(
-        tag=f"{job.plan.stack}-{job.commit[:SHORT]}",
+    order = _order(job, ledger, committed)
+    checks = passed_checks(job, ledger, digest, content, order, by_hand)
+    record = Release(
+        tag=_tag(job, ledger, digest),
         digest=digest,
         content=content,
         commit=job.commit,
         subject=subject[: messages.MAX_QUOTE],
-        order=(run, committed),
+        order=order,
         run_url=job.run_url,
         checks=checks,
+        nightly_models={
+            name: check.settings.model or ""
+            for name, check in job.plan.checks.items()
+            if check.settings.nightly
+        },
     )
+    ledger.append(record)
+    return record
+
+
+def _content(job: Job, ledger: Ledger, digest: str) -> str:
+    config = ledger.registry.config(Image(job.plan.image("candidates"), digest))
+    if (built := label(config, COMMIT_LABEL)) != job.commit:
+        raise Refused(f"{digest} was built from commit {built}, not from {job.commit}.")
+    return content_of(config)
 
 
 def _require_not_withdrawn(ledger: Ledger, content: str) -> None:
@@ -76,51 +93,37 @@ def _require_not_withdrawn(ledger: Ledger, content: str) -> None:
         raise Refused(f"This image was withdrawn as {withdrawal.tag}. Push a fix.")
 
 
-def _require_fit(job: Job, ledger: Ledger, name: str, checked: Checked, digest: str) -> None:
-    verdict = checked.verdict
-    if verdict.subject.digest != digest or not checked.on_release_branch:
-        raise Refused(f"The verdict of check {name} is for another image or branch.")
-    if verdict.outcome != "pass":
-        raise Refused(f"The verdict of check {name} is not a pass: it is {verdict.outcome}.")
-    if job.plan.checks[name].settings.command or checked.without_baseline:
-        return
-    again = "Rerun all jobs, to compare with the latest release."
-    if verdict.baseline is None and ledger.releases:
-        raise Inconclusive(f"Check {name} ran before the first release was made. {again}")
-    if verdict.baseline and ledger.find(verdict.baseline) not in ledger.good:
-        raise Inconclusive(f"The baseline of check {name} has since been withdrawn. {again}")
+def _require_not_bad(ledger: Ledger, content: str) -> None:
+    _require_not_withdrawn(ledger, content)
+    for name, checked in ledger.nightly_results(content).items():
+        if checked.verdict.outcome == "fail":
+            raise Refused(f"This image has failed the nightly check {name}. Push a fix.")
 
 
-def _reused(job: Job, ledger: Ledger, name: str, content: str, digest: str) -> Checked:
-    """Taken from the ledger, which only this job can write, whatever the build job claimed."""
-    twins = [entry for entry in ledger.good if entry.content == content][:1]
-    for twin in ledger.read(twins) if not verdicts.attempts(job, name) else ():
-        checked = twin.checks.get(name)
-        if checked and checked.definition == verdicts.definition(job.plan, name):
-            # Its measurements are this digest's too, and the next check looks them up by digest.
-            measurements = tuple(
-                each.model_copy(update={"digest": digest}) if each.digest == twin.digest else each
-                for each in checked.verdict.measurements
-            )
-            verdict = checked.verdict.model_copy(update={"measurements": measurements})
-            source = checked.reused_from or twin.tag
-            return checked.model_copy(update={"verdict": verdict, "reused_from": source})
-    raise Refused(f"Check {name} has not passed for {digest}, so nothing is released.")
+def _order(job: Job, ledger: Ledger, committed: int) -> Order:
+    # By hand there is no run, so the commit's time alone places the release.
+    run = int(job.env.get("GITHUB_RUN_ID") or 0) or max(
+        (entry.order[0] for entry in ledger.releases), default=0
+    )
+    # "Re-run all jobs" keeps the run's id, and its image must come after the first one.
+    taken = [entry.order[1] for entry in ledger.of_commit(job.commit) if entry.order[0] == run]
+    return run, max(committed, max(taken, default=-1) + 1)
 
 
-def _tag(registry: Registry, candidate: Image, images: Image, record: Release) -> None:
-    target = images.at(record.tag)
-    if registry.digest(target) is None:  # Someone else's registry may let a tag move.
-        try:
-            registry.copy(candidate, target)
-        except RegistryError:
-            if registry.digest(target) is None:
-                raise
-    if (held := registry.digest(target)) != record.digest:
-        raise Refused(
-            f"{target} is already {held}, from another run of this commit, and a tag never moves. "
-            "If that run's release job was cut short, rerun it."
-        )
+def _tag(job: Job, ledger: Ledger, digest: str) -> str:
+    """Copies the candidate to its commit's tag, or if another image has that, to a longer one."""
+    registry, plain = ledger.registry, f"{job.plan.stack}-{job.commit[:SHORT]}"
+    for tag in (plain, f"{plain}-{short_digest(digest)[:REBUILD_DIGITS]}"):
+        target = ledger.images.at(tag)
+        if registry.digest(target) is None:  # Someone else's registry may let a tag move.
+            try:
+                registry.copy(Image(job.plan.image("candidates"), digest), target)
+            except RegistryError:
+                if registry.digest(target) is None:
+                    raise
+        if registry.digest(target) == digest:
+            return tag
+    raise Refused(f"{target} is another image already, and a tag never moves. Push a new commit.")
 
 
 def _announce_once(job: Job, ledger: Ledger, record: Release) -> None:
@@ -128,10 +131,19 @@ def _announce_once(job: Job, ledger: Ledger, record: Release) -> None:
     if ledger.registry.digest(receipt):
         job.summarize(f"{record.tag} was released and announced by an earlier job.")
         return
-    newer = [entry for entry in ledger.good if entry.order > record.order]
-    older = [entry for entry in ledger.good if entry.order < record.order]
-    latest = ledger.release(newer[0]) if newer else record
-    earlier = ledger.read(older[:HISTORY])
-    message = messages.released(job.plan.engine, ledger.images, record, earlier, latest.tag)
-    announce(job, message, record.commit, "success")
+    entry = ledger.named(record.digest)
+    status, latest = ledger.status(entry), latest_image(ledger)
+    if status == "held":
+        holds = [ledger.hold(hold) for hold in ledger.holds_on(entry)]
+        message = messages.held(job.plan.engine, record, holds, latest)
+        announce(job, message, {(record.commit, "release"): "failure"})
+    elif status == "good" and latest:
+        earlier = ledger.read((e for e in ledger.good() if e.order < record.order), HISTORY)
+        message = messages.released(
+            job.plan.engine, ledger.images, record, earlier, latest.reference
+        )
+        announce(job, message, {(record.commit, "release"): "success"})
+    else:
+        job.summarize(f"{record.tag} is not announced, since by now it is {status}.")
+        return
     write_record(ledger.registry, receipt, Stored())

@@ -1,6 +1,7 @@
 """The reuse step: which checks need no GPU, decided before one is asked for."""
 
 from greenflag.errors import GreenflagError
+from greenflag.releases.index import cause_of
 from greenflag.releases.ledger import Ledger
 from greenflag.releases.records import Checked, Release
 from greenflag.services.docker import quoted
@@ -10,21 +11,19 @@ from greenflag.steps import verdicts
 from greenflag.steps.content import content_of
 from greenflag.steps.context import Job
 from greenflag.steps.credentials import signed_in
-from greenflag.steps.decisions import chosen
-from greenflag.steps.plan import ACCEPT_NO_BASELINE, ACCEPT_SLOWDOWN
+from greenflag.steps.decisions import accepted_checks
 
 
 def reuse(job: Job, digest: str) -> None:
-    # A missing reason is refused here, before a check has a GPU.
-    decided = chosen(job, ACCEPT_SLOWDOWN) or chosen(job, ACCEPT_NO_BASELINE)
+    accepted = accepted_checks(job, job.commit)
     reused = []
     with signed_in(job, "check") as access:
         ledger = Ledger(access.registry, job.plan.image("releases"))
         try:
             config = access.registry.config(Image(job.plan.image("candidates"), digest))
             latest = ledger.latest and ledger.release(ledger.latest)
-            for name in () if decided else job.plan.push_checks:
-                if _passed(job, ledger, name, content_of(config), latest):
+            for name in job.plan.push_checks:
+                if name not in accepted and _passed(job, ledger, name, content_of(config), latest):
                     reused.append(name)
         except GreenflagError as error:  # The check job meets it again, and says whose it is.
             print(f"Could not look for earlier verdicts:\n{quoted(str(error))}")
@@ -32,23 +31,37 @@ def reuse(job: Job, digest: str) -> None:
 
 
 def reuse_nightly(job: Job) -> None:
-    """Names the release to check. A pass or a failure is final, for that release and check."""
+    """Names the release to check. A pass or a failure is final, unless someone accepts it.
+
+    That is the newest on the branch that is not withdrawn. It may be held, since its pass is
+    what ends the hold of an earlier failure.
+    """
     with signed_in(job, "check") as access:
         ledger = Ledger(access.registry, job.plan.image("releases"))
-        if ledger.latest is None:
+        entries = (
+            entry
+            for entry in ledger.releases
+            if entry.commit not in ledger.drops and not ledger.is_withdrawn(entry.content)
+        )
+        if not (entry := next(entries, None)):
             job.summarize("There is no release to check.")
             job.output(digest="", reused=[])
             return
-        latest = ledger.release(ledger.latest)
+        newest = ledger.release(entry)
+        accepted = accepted_checks(job, newest.commit)
+        # Only a new pass ends a hold that began, or came back, after this release had passed.
+        holding = {hold.cause for hold in ledger.holds_on(entry)}
         reused = [
             name
-            for name, checked in ledger.results(latest).items()
+            for name, checked in ledger.results(newest).items()
             if name in job.plan.checks
             and job.plan.checks[name].settings.nightly
+            and name not in accepted
             and checked.verdict.outcome != "inconclusive"
+            and not (checked.verdict.outcome == "pass" and cause_of(name) in holding)
             and _still_holds(job, name, checked, _revision(job, name))
         ]
-    job.output(digest=latest.digest, reused=reused)
+    job.output(digest=newest.digest, reused=reused)
 
 
 def _passed(job: Job, ledger: Ledger, name: str, content: str, latest: Release | None) -> bool:

@@ -6,8 +6,8 @@ digest that its own run's check job gave, and only branches look one up by tag.
 
 import json
 
-from greenflag.releases.ledger import read_record, write_record
 from greenflag.releases.records import Checked
+from greenflag.releases.store import read_record, write_record
 from greenflag.services.registry import Image, Registry
 from greenflag.steps.content import fingerprint
 from greenflag.steps.context import Job, Need

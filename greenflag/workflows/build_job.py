@@ -60,7 +60,10 @@ def build_jobs(plan: Plan, engine: Engine, condition: str) -> dict[str, Job]:
             "Look for verdicts to reuse", "reuse", login(plan) | secret(plan, HUB_TOKEN), BUILT
         ),
     ]
-    outcome = " || ".join(f"steps.{step.id}.outputs.outcome" for step in commands)
+    failure = {
+        name: expression(" || ".join(f"steps.{step.id}.outputs.{name}" for step in commands))
+        for name in ("outcome", "attempt")
+    }
     build = Job(
         name=BUILD_JOB,
         if_=condition,
@@ -71,7 +74,7 @@ def build_jobs(plan: Plan, engine: Engine, condition: str) -> dict[str, Job]:
             **outputs("build", "digest", "timings-build"),
             **outputs("smoke", "timings-smoke"),
             **outputs("reuse", "reused"),
-            "outcome": expression(outcome),
+            **failure,
         },
         steps=[*(_hosted(plan) if engine.build_on else []), _checkout(plan, engine), *commands],
     )

@@ -28,8 +28,13 @@ def passed(source: Source, check: str) -> str:
 
 
 def failed_by_runner(job: str) -> str:
-    """For a job that did not pass. A pod that was preempted or killed leaves no outcome."""
-    return f"({_outcome(job, '')} || {_outcome(job, 'runner-fault')})"
+    """For a job that did not pass. A pod that was preempted or killed leaves no outcome.
+
+    On a rerun it leaves the outputs of the earlier attempt, so a failure says which it is from.
+    """
+    attempt = f"needs.{job}.outputs.attempt"
+    stale = f"{attempt} && {attempt} != github.run_attempt && !({_outcome(job, 'pass')})"
+    return f"({_outcome(job, '')} || {_outcome(job, 'runner-fault')} || {stale})"
 
 
 def _outcome(job: str, outcome: str) -> str:

@@ -1,8 +1,8 @@
 """An engine's workflow: what starts it, and which jobs each kind of run has.
 
-push, or `run` and `accept-*` on demand:  build -> checks -> release -> gate
-schedule, or `nightly` on demand:         latest -> checks -> nightly
-`withdraw` on demand:                     withdraw
+push, or `run` and `accept-*` on demand:  build -> checks -> release -> gate, beside branch
+schedule, or `*nightly` on demand:        latest -> checks -> nightly
+`withdraw` or `clear` on demand:          the job of that name
 """
 
 import json
@@ -13,14 +13,9 @@ from typing import Any
 
 from greenflag import presets
 from greenflag.settings.stack import Settings
-from greenflag.steps.plan import (
-    ACCEPT_NO_BASELINE,
-    ACCEPT_SLOWDOWN,
-    HUB_TOKEN,
-    PLAN,
-    WEBHOOK_URL,
-    Plan,
-)
+from greenflag.steps.context import WORKFLOW_VERSION
+from greenflag.steps.decisions import ACCEPTANCES, NIGHTLY
+from greenflag.steps.plan import HUB_TOKEN, PLAN, WEBHOOK_URL, Plan
 from greenflag.workflows.build_job import build_jobs
 from greenflag.workflows.check_jobs import check_jobs, wake_job
 from greenflag.workflows.commands import (
@@ -40,15 +35,24 @@ from greenflag.workflows.planning import plan_of, plan_text
 DEPLOYED = "GREENFLAG_DEPLOYED"
 """A variable that lasts as long as the stack."""
 
-BUILDS = ("run", ACCEPT_SLOWDOWN, ACCEPT_NO_BASELINE)
+VERSION = 2
+"""Raise it when a step comes to need a permission or an input that older files lack."""
+
+BUILDS = ("run", *ACCEPTANCES)
+NIGHTS = ("nightly", *(action + NIGHTLY for action in ACCEPTANCES))
+DECISIONS = ("withdraw", "clear")
 SHORT_JOB_MINUTES = 15
 # A registry that cannot mount blobs across repositories has the whole image sent through the job.
 RELEASE_MINUTES = 60
 
-IS_BUILD = (
-    f"(github.event_name == 'push' || contains(fromJSON('{json.dumps(BUILDS)}'), inputs.action))"
-)
-IS_NIGHTLY = "github.event_name == 'schedule' || inputs.action == 'nightly'"
+
+def _started_by(event: str, actions: Sequence[str]) -> str:
+    chosen = f"contains(fromJSON({quote(json.dumps(actions))}), inputs.action)"
+    return f"(github.event_name == {quote(event)} || {chosen})"
+
+
+IS_BUILD = _started_by("push", BUILDS)
+IS_NIGHTLY = _started_by("schedule", NIGHTS)
 
 
 def engine_workflow(settings: Settings, name: str) -> Workflow:
@@ -62,10 +66,13 @@ def engine_workflow(settings: Settings, name: str) -> Workflow:
     verified = [f"github.ref == {release_ref}", *(passed(built, each) for each in plan.push_checks)]
     jobs["release"] = _after_checks(plan, "release", built, list(jobs), *verified)
     jobs["gate"] = _gate(plan, list(jobs))
+    # It waits for nothing, so a dropped commit stops being the latest whatever the build does.
+    jobs["branch"] = _ledger_job(plan, "branch", f"{IS_BUILD} && github.ref == {release_ref}")
     if engine.prewarm:
         jobs["wake"] = wake_job(settings, plan, IS_BUILD, engine.build_minutes)
     jobs |= nightly
-    jobs["withdraw"] = _ledger_job(plan, "withdraw", "inputs.action == 'withdraw'")
+    for action in DECISIONS:
+        jobs[action] = _ledger_job(plan, action, f"inputs.action == {quote(action)}")
     if engine.delivery == "pull-request":
         # `pulumi destroy` cannot take the file off a protected branch, so it switches it off.
         deployed = f"vars.{stored_name(plan.names, name, DEPLOYED)} == 'true'"
@@ -82,7 +89,7 @@ def engine_workflow(settings: Settings, name: str) -> Workflow:
         on=_triggers(plan, bool(nightly)),
         concurrency=Concurrency(group=group, cancel_in_progress=True),
         jobs=jobs,
-        env={PLAN: plan_text(plan)},
+        env={WORKFLOW_VERSION: str(VERSION), PLAN: plan_text(plan)},
     )
 
 
@@ -91,11 +98,13 @@ def _triggers(plan: Plan, nightly: bool) -> dict[str, Any]:
         "action": {
             "description": "What to do",
             "type": "choice",
-            "options": [*BUILDS, *(["nightly"] if nightly else []), "withdraw"],
+            "options": [*BUILDS, *(NIGHTS if nightly else ()), *DECISIONS],
             "default": BUILDS[0],
         },
-        "reason": {"description": "To accept or withdraw: why, for the record", "type": "string"},
-        "tag": {"description": "To withdraw: the release's tag", "type": "string"},
+        "reason": {"description": "To accept, withdraw or clear: why", "type": "string"},
+        "commit": {"description": "To accept: the commit that it is for", "type": "string"},
+        "check": {"description": "To accept: the checks, with commas between", "type": "string"},
+        "tag": {"description": "To withdraw or clear: the release's tag", "type": "string"},
     }
     # GitHub delays or drops the runs that crowd the start of an hour.
     minute = 5 + zlib.crc32(plan.workflow_path.encode()) % 50
@@ -136,20 +145,23 @@ def _ledger_job(plan: Plan, step: str, condition: str, digest: str | None = None
         # Google's trust in the release identity rests on this name.
         environment=plan.names.release_environment if plan.service_accounts else None,
         timeout_minutes=RELEASE_MINUTES,
-        permissions={"statuses": "write", **login_rights(plan)},
+        # It reads no file. GitHub asks for `contents` to say which commits the branch holds.
+        permissions={"contents": "read", "statuses": "write", **login_rights(plan)},
         outputs=outputs(step, "outcome", "tag", "timings-release") if step == "release" else None,
         steps=[command(step.title(), step, env, digest)],
     )
 
 
 def _gate(plan: Plan, needs: Sequence[str]) -> Job:
-    # A skipped job satisfies a required check, so in other kinds of run this one has another name.
+    """Posts the required status. The job must not have its name, or both would have to pass."""
     return Job(
-        name=expression(f"{IS_BUILD} && {quote(plan.gate_name)} || 'no gate'"),
+        name="gate",
         needs=needs,
-        if_=f"always() && {IS_BUILD}",
+        # With always(), a cancelled run would wait for a runner, and the next push behind it.
+        # A status that is never posted blocks a merge, as a failure does.
+        if_=f"!cancelled() && {IS_BUILD}",
         runs_on=plan.names.release_label,
         timeout_minutes=SHORT_JOB_MINUTES,
-        permissions={},
-        steps=[command("Sum up", "gate", ALL_NEEDS)],
+        permissions={"statuses": "write"},
+        steps=[command("Sum up", "gate", GITHUB_TOKEN | ALL_NEEDS)],
     )

@@ -16,7 +16,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lab.github.assignment import assignment
-from lab.github.runs import Job, Run, ids
+from lab.github.runs import Job, Repository, Run, ids
+from lab.process import LabError
 
 
 @dataclass(eq=False)
@@ -70,6 +71,8 @@ class Actions:
 
     def start(self, run: Run) -> Run:
         with self.lock:
+            if run.event == "push":
+                run.repository.heads[run.ref] = run.commit
             for older in self.runs:
                 if run.group and (older.repository, older.group) == (run.repository, run.group):
                     self.cancel(older)
@@ -99,9 +102,38 @@ class Actions:
         with self.lock:
             run.attempt += 1
             again = [each for each in run.jobs.values() if job in {each, *each.ancestors()}]
-            run.jobs |= {each.key: Job(each.key, each.spec, run) for each in again}
+            for each in again:
+                run.jobs[each.key] = Job(each.key, each.spec, run, earlier_outputs=each.outputs)
             self._dispatch()
         return run.jobs[job.key]
+
+    def dispatch(self, push: Run, **inputs: str) -> Run:
+        """As "Run workflow", on the branch whose last push started `push`."""
+        declared = push.workflow["on"]["workflow_dispatch"]["inputs"]
+        for name, value in inputs.items():
+            if name not in declared or value not in declared[name].get("options", [value]):
+                raise LabError(f"The workflow does not take {name}={value}.")
+        if push.repository.heads[push.ref] != push.commit:
+            raise LabError(f"{push.ref} has moved on, and a run gets only a branch's head.")
+        payload = {"ref": push.ref, "inputs": inputs}
+        source = (push.ref, push.commit, push.bundle)
+        return self.start(
+            Run(push.repository, push.workflow, "workflow_dispatch", payload, *source)
+        )
+
+    def satisfies(self, repository: Repository, commit: str, required: str) -> bool:
+        """Whether a branch rule that requires a status check of this name lets `commit` merge.
+
+        Jobs count only in the run of a push, and a skipped one passes. If a job and a commit status
+        share the name, both must pass.
+        """
+        pushes = [run for run in self.runs if (run.event, run.commit) == ("push", commit)]
+        jobs = [job for run in pushes for job in run.jobs.values() if job.name == required]
+        posted = repository.statuses.get(commit, ())
+        statuses = [each for each in posted if each["context"] == required]
+        passes = [job.conclusion in ("success", "skipped") for job in jobs[-1:]]
+        passes += [status["state"] == "success" for status in statuses[-1:]]
+        return bool(passes) and all(passes)
 
     def let_go(self, job: Job) -> None:
         with self.lock:
@@ -159,6 +191,7 @@ class Actions:
         else:
             # GitHub takes minutes to give up on a runner. The lab does so at once.
             job.log += "The self-hosted runner lost communication with the server.\n"
+        job.outputs = job.earlier_outputs | job.outputs
         job.complete("success" if result.get("passed") else "failure")
         self._dispatch()
 

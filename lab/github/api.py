@@ -1,6 +1,7 @@
 """The routes of GitHub's REST API that the broker and the steps call. Any other answers 404."""
 
 import secrets
+import subprocess
 import time
 from datetime import UTC, datetime
 from typing import Any
@@ -38,6 +39,8 @@ class GitHubApi(Service):
                 web.get(runners, self._list_runners),
                 web.delete(runners + r"/{id:\d+}", self._remove_runner),
                 web.post(repository + "/statuses/{commit}", self._status),
+                web.get(repository + "/commits", self._list_commits),
+                web.get(repository + r"/compare/{base:\w+}...{head:\w+}", self._compare),
                 web.get(repository + r"/actions/runs/{id:\d+}/jobs", self._list_jobs),
             ]
         )
@@ -91,8 +94,28 @@ class GitHubApi(Service):
         job, body = self._as_job(request, "statuses", "write"), await request.json()
         if body.get("state") not in STATES or len(body.get("description") or "") > 140:
             raise _refusal(web.HTTPUnprocessableEntity, "Validation Failed")
-        job.run.repository.statuses.setdefault(request.match_info["commit"], []).append(body)
+        commit = request.match_info["commit"]
+        if _git(job, "rev-parse", "--verify", f"{commit}^{{commit}}") != commit:
+            raise _refusal(web.HTTPUnprocessableEntity, f"No commit found for SHA: {commit}")
+        job.run.repository.statuses.setdefault(commit, []).append(body)
         return web.json_response(body, status=201)
+
+    async def _list_commits(self, request: web.Request) -> web.Response:
+        """The first page only. A branch is where it was last pushed to."""
+        job = self._as_job(request, "contents", "read", "write")
+        if not (head := job.run.repository.heads.get(request.query["sha"])):
+            raise _refusal(web.HTTPNotFound, "Not Found")
+        size = min(int(request.query.get("per_page", 30)), 100)
+        commits = _git(job, "rev-list", f"--max-count={size}", head).split()
+        return web.json_response([{"sha": commit} for commit in commits])
+
+    async def _compare(self, request: web.Request) -> web.Response:
+        job = self._as_job(request, "contents", "read", "write")
+        base, head = request.match_info["base"], request.match_info["head"]
+        if not (common := _git(job, "merge-base", base, head)):
+            raise _refusal(web.HTTPNotFound, f"No common ancestor between {base} and {head}.")
+        status = "identical" if base == head else {base: "ahead", head: "behind"}.get(common)
+        return web.json_response({"status": status or "diverged"})
 
     async def _list_jobs(self, request: web.Request) -> web.Response:
         self._as_job(request, "actions", "read", "write")
@@ -117,6 +140,18 @@ class GitHubApi(Service):
         if job.spec.get("permissions", {}).get(right) not in levels:
             raise _refusal(web.HTTPForbidden, "Resource not accessible by integration")
         return job
+
+
+def _git(job: Job, *arguments: str) -> str:
+    """Empty if git fails."""
+    done = subprocess.run(
+        ["git", *arguments],
+        cwd=job.run.repository.path,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    return "" if done.returncode else done.stdout.strip()
 
 
 def _bearer(request: web.Request) -> str:

@@ -26,6 +26,8 @@ class Repository:
     variables: dict[str, str] = field(default_factory=dict)
     statuses: dict[str, list[dict[str, str]]] = field(default_factory=dict)
     """By commit."""
+    heads: dict[str, str] = field(default_factory=dict)
+    """By ref, the commit that was last pushed."""
 
 
 @dataclass(eq=False)
@@ -43,6 +45,8 @@ class Job:
     pod: str = ""
     outputs: dict[str, str] = field(default_factory=dict, repr=False)
     log: str = field(default="", repr=False)
+    earlier_outputs: dict[str, str] = field(default_factory=dict, repr=False)
+    """Those of the attempt before. They stand wherever this attempt gives no value."""
     summary: str = field(default="", repr=False)
     queued_at: float = 0
     started_at: float = 0

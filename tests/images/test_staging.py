@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import shutil
@@ -6,10 +7,20 @@ import sys
 from importlib.metadata import packages_distributions
 
 import pytest
+from pytest_httpserver import HTTPServer
 
 from greenflag.images import staging
 from greenflag.names import slug
+from greenflag.services.registry import digest_of
+from tests.support.stacks import ROOT
 
+# An editable install would find whatever the staged folder lacks, so its finder is taken away.
+RUN_STAGED = """
+import runpy, sys
+sys.meta_path[:] = [each for each in sys.meta_path if "editable" not in repr(each).lower()]
+sys.path.insert(0, sys.argv.pop(1))
+runpy.run_module("greenflag", run_name="__main__")
+"""
 IMPORT_ALL = """
 import importlib, pkgutil, sys
 sys.path.insert(0, sys.argv[1])
@@ -66,7 +77,7 @@ def test_the_sidecar_runs_on_the_standard_library_alone(tmp_path):
 
 def test_the_runner_image_locks_every_library_that_jobs_import_and_no_pulumi(tmp_path):
     staging.stage("runner", tmp_path)
-    entries = ["cli.step", "cli.check", "cli.pod", "checks", "pod", "releases", "steps"]
+    entries = ["cli", "checks", "pod", "releases", "steps"]
     command = [sys.executable, "-I", "-c", IMPORT_ALL, tmp_path]
     imported = subprocess.check_output([*command, *(f"greenflag.{e}" for e in entries)], text=True)
     owners = packages_distributions()
@@ -75,6 +86,48 @@ def test_the_runner_image_locks_every_library_that_jobs_import_and_no_pulumi(tmp
     locked = set(re.findall(r"^([\w-]+)==\S+ \\\n +--hash", lock, re.MULTILINE))
     assert [names for names in needed if not names & {*locked, "greenflag"}] == []
     assert "pulumi" not in lock
+
+
+def staged_command(folder, *words, **env):
+    """Runs `greenflag` from the staged code alone, where no Pulumi project is."""
+    command = [sys.executable, "-I", "-c", RUN_STAGED, folder, *words]
+    options = {"cwd": folder, "env": os.environ | env, "capture_output": True, "text": True}
+    return subprocess.run(command, check=False, **options)
+
+
+def test_every_command_that_the_runner_image_lists_starts(tmp_path):
+    staging.stage("runner", tmp_path)
+    listed = staged_command(tmp_path, "--help").stdout.partition("Commands:")[2]
+    names = re.findall(r"^  (\S+)", listed, re.MULTILINE)
+    assert names == ["check", "releases", "step", "pod"]
+    for name in names:
+        assert staged_command(tmp_path, name, "--help").returncode == 0
+    for words, cause in (("doctor", "No such command"), ("releases", "cannot read a Pulumi")):
+        done = staged_command(tmp_path, words)
+        assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
+
+
+def test_releases_can_be_looked_up_by_address_in_the_runner_image(tmp_path):
+    staging.stage("runner", tmp_path)
+    documents = json.loads((ROOT / "tests/releases/ledger-v1.json").read_text())
+    with HTTPServer("127.0.0.1") as server:
+        server.expect_request("/v2/").respond_with_json({})
+        records = "/v2/r/tiny-records-1"
+        tags = [address.partition(":")[2] for address in documents]
+        server.expect_request(f"{records}/tags/list").respond_with_json({"tags": tags})
+        for tag, document in zip(tags, documents.values(), strict=True):
+            blob = json.dumps(document).encode()
+            manifest = {"layers": [{"digest": digest_of(blob), "size": len(blob)}]}
+            server.expect_request(f"{records}/manifests/{tag}").respond_with_json(manifest)
+            server.expect_request(f"{records}/blobs/{digest_of(blob)}").respond_with_data(blob)
+        server.expect_request(re.compile("/v2/.*/tags/list")).respond_with_data("", 404)
+        address = f"127.0.0.1:{server.port}/r/tiny"
+        latest, listed = (
+            staged_command(tmp_path, "releases", word, address, DOCKER_CONFIG=str(tmp_path))
+            for word in ("latest", "list")
+        )
+    assert latest.stdout == f"{address}:prod-{'a' * 12}@sha256:{'a' * 64}\n", latest.stderr
+    assert "WITHDRAWN" in listed.stdout, listed.stderr
 
 
 def test_the_images_scripts_pass_shellcheck(program):

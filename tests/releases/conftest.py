@@ -1,10 +1,13 @@
+import json
 import re
 
 import pytest
 from pytest_httpserver import HTTPServer
+from werkzeug import Response
 
 from greenflag.services import http
 from tests.support.docker import *  # noqa: F403
+from tests.support.memory_pipeline import MemoryPipeline
 from tests.support.releases import Pipeline
 
 
@@ -22,13 +25,34 @@ def pipeline_with(tmp_path, registry, httpserver):
         method="POST",
         headers={"Authorization": "Bearer job-token"},
     ).respond_with_json({}, status=201)
-    yield lambda **checks: Pipeline(tmp_path, registry, httpserver, **checks)
+    made = []
+
+    def about_the_branch(request):
+        body = made[0].branch.answer(request.path, request.args)
+        return Response(json.dumps(body), 404 if body is None else 200)
+
+    def make(**checks):
+        made.append(Pipeline(tmp_path, registry, httpserver, **checks))
+        return made[-1]
+
+    httpserver.expect_request(
+        re.compile("/repos/acme/tiny/(commits$|compare/)"),
+        method="GET",
+        headers={"Authorization": "Bearer job-token"},
+    ).respond_with_handler(about_the_branch)
+    yield make
     registry.faults.clear()
 
 
 @pytest.fixture
 def pipeline(pipeline_with):
     return pipeline_with()
+
+
+@pytest.fixture
+def quick(tmp_path, monkeypatch):
+    """A pipeline in memory, with the check `small` on push and `large` at night."""
+    return MemoryPipeline(tmp_path, monkeypatch, small={}, large={"nightly": True})
 
 
 @pytest.fixture

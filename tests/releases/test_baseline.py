@@ -7,6 +7,7 @@ from greenflag.errors import Inconclusive, Refused, RunnerFault
 from greenflag.releases.baseline import comparison
 from greenflag.releases.catalog import latest_good
 from greenflag.releases.records import MEDIA_TYPE
+from greenflag.steps.clear import clear
 from greenflag.steps.nightly import nightly
 from greenflag.steps.withdraw import withdraw
 from tests.support.releases import HOSTILE, summary
@@ -72,7 +73,8 @@ def test_a_baseline_that_cannot_be_read_is_inconclusive_and_an_outage_the_runner
     pipeline.ship()
     for status, pattern, error in (
         (403, "-records-1/tags", Inconclusive),
-        (404, "-records-1/tags", Inconclusive),
+        (403, "-copies-1/tags", Inconclusive),
+        (404, "-(records|copies)-1/tags", Inconclusive),
         (404, "-records-1/blobs", Inconclusive),
         (503, "-records-1/tags", RunnerFault),
     ):
@@ -112,16 +114,10 @@ def test_the_reference_setting_names_a_release_by_tag_or_digest(pipeline):
         pipeline.compare(pinned="v1")
 
     take_back(pipeline, first)
+    clear(pipeline.job(second), second.tag, "has the fix")
     assert pipeline.compare().reference is None
     with pytest.raises(Refused, match=r"`reference`.*was withdrawn"):
         pipeline.compare(pinned=first.tag)
-
-
-def night(pipeline, push, outcome):
-    push.needs.clear()
-    job = pipeline.job(pipeline.check(push, "large", outcome))
-    nightly(job, push.digest)
-    return job
 
 
 def test_nightly_results_decide_the_latest_good_release_for_their_model(pipeline_with):
@@ -132,17 +128,20 @@ def test_nightly_results_decide_the_latest_good_release_for_their_model(pipeline
     with pytest.raises(Refused, match="They were checked with: acme/small"):
         latest_good(pipeline.ledger, "acme/large")
 
-    assert "2.0 GPU-minutes" in summary(night(pipeline, second, "pass"))
+    assert "2.0 GPU-minutes" in summary(pipeline.night(second, "pass"))
     assert f"{second.tag} passed, verified on NVIDIA B200" in pipeline.messages[-1]
     third = pipeline.ship()
+    assert latest_good(pipeline.ledger, "acme/small").release.tag == third.tag
+    third.needs.clear()
     with pytest.raises(Refused, match="did not pass"):
-        night(pipeline, third, "fail")
-    assert f"greenflag releases withdraw tiny {third.tag}" in pipeline.messages[-1]
+        nightly(pipeline.job(pipeline.check(third, "large", "fail")), third.digest)
+    assert f"{third.tag} did not pass. Stop using it" in pipeline.messages[-1]
+    assert f":{second.tag}\n" in pipeline.messages[-1]
 
     fourth = pipeline.ship()
     assert pipeline.compare("large", of=fourth).baseline.tag == second.tag
     assert latest_good(pipeline.ledger, "ACME/large").release.tag == second.tag
-    assert latest_good(pipeline.ledger, "acme/small").release.tag == fourth.tag
+    assert latest_good(pipeline.ledger, "acme/small").release.tag == second.tag
 
 
 def test_a_nightly_check_that_no_runner_finished_is_announced(pipeline_with):

@@ -8,14 +8,19 @@ import pytest
 from click.testing import CliRunner
 
 from greenflag.cli import main
+from greenflag.steps.branch import branch
 from greenflag.steps.gpu import wake
 from greenflag.steps.withdraw import withdraw
 from greenflag.workflows.engine import engine_workflow
+from greenflag.workflows.planning import plan_of
 from lab.fork import Fork
 from tests.support.releases import HOSTILE, summary
 from tests.support.stacks import ROOT, stack_settings
 
 DISPATCH = "/repos/acme/vllm-private/actions/workflows/greenflag-prod-vllm.yml/dispatches"
+VLLM = plan_of(stack_settings(), "vllm")
+ON_PUSH = next(iter(VLLM.push_checks))
+AT_NIGHT = next(name for name in VLLM.checks if name not in VLLM.push_checks)
 
 
 def greenflag(*words, **env):
@@ -49,7 +54,7 @@ def test_releases_are_listed_and_the_latest_good_one_is_printed(pipeline, tmp_pa
     image = f"{address}:{good.tag}@{good.digest}"
     assert greenflag("releases", "latest", address, "--model=acme/small").output == f"{image}\n"
     details = json.loads(greenflag("releases", "latest", address, "--json").output)
-    assert details["checks"]["small"]["run_command"] == f"docker run {image}"
+    assert details["checks"]["small"]["run_command"] == f"docker run --env=DO_NOT_TRACK=1 {image}"
 
     (tmp_path / "config.json").write_text("{}")
     assert "Sign in with `docker login 127.0.0.1:" in greenflag("releases", "list", address).output
@@ -94,6 +99,7 @@ def test_wake_holds_the_node_until_the_build_has_ended(pipeline_with, httpserver
 @pytest.fixture
 def github(local_server, monkeypatch):
     monkeypatch.chdir(ROOT)
+    monkeypatch.setenv("PULUMI_STACK", "prod")
     return {"GITHUB_API_URL": local_server.url_for("/"), "GITHUB_TOKEN": "mine", "GH_TOKEN": None}
 
 
@@ -105,8 +111,26 @@ def github(local_server, monkeypatch):
             "main",
             {"action": "withdraw", "tag": "prod-0123456789ab"},
         ),
-        ("accept vLLM slowdown", "main", {"action": "accept-slowdown"}),
-        ("accept vllm no-baseline --branch=topic", "topic", {"action": "accept-no-baseline"}),
+        (
+            "clear vllm prod-0123456789ab-01234567",
+            "main",
+            {"action": "clear", "tag": "prod-0123456789ab-01234567"},
+        ),
+        (
+            f"accept vLLM slowdown --commit=abcdef0 --check={ON_PUSH}",
+            "main",
+            {"action": "accept-slowdown", "commit": "abcdef0", "check": ON_PUSH},
+        ),
+        (
+            f"accept vllm no-baseline --commit=abcdef0 --check={ON_PUSH} --branch=topic",
+            "topic",
+            {"action": "accept-no-baseline", "commit": "abcdef0", "check": ON_PUSH},
+        ),
+        (
+            f"accept vllm slowdown --commit=abcdef0 --check={AT_NIGHT}",
+            "main",
+            {"action": "accept-slowdown-nightly", "commit": "abcdef0", "check": AT_NIGHT},
+        ),
     ],
 )
 def test_a_change_starts_the_forks_workflow_with_inputs_that_it_declares(
@@ -137,3 +161,43 @@ def test_a_withdrawal_that_cannot_start_says_why(local_server, github, words, en
     done = greenflag("releases", "withdraw", *words.split(), "--reason=bad", **github | env)
     assert done.exit_code == 1
     assert cause in done.output
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "cause"),
+    [
+        (f"--check={ON_PUSH}", 2, "Missing option '--commit'"),
+        (f"--check={ON_PUSH} --commit=main", 2, "7 to 40 hex digits"),
+        ("--commit=abcdef0", 1, f"Name the `check` that this is for: {ON_PUSH}"),
+        (f"--commit=abcdef0 --check={ON_PUSH}x", 1, f"Did you mean {ON_PUSH}?"),
+        (f"--commit=abcdef0 --check={ON_PUSH} --check={AT_NIGHT}", 1, "is nightly"),
+        (f"--commit=abcdef0 --check={AT_NIGHT} --branch=topic", 1, "is nightly"),
+    ],
+)
+def test_an_acceptance_must_name_its_commit_and_check(local_server, github, words, code, cause):
+    done = greenflag(
+        "releases", "accept", "vllm", "slowdown", "--reason=x", *words.split(), **github
+    )
+    assert (done.exit_code, local_server.log) == (code, [])
+    assert cause in done.output
+
+
+def test_a_dispatch_is_not_repeated_after_a_server_error(local_server, github):
+    local_server.expect_request(DISPATCH).respond_with_data("", 502)
+    done = greenflag("releases", "withdraw", "vllm", "prod-0123456789ab", "--reason=x", **github)
+    assert (done.exit_code, len(local_server.log)) == (4, 1)
+
+
+def test_the_list_says_why_a_release_is_not_good(quick, monkeypatch):
+    monkeypatch.setattr("greenflag.cli.releases.own_registry", lambda _: quick.registry)
+    good, _ = quick.ship(), quick.ship()
+    branch(quick.job(quick.build(commit=good.commit)))
+    failed = quick.ship()
+    quick.night(failed, "fail")
+    quick.ship()
+    address = quick.plan.image("releases")
+    listed = json.loads(greenflag("releases", "list", address, "--json").output)
+    assert [each["status"] for each in listed] == ["held", "failed", "dropped", "good"]
+    assert listed[0]["held_by"] == [failed.tag]
+    table = greenflag("releases", "list", address, COLUMNS="300").output
+    assert table.index(f"HELD after {failed.tag}") < table.index("FAIL") < table.index("DROPPED")

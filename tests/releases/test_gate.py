@@ -1,12 +1,14 @@
 """The last job: one result for a run, and where its time went."""
 
 import json
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from greenflag.errors import Inconclusive, Refused, RunnerFault
+from greenflag.errors import GreenflagError, Inconclusive, Refused, RunnerFault
+from greenflag.steps.context import WORKFLOW_VERSION
 from greenflag.steps.gate import gate
 from greenflag.steps.spending import gpu_time
 from greenflag.steps.timings import Timings
@@ -75,6 +77,28 @@ def test_the_gate_says_whose_fault_a_red_run_is(tmp_path, needs, error, said):
     with pytest.raises(error, match=said):
         gate(job := make_job(tmp_path, make_plan(), "main", BUILT | needs))
     assert summary(job).startswith("## Not passed")
+
+
+def posted(quick, outcome, inputs=None, **env):
+    """The required status after a run of the gate, on a branch."""
+    push = quick.build(branch="topic", commit="c" * 40)
+    push.needs = BUILT | {"check-small": attempt(outcome)}
+    with suppress(GreenflagError):
+        gate(quick.job(push, inputs, **env))
+    return quick.statuses.get((push.commit, "gf-prod-tiny"))
+
+
+def test_the_gates_status_is_replaced_by_a_later_run_that_accepts_the_failure(quick):
+    for outcome in ("fail", "inconclusive", "runner-fault", ""):
+        quick.statuses.clear()
+        assert posted(quick, outcome) == "failure"
+    inputs = {"action": "accept-slowdown", "reason": "x", "commit": "c" * 7, "check": "small"}
+    assert posted(quick, "pass", inputs, GITHUB_EVENT_NAME="workflow_dispatch") == "success"
+    assert posted(quick, "fail", inputs | {"commit": "d" * 7}) == "success", "not this commit's"
+
+
+def test_the_gate_of_an_old_workflow_posts_nothing_since_it_may_not(quick):
+    assert posted(quick, "pass", **{WORKFLOW_VERSION: "1"}) is None
 
 
 def test_a_failed_check_outranks_a_lost_runner(tmp_path):

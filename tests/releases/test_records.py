@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -10,46 +9,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from greenflag.pod.probe import Device, GpuReport
-from greenflag.releases import ledger as ledger_module
 from greenflag.releases import messages
 from greenflag.releases.baseline import HISTORY, comparison
 from greenflag.releases.catalog import latest_good, recent
 from greenflag.releases.ledger import Ledger
-from greenflag.releases.records import Release
+from greenflag.releases.records import Release, Withdrawal
+from greenflag.releases.store import VOLUME
 from greenflag.services.docker import quoted
 from greenflag.steps.content import content_of
 from greenflag.steps.gpu.launch import Launch
 from greenflag.steps.plan import COMMIT_LABEL
+from tests.support.memory_pipeline import MemoryRegistry
 from tests.support.releases import HOSTILE, REVISION, make_plan
 
 FIXTURE = Path(__file__).with_name("ledger-v1.json")
 """Documents by address, as version 1 wrote them. Never rewrite it."""
 
 
-class Documents:
-    """A registry in memory that counts its calls, and cuts a listing as Artifact Registry does."""
-
-    def __init__(self, documents=()):
-        self.images, self.calls = defaultdict(dict), 0
-        for address, document in dict(documents).items():
-            repository, tag = address.split(":")
-            self.images[repository][tag] = json.dumps(document)
-
-    def tags(self, image):
-        self.calls += 1
-        return sorted(self.images[image.repository])[:10_000]
-
-    def read(self, image):
-        self.calls += 1
-        return self.images[image.repository][image.reference]
-
-    def write(self, image, _, content):
-        self.images[image.repository][image.reference] = content
-
-
 @pytest.fixture
 def stored():
-    return Documents(json.loads(FIXTURE.read_text()))
+    return MemoryRegistry(json.loads(FIXTURE.read_text()))
 
 
 def test_the_first_versions_records_still_open(stored):
@@ -64,14 +43,48 @@ def test_the_first_versions_records_still_open(stored):
     assert good.checks["small"].verdict.measurements[0].digest == good.release.digest
 
 
-def test_twelve_thousand_releases_cost_two_more_requests_than_twenty(stored):
+def test_a_withdrawal_of_the_first_version_still_holds_no_later_release(stored):
+    ledger = Ledger(stored, "r/tiny")
+    later = {"commit": "c" * 40, "content": "c", "order": (3, 0)}
+    ledger.append(ledger.release(ledger.latest).model_copy(update=later))
+    ledger = ledger.reloaded()
+    assert [ledger.status(entry) for entry in ledger.releases] == ["good", "withdrawn", "good"]
+
+
+def test_an_early_record_does_not_name_its_nightly_checks_but_still_waits_for_them(stored):
+    ledger = Ledger(stored, "r/tiny")
+    first = ledger.release(ledger.latest)
+    on_push = {"other": ledger.results(first)["large"]}
+    later = {"commit": "c" * 40, "content": "c", "order": (3, 0), "checks": on_push}
+    ledger.append(first.model_copy(update=later))
+    assert latest_good(ledger.reloaded(), "acme/large").release == first
+
+
+def test_records_of_the_first_version_get_their_second_copy(stored):
+    Ledger(stored, "r/tiny").store.repair()
+    assert stored.tagged["r/tiny-copies-1"] == stored.tagged["r/tiny-records-1"]
+
+
+def test_a_full_volume_that_loses_a_tag_hides_no_later_one(stored, monkeypatch):
+    monkeypatch.setattr("greenflag.releases.store.VOLUME", 4)
+    good = Ledger(stored, "r/tiny").latest
+    decision = {"reason": "bad", "by": "octocat"}
+    Ledger(stored, "r/tiny").append(Withdrawal(tag="t", content=good.content, decision=decision))
+    assert len(stored.tagged["r/tiny-records-2"]) == 1
+    stored.tagged["r/tiny-copies-1"].clear()
+    (nightly,) = (tag for tag in stored.tagged["r/tiny-records-1"] if tag.startswith("nightly"))
+    del stored.tagged["r/tiny-records-1"][nightly]
+    assert Ledger(stored, "r/tiny").status(good) == "withdrawn"
+
+
+def test_twelve_thousand_releases_cost_four_more_requests_than_twenty(stored):
     model = recent(Ledger(stored, "r/tiny"), 2)[1].release
     conditions = model.checks["small"].verdict.subject.conditions
 
     def calls(releases):
-        registry, ledger = Documents(), None
+        registry, ledger = MemoryRegistry(), None
         for number in range(releases):
-            if number % ledger_module.VOLUME == 0:
+            if number % VOLUME == 0:
                 ledger = Ledger(registry, "r/tiny")
             names = {"commit": f"{number:012x}", "content": str(number), "order": (number, 0)}
             ledger.append(model.model_copy(update=names))
@@ -80,16 +93,16 @@ def test_twelve_thousand_releases_cost_two_more_requests_than_twenty(stored):
         assert against.baseline.order == (releases - 1, 0)
         return registry.calls
 
-    assert (calls(20), calls(12_000)) == (HISTORY + 1, HISTORY + 3)
+    assert (calls(20), calls(12_000)) == (HISTORY + 4, HISTORY + 8)
 
 
 @given(st.permutations([(9, 5), (10, 1), (10, 2), (100, 0)]))
 def test_the_latest_does_not_depend_on_the_order_of_writing(orders):
-    registry = Documents()
+    registry = MemoryRegistry()
     for number, order in enumerate(orders):
         names = dict.fromkeys(("tag", "digest", "content", "commit", "subject"), str(number))
         Ledger(registry, "r/tiny").append(Release(**names, order=order, run_url=None, checks={}))
-    found = [entry.order for entry in Ledger(registry, "r/tiny").good]
+    found = [entry.order for entry in Ledger(registry, "r/tiny").good()]
     assert found == sorted(orders, reverse=True)
 
 

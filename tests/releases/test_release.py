@@ -30,7 +30,7 @@ def test_a_verified_digest_gets_its_commits_tag_and_is_announced_everywhere(pipe
         for part in (headline, "Fuse the kernels", "acme/small", "driver 580.65", "90.0 → 100.0"):
             assert part in text
         assert f"docker pull {address}\n" in text
-        assert f"docker run {address}\n" in text
+        assert f"docker run --env=DO_NOT_TRACK=1 {address}\n" in text
     assert pipeline.sent(f"/statuses/{push.commit}") == [
         {
             "state": "success",
@@ -71,6 +71,7 @@ def test_every_check_on_push_must_pass_but_no_nightly_one(pipeline_with):
 def test_what_does_not_belong_to_this_commit_and_branch_is_refused(pipeline):
     ours, theirs = pipeline.build(), pipeline.check(pipeline.build())
     on_branch = pipeline.check(pipeline.build(branch="topic"))
+    pipeline.branch.push(on_branch.commit)
     for push, cause in (
         (replace(ours, needs=theirs.needs), "for another image or branch"),
         (replace(on_branch, branch="main"), "for another image or branch"),
@@ -91,10 +92,10 @@ def test_a_verdict_under_other_settings_does_not_count(pipeline, pipeline_with):
 
 
 def test_releasing_a_commit_again_moves_nothing_and_announces_once(pipeline):
-    first = pipeline.ship()
+    first = pipeline.ship("same")
     pipeline.release(first)
+    rebuilt = pipeline.check(pipeline.build("same", commit=first.commit))
     newer = pipeline.ship()
-    rebuilt = pipeline.check(pipeline.build(commit=first.commit))
     assert rebuilt.digest != first.digest
     assert outputs(pipeline.release(rebuilt))["tag"] == first.tag
 
@@ -116,35 +117,72 @@ def test_the_newer_push_stays_the_latest_when_the_older_finishes_last(pipeline):
 def test_releases_at_the_same_moment_lose_no_record_and_move_no_tag(pipeline):
     pipeline.ship()
     pushes = [pipeline.check(pipeline.build()) for _ in range(3)]
-    twin = pipeline.check(pipeline.build(commit=pushes[0].commit))
-
-    def attempt(push):
-        try:
-            pipeline.release(push)
-        except Refused as error:
-            return str(error)
+    twin = pipeline.check(pipeline.build(commit=pushes[-1].commit))
 
     with ThreadPoolExecutor(4) as pool:
-        refusals = list(filter(None, pool.map(attempt, [*pushes, twin])))
-    assert len(refusals) <= 1
-    assert all("a tag never moves" in each for each in refusals)
+        list(pool.map(pipeline.release, [*pushes, twin]))
     ledger = pipeline.ledger
     assert {each.tag: each.digest for each in ledger.read(ledger.releases)} == pipeline.tags
-    assert len(pipeline.tags) == 4
+    assert len(pipeline.tags) == 5
 
 
-def test_a_job_cut_short_after_the_tag_is_finished_by_its_rerun_alone(pipeline):
-    pipeline.ship()
+def cut_short(pipeline):
+    """A push whose release job wrote its tag, but no record."""
     push = pipeline.check(pipeline.build())
     pipeline.front.fail(500, pattern="PUT .*-records-1/manifests")
     with pytest.raises(RunnerFault, match="answered 500"):
         pipeline.release(push)
     pipeline.front.faults.clear()
+    return push
 
-    with pytest.raises(Refused, match="a tag never moves"):
-        pipeline.release(pipeline.check(pipeline.build(commit=push.commit)))
-    pipeline.release(push)
+
+def test_a_job_cut_short_after_the_tag_is_finished_by_its_rerun(pipeline):
+    pipeline.ship()
+    pipeline.release(push := cut_short(pipeline))
     assert (pipeline.latest.digest, pipeline.tags[push.tag]) == (push.digest, push.digest)
+
+
+def test_after_a_job_cut_short_another_build_of_the_commit_gets_a_tag_of_its_own(pipeline):
+    pipeline.ship()
+    push = cut_short(pipeline)
+    pipeline.release(rebuilt := pipeline.check(pipeline.build(commit=push.commit)))
+    assert pipeline.latest.tag == f"{push.tag}-{rebuilt.digest[7:15]}"
+    assert pipeline.tags[pipeline.latest.tag] == rebuilt.digest
+    assert pipeline.tags[push.tag] == push.digest
+
+
+def test_a_tag_with_no_record_can_be_withdrawn_and_holds_the_releases_after_it(pipeline):
+    good, orphan = pipeline.ship(), cut_short(pipeline)
+    pipeline.ship()
+    withdraw(pipeline.job(orphan), orphan.tag, "wrong answers")
+    assert pipeline.latest.tag == good.tag
+    assert pipeline.sent(f"/statuses/{orphan.commit}")[-1]["state"] == "failure"
+    with pytest.raises(Refused, match=f"was withdrawn as {orphan.tag}"):
+        pipeline.release(orphan)
+
+
+def test_a_commit_built_again_with_a_new_base_image_is_a_new_release(pipeline):
+    first = pipeline.ship("old base")
+    # "Re-run all jobs" keeps the run's id.
+    rebuilt = replace(pipeline.build("new base", commit=first.commit), run=first.run)
+    with pytest.raises(Refused, match="has not passed"):
+        pipeline.release(rebuilt)
+    tag = outputs(pipeline.release(pipeline.check(rebuilt)))["tag"]
+    assert pipeline.tags == {first.tag: first.digest, tag: rebuilt.digest}
+    assert pipeline.latest.tag == tag
+    assert f"Released tiny {tag}" in pipeline.messages[-1]
+
+    withdraw(pipeline.job(first), tag, "the new base image is broken")
+    assert pipeline.latest.tag == first.tag
+
+
+def test_a_history_with_no_commit_in_common_drops_every_release(pipeline):
+    old = pipeline.ship()
+    pipeline.branch.head = None
+    new = pipeline.ship()
+    assert pipeline.latest.checks["small"].verdict.baseline == old.digest
+    ledger = pipeline.ledger
+    assert [entry.commit for entry in ledger.good()] == [new.commit[:12]]
 
 
 def test_only_the_first_release_has_no_baseline(pipeline):
@@ -183,15 +221,25 @@ def test_with_the_webhook_down_the_release_stands_and_a_rerun_sends(pipeline, ht
 
 
 def test_github_is_retried_and_when_it_stays_down_chat_still_hears(pipeline, httpserver):
+    statuses = re.compile("/repos/.*/statuses/")
     for status in (502, 429):
-        httpserver.expect_oneshot_request(re.compile("/repos/.*")).respond_with_data("", status)
+        httpserver.expect_oneshot_request(statuses).respond_with_data("", status)
     pipeline.ship()
     assert len(pipeline.sent("/statuses")) == 1
 
     push = pipeline.check(pipeline.build())
+    for _ in range(6):
+        httpserver.expect_oneshot_request(statuses).respond_with_data("", 500)
     with pytest.raises(RunnerFault, match=r"commit status was not sent\. GitHub answered 500"):
-        release(pipeline.job(push, GITHUB_TOKEN="expired"), push.digest)
+        pipeline.release(push)
     assert push.tag in pipeline.messages[-1]
+
+
+def test_nothing_is_released_while_github_cannot_say_what_the_branch_holds(pipeline):
+    push = pipeline.check(pipeline.build())
+    with pytest.raises(RunnerFault, match="GitHub answered 500 to GET"):
+        release(pipeline.job(push, GITHUB_TOKEN="expired"), push.digest)
+    assert pipeline.tags == {}
 
 
 def test_a_release_rides_out_registry_errors(pipeline):

@@ -97,9 +97,10 @@ def test_a_check_that_ran_and_failed_is_not_replaced_by_an_older_pass(pipeline):
 def test_an_acceptance_runs_the_check_and_needs_a_reason(pipeline):
     pipeline.ship("same")
     push = pipeline.build("same")
-    assert reused(pipeline, push, {"action": "accept-slowdown", "reason": "race"}) == []
+    inputs = {"action": "accept-slowdown", "commit": push.commit[:7]}
+    assert reused(pipeline, push, inputs | {"reason": "race"}) == []
     with pytest.raises(Refused, match="needs a `reason`"):
-        reused(pipeline, push, {"action": "accept-slowdown", "reason": " "})
+        reused(pipeline, push, inputs | {"reason": " "})
 
 
 def test_a_release_gets_each_nightly_check_until_it_has_a_clear_result(pipeline_with):

@@ -7,11 +7,13 @@ import hashlib
 import itertools
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from greenflag.checks.measurement import Conditions, Measurement
-from greenflag.checks.verdict import Finding, Metric, Subject, Verdict
+from greenflag.checks.verdict import Change, Finding, Metric, Subject, Verdict
+from greenflag.errors import Inconclusive, Refused
 from greenflag.releases.baseline import comparison
 from greenflag.releases.ledger import Ledger
 from greenflag.releases.records import Checked
@@ -19,7 +21,8 @@ from greenflag.services.registry import OCI_MANIFEST, Image, Registry
 from greenflag.settings.checks import Check
 from greenflag.steps import verdicts
 from greenflag.steps.content import content_of
-from greenflag.steps.context import Job
+from greenflag.steps.context import WORKFLOW_VERSION, Job
+from greenflag.steps.nightly import nightly
 from greenflag.steps.plan import (
     COMMIT_LABEL,
     NEEDS,
@@ -31,6 +34,7 @@ from greenflag.steps.plan import (
     check_job,
 )
 from greenflag.steps.release import release
+from tests.support.branch import Branch
 
 REVISION = "1" * 40
 HOSTILE = (
@@ -113,6 +117,13 @@ def push_image(registry, image, layers, config):
     return registry._put_manifest(image, OCI_MANIFEST, json.dumps(manifest).encode())
 
 
+def change(against, ours, theirs):
+    """In throughput, known to within one percent."""
+    percent = 100 * (ours / theirs - 1)
+    bounds = {"estimate": percent, "low": percent - 1, "high": percent + 1}
+    return Change(against=against, other=theirs, unit="%", outcome="pass", **bounds)
+
+
 @dataclass
 class Push:
     run: int
@@ -131,7 +142,8 @@ class Pipeline:
     def __init__(self, folder, registry, server, **checks):
         self.folder, self.front, self.server = folder, registry, server
         self.plan = make_plan(f"{registry.address}/acme{next(NUMBERS)}", **checks)
-        self.registry = client(registry)
+        self.registry, self.branch = client(registry), Branch()
+        self.speeds = {}
 
     @property
     def ledger(self):
@@ -163,23 +175,30 @@ class Pipeline:
     def build(self, content=None, branch="main", subject="Change", commit=None):
         run = next(NUMBERS)
         commit = commit or hashlib.sha1(str(run).encode()).hexdigest()
-        config = {"Labels": {COMMIT_LABEL: commit}, "Env": [f"BUILD_COMMIT={commit}"]}
+        if branch == "main":
+            self.branch.push(commit)
+        labels = {COMMIT_LABEL: commit, "run": str(run)}
+        config = {"Labels": labels, "Env": [f"BUILD_COMMIT={commit}"]}
         image = Image(self.plan.image("candidates"), f"run-{run}")
-        digest = push_image(self.registry, image, [b"base", (content or str(run)).encode()], config)
+        digest = self.push_image(image, [b"base", (content or str(run)).encode()], config)
         return Push(run, commit, digest, branch, subject)
 
-    def job(self, push, inputs=None, **env):
+    def push_image(self, image, layers, config):
+        return push_image(self.registry, image, layers, config)
+
+    def job(self, push, inputs=None, forced=False, **env):
         head = {"message": f"{push.subject}\n\nBody", "timestamp": datetime.now(UTC).isoformat()}
         env = {
             REGISTRY_PASSWORD: self.front.password,
             WEBHOOK_URL: self.server.url_for("/hook/secret-path"),
             "GITHUB_API_URL": self.server.url_for("/"),
             "GITHUB_TOKEN": "job-token",
+            WORKFLOW_VERSION: "2",
             "GITHUB_SHA": push.commit,
             "GITHUB_RUN_ID": str(push.run),
             **env,
         }
-        payload = {"head_commit": head, "inputs": inputs}
+        payload = {"head_commit": head, "inputs": inputs, "forced": forced}
         return make_job(self.folder, self.plan, push.branch, push.needs, payload, **env)
 
     def conditions(self, name="small"):
@@ -188,12 +207,27 @@ class Pipeline:
 
     def compare(self, name="small", pinned=None, of=None):
         ledger = self.ledger
-        return comparison(ledger, name, self.conditions(name), pinned, of and ledger.find(of.tag))
+        return comparison(
+            ledger, name, self.conditions(name), pinned, of and ledger.find(of.digest)
+        )
 
-    def check(self, push, name="small", outcome="pass", real_gpu=True, speed=100, **verdict):
+    def check(
+        self, push, name="small", outcome="pass", real_gpu=True, speed=100, answers="", **verdict
+    ):
         """Stores a verdict as a check job would, against the ledger's own choice of rivals."""
-        nightly = self.plan.checks[name].settings.nightly
-        against, conditions = self.compare(name, of=nightly and push), self.conditions(name)
+        at_night = self.plan.checks[name].settings.nightly
+        against, conditions = self.compare(name, of=at_night and push), self.conditions(name)
+        self.speeds[push.digest] = speed
+        rivals = {"baseline": against.baseline, "reference": against.reference}
+        changes = [
+            change(role, speed, self.speeds[rival.digest])
+            for role, rival in rivals.items()
+            if rival and rival.digest in self.speeds
+        ]
+        metric = Metric(
+            name="Throughput", value=speed, unit="tok/s", headline=True, changes=changes
+        )
+        measurement = Measurement(digest=push.digest, conditions=conditions, answers=answers)
         checked = Checked(
             definition=verdicts.definition(self.plan, name),
             verdict=Verdict(
@@ -201,12 +235,13 @@ class Pipeline:
                 findings=[Finding(name="Probes", outcome=outcome, detail="as the test says")],
                 baseline=against.baseline and against.baseline.digest,
                 reference=against.reference and against.reference.digest,
-                metrics=[Metric(name="Throughput", value=speed, unit="tok/s", headline=True)],
-                measurements=[Measurement(digest=push.digest, conditions=conditions)],
+                metrics=[metric],
+                measurements=[measurement],
                 **verdict,
             ),
             run_command="docker run {image}",
             on_release_branch=push.branch == "main",
+            accuracy_reference=against.accuracy_reference and against.accuracy_reference.digest,
         )
         config = self.registry.config(Image(self.plan.image("candidates"), push.digest))
         digest = verdicts.store(self.plan, self.registry, checked, content_of(config))
@@ -218,6 +253,14 @@ class Pipeline:
     def release(self, push):
         job = self.job(push)
         release(job, push.digest)
+        return job
+
+    def night(self, push, outcome, name="large"):
+        """Checks a release at night, and records the result."""
+        push.needs.clear()
+        job = self.job(self.check(push, name, outcome))
+        with suppress(*(() if outcome == "pass" else (Refused, Inconclusive))):
+            nightly(job, push.digest)
         return job
 
     def ship(self, content=None, subject="Change", **verdict):

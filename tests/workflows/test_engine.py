@@ -13,9 +13,11 @@ from greenflag.settings.engines import MAX_CHECKS
 from greenflag.steps.plan import PLAN, Plan
 from greenflag.workflows.engine import engine_workflow
 from greenflag.workflows.planning import plan_of
+from lab.github.expressions import holds
 from tests.support.stacks import stack_settings
 
 HOSTILE = "a'b\"c $(id) `id` ${{ secrets.X }} <!channel> é\n# ${{ secrets.Y }}"
+WRITERS = {"release", "branch", "nightly", "withdraw", "clear"}
 EVERYTHING = {
     "repository": "fork",
     "preset": "tensorrt-llm",
@@ -89,17 +91,49 @@ def test_only_a_push_a_schedule_or_a_person_starts_a_run(workflows):
 
 def test_only_jobs_on_the_release_runner_can_become_the_release_identity(jobs):
     writers = {name: job["runs-on"] for name, job in jobs.items() if "environment" in job}
-    assert writers == dict.fromkeys(["release", "nightly", "withdraw"], "gf-prod-release")
+    assert writers == dict.fromkeys(WRITERS, "gf-prod-release")
 
 
 def test_each_job_gets_only_the_rights_and_secrets_that_it_uses(jobs):
     def holders(text):
         return {name for name, job in jobs.items() if text in json.dumps(job)}
 
-    assert holders("TOKEN_PRIVATE_DEPS") == holders('"contents"') == {"build", "rebuild"}
-    assert holders("WEBHOOK_URL") == holders('"statuses"') == {"release", "nightly", "withdraw"}
-    assert jobs["gate"]["permissions"] == {}
+    assert holders("TOKEN_PRIVATE_DEPS") == {"build", "rebuild"}
+    assert holders('"contents": "read"') == {"build", "rebuild", *WRITERS}
+    assert holders('"contents": "write"') == set()
+    assert holders("WEBHOOK_URL") == WRITERS
+    assert holders('"statuses"') == {"gate", *WRITERS}
+    assert jobs["gate"]["permissions"] == {"statuses": "write"}
     assert "gate" not in holders("secrets.")
+
+
+def test_no_job_has_the_required_checks_name_or_outlasts_a_cancellation(workflows):
+    for name, (text, _) in workflows.items():
+        for job in yaml.safe_load(text)["jobs"].values():
+            assert f"gf-{name}" not in job["name"]
+            assert "always()" not in job["if"]
+
+
+@pytest.mark.parametrize(
+    ("outputs", "retried"),
+    [
+        ({}, True),
+        ({"outcome": "fail", "attempt": "2"}, False),
+        ({"outcome": "fail", "attempt": "1"}, True),
+        ({"outcome": "inconclusive", "attempt": "1"}, True),
+        ({"outcome": "pass", "attempt": "1"}, False),
+    ],
+)
+def test_a_pod_lost_in_a_rerun_is_retried_despite_the_outputs_of_the_first(jobs, outputs, retried):
+    for first, second in (("build", "rebuild"), ("check-9-tests", "retry2-9-tests")):
+        assert "attempt" in jobs[first]["outputs"]
+        scope = {
+            "needs": {first: {"result": "failure", "outputs": outputs}},
+            "github": {"run_attempt": "2"},
+            "vars": {"GREENFLAG_PROD_E_DEPLOYED": "true"},
+            "cancelled": lambda: False,
+        }
+        assert holds(jobs[second]["if"], scope) == retried
 
 
 def test_a_stack_with_its_own_registry_asks_for_no_oidc_token(workflows):

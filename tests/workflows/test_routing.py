@@ -15,6 +15,8 @@ pytestmark = pytest.mark.slow
 # Logs its call, and writes the outputs that the file named after the call has next.
 SCRIPT = """#!/bin/sh
 shift
+# This job runs beside the others, so it has no place in their order.
+if [ "$1" = branch ]; then exec touch "$SCENE/followed"; fi
 echo "$*${GREENFLAG_DIGEST:+ $GREENFLAG_DIGEST}" >> "$SCENE/digests"
 echo "$*" >> "$SCENE/calls"
 outputs="$SCENE/$*"
@@ -75,7 +77,9 @@ def run(tmp_path, program):
     [
         pytest.param({"check_a": [PASS]}, ["check a", "release"], id="a pass is released"),
         pytest.param({"check_a": [PASS], "branch": "x"}, ["check a"], id="a branch never is"),
-        pytest.param({"check_a": ["outcome=fail"]}, ["check a"], id="a failure is not retried"),
+        pytest.param(
+            {"check_a": ["outcome=fail attempt=1"]}, ["check a"], id="a failure is not retried"
+        ),
         pytest.param({"check_a": ["outcome=inconclusive"]}, ["check a"], id="nor is a doubt"),
         pytest.param(
             {"check_a": [FAULT, "lost=pod", PASS]},
@@ -91,12 +95,14 @@ def run(tmp_path, program):
         ),
     ],
 )
-def test_a_build_is_checked_and_gated(run, scene, after_build):
+def test_a_build_is_checked_and_gated(run, scene, after_build, tmp_path):
     assert run(**scene) == [*BUILD, *after_build, "gate"]
+    assert (tmp_path / "followed").exists() == ("branch" not in scene)
 
 
-def test_a_failed_smoke_test_takes_no_gpu_but_reaches_the_gate(run):
-    assert run(smoke=["outcome=fail"]) == ["build", "smoke", "gate"]
+def test_a_failed_smoke_test_takes_no_gpu_but_reaches_the_gate(run, tmp_path):
+    assert run(smoke=["outcome=fail attempt=1"]) == ["build", "smoke", "gate"]
+    assert (tmp_path / "followed").exists()
 
 
 def test_a_build_that_its_runner_fails_is_rerun_once_and_its_image_is_the_one_released(
@@ -112,12 +118,14 @@ def test_a_night_checks_the_latest_release_and_builds_nothing(run):
     assert calls == ["reuse", "check night", "nightly"]
 
 
-def test_a_night_before_any_release_takes_no_gpu(run):
-    assert run("workflow_dispatch", action="nightly") == ["reuse"]
+@pytest.mark.parametrize("action", ["nightly", "accept-slowdown-nightly"])
+def test_a_night_before_any_release_takes_no_gpu(run, action):
+    assert run("workflow_dispatch", action=action) == ["reuse"]
 
 
-def test_a_withdrawal_runs_nothing_else(run):
-    assert run("workflow_dispatch", action="withdraw") == ["withdraw"]
+@pytest.mark.parametrize("action", ["withdraw", "clear"])
+def test_a_decision_about_a_release_runs_nothing_else(run, action):
+    assert run("workflow_dispatch", action=action) == [action]
 
 
 @pytest.mark.parametrize(("env", "calls"), [([], 0), (["GREENFLAG_NAMESPACE_E_DEPLOYED=true"], 6)])

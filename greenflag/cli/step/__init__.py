@@ -14,6 +14,8 @@ command = LazyGroup(
         "release": "Copy a verified candidate to its release tag, and announce it",
         "nightly": "Record and announce the nightly checks",
         "withdraw": "Record and announce a withdrawal",
+        "clear": "Record and announce that a held release has the fix",
+        "branch": "Record which released commits a force-push has dropped",
         "gate": "Sum up a run, as its required check",
     },
     help="Run one step of an engine's workflow. By hand, run it in a checkout of the fork.",

@@ -4,6 +4,7 @@ from greenflag.cli.step.options import pass_job
 from greenflag.steps.build import build
 from greenflag.steps.context import Job
 from greenflag.steps.credentials import signed_in
+from greenflag.steps.decisions import accepted_checks
 from greenflag.steps.timings import Timings
 
 
@@ -11,6 +12,7 @@ from greenflag.steps.timings import Timings
 @pass_job
 def command(job: Job) -> None:
     """Build the checkout and push it as a candidate. Prints its digest."""
+    accepted_checks(job, job.commit)  # A mistaken acceptance is refused before a long build.
     timings = Timings()
     try:
         with signed_in(job, "release-build" if job.on_release_branch else "build") as access:

@@ -57,7 +57,7 @@ def pass_job(step: Callable[..., None]) -> Callable[..., None]:
             step(job, **options)
         except GreenflagError as error:
             if job.event:
-                job.output(outcome=OUTCOMES[error.exit_code])
+                job.output(outcome=OUTCOMES[error.exit_code], attempt=job.attempt)
             raise
 
     return command

@@ -5,9 +5,11 @@ from functools import partial
 from greenflag.checks.measurement import Conditions
 from greenflag.checks.verdict import Acceptance, Finding, Outcome, Subject, Verdict
 from greenflag.errors import Inconclusive, Refused
+from greenflag.releases import drift
 from greenflag.releases.baseline import Comparison, comparison
 from greenflag.releases.ledger import Ledger
 from greenflag.services.registry import Image
+from greenflag.settings.checks import Check
 from greenflag.steps.decisions import chosen
 from greenflag.steps.gpu import supplies
 from greenflag.steps.gpu.rig import Rig
@@ -46,7 +48,7 @@ def judge(rig: Rig, name: str, image: Image, commit: str | None) -> tuple[Verdic
 
     ledger, against = Ledger(rig.access.registry, job.plan.image("releases")), Comparison()
     try:
-        if not chosen(job, ACCEPT_NO_BASELINE):
+        if not chosen(job, ACCEPT_NO_BASELINE, name):
             nightly_of = ledger.named(image.reference) if settings.nightly else None
             against = comparison(ledger, name, conditions, settings.reference, nightly_of)
     except Inconclusive as error:
@@ -60,7 +62,7 @@ def judge(rig: Rig, name: str, image: Image, commit: str | None) -> tuple[Verdic
         else None
         for each in (against.baseline, against.reference)
     )
-    accepted = chosen(job, ACCEPT_SLOWDOWN)
+    accepted = chosen(job, ACCEPT_SLOWDOWN, name)
     with supplies.datasets(job) as datasets:
         verdict = run_checks(
             settings,
@@ -71,6 +73,32 @@ def judge(rig: Rig, name: str, image: Image, commit: str | None) -> tuple[Verdic
             stored=against.stored,
             accepted=Acceptance(reason=accepted.reason, by=accepted.by) if accepted else None,
             cache=datasets,
+            api_key=launch.api_key,
             progress=partial(print, flush=True),
         )
-    return verdict, against
+    return with_accuracy_drift(verdict, against, settings), against
+
+
+def with_accuracy_drift(verdict: Verdict, against: Comparison, settings: Check) -> Verdict:
+    """Adds the comparison with the accuracy reference, unless that was one of the rivals.
+
+    Its answers are in its record, so this starts no server.
+    """
+    from greenflag.checks import accuracy  # A command check needs none of this either.
+
+    reference = against.accuracy_reference
+    if not reference or reference.digest in (verdict.baseline, verdict.reference):
+        return verdict
+    answers = drift.paired_answers(verdict, reference.checked.verdict)
+    if not answers or verdict.outcome == "fail":
+        return verdict
+    ours, theirs = answers
+    limit = settings.correctness.max_accuracy_drift
+    change = accuracy.compare(ours, theirs, len(theirs), limit, "reference")
+    finding = Finding(
+        name=f"GSM8K against {reference.release.tag}",
+        outcome=change.outcome,
+        detail=f"{change} on {min(map(len, answers))} paired questions; "
+        f"maxAccuracyDrift is {limit:g}",
+    )
+    return verdict.model_copy(update={"findings": (*verdict.findings, finding)})

@@ -1,4 +1,4 @@
-"""One tag a commit, and what people are told about it."""
+"""Tags, the latest release, the required check, and what people are told."""
 
 import pytest
 
@@ -7,6 +7,8 @@ from greenflag.services.registry import Registry
 from tests.support.lab import CHECK, ENGINE, MARKS
 
 pytestmark = [*MARKS, pytest.mark.xdist_group("scale-sets")]
+
+REQUIRED = f"gf-lab-{ENGINE}"
 
 # Where any of it were run, the job would print 42 after the word.
 BRANCH = "fix/\"'$(echo${IFS}ran$((6+36)))`id`${{github.token}}<!channel>é漢"
@@ -21,10 +23,15 @@ def latest(site, monkeypatch):
     return Ledger(client, images).latest.commit
 
 
+def may_merge(site, run):
+    return site.lab.actions.satisfies(site.repository, run.commit, REQUIRED)
+
+
 def test_a_branchs_name_and_a_subject_stay_text(site):
     branch = site.push(SUBJECT, BRANCH).wait()
     assert branch.conclusion == "success", str(branch)
     assert (branch.jobs["release"].conclusion, site.tag(branch)) == ("skipped", None)
+    assert may_merge(site, branch)
 
     site.fork.git("checkout", "-B", "main")
     merged = site.lab.push(site.fork)
@@ -54,6 +61,26 @@ def test_pushes_that_finish_out_of_order_leave_the_newer_one_the_latest(site, mo
     site.assert_released(same := site.lab.push(site.fork))
     assert same.jobs[CHECK].conclusion == "skipped"
 
+    # A force-push drops that commit without waiting for the new head's build.
+    site.fork.git("reset", "--hard", newer.commit)
+    reset = site.lab.push(site.fork)
+    assert reset.jobs["branch"].wait().conclusion == "success", str(reset)
+    assert latest(site, monkeypatch) == newer.commit[:12]
+    site.lab.actions.cancel(reset)
+    reset.wait()
+
+
+def test_a_cancelled_run_ends_without_its_gate_and_one_started_by_hand_unblocks_the_merge(site):
+    actions = site.lab.actions
+    push = site.push(branch="by-hand")
+    actions.cancel(push)
+    assert push.wait().jobs["gate"].conclusion == "skipped"
+    assert not may_merge(site, push)
+
+    by_hand = actions.dispatch(push, action="run").wait()
+    assert by_hand.conclusion == "success", str(by_hand)
+    assert may_merge(site, push)
+
 
 def test_a_release_is_finished_by_reruns_and_never_made_twice(site):
     lab, messages = site.lab, site.lab.chat.messages
@@ -75,7 +102,7 @@ def test_a_release_is_finished_by_reruns_and_never_made_twice(site):
     assert site.tag(run) == run.jobs["build"].outputs["digest"]
 
     lab.chat.faults.clear()
-    tags = lab.releases(site.stack, ENGINE)
+    tags = lab.releases("lab", ENGINE)
     assert [rerun().conclusion, rerun().conclusion] == ["success"] * 2
     assert len(messages) == sent + 1
-    assert lab.releases(site.stack, ENGINE) == tags
+    assert lab.releases("lab", ENGINE) == tags

@@ -1,0 +1,12 @@
+import click
+
+from greenflag.cli.step.options import pass_job
+from greenflag.steps.branch import branch
+from greenflag.steps.context import Job
+
+
+@click.command()
+@pass_job
+def command(job: Job) -> None:
+    """Record which released commits a force-push has dropped, or has brought back."""
+    branch(job)

@@ -1,0 +1,121 @@
+"""The tags of records: how each is spelt, and what a listing of them says.
+
+A tag holds enough of its record that one listing shows which releases are withdrawn, held or
+dropped. The time of writing keeps tags unique, and is the id by which other records name one.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from greenflag.releases.records import (
+    Clearance,
+    Drop,
+    Hold,
+    Nightly,
+    Order,
+    Release,
+    Restoration,
+    Withdrawal,
+)
+from greenflag.releases.store import Store
+from greenflag.services.registry import Image
+
+SHORT = 12
+"""The digits of a commit or a digest that go into a tag."""
+WITHDRAWN = "withdrawn"
+"""The cause of a hold that no nightly check caused."""
+
+AnyRecord = Release | Nightly | Withdrawal | Hold | Clearance | Drop | Restoration
+
+
+class Entry(NamedTuple):
+    """A release, as its record's tag describes it."""
+
+    order: Order
+    commit: str
+    digest: str
+    content: str
+    record: Image
+
+
+class HoldEntry(NamedTuple):
+    """A hold, as the tags of its record and of its clearances describe it."""
+
+    id: str
+    content: str
+    start: Order
+    cause: str
+    fixes: tuple[str, ...]
+    """The content of each release that cleared it."""
+    record: Image
+
+
+def short_digest(digest: str) -> str:
+    return digest.rpartition(":")[2][:SHORT]
+
+
+def cause_of(check: str | None) -> str:
+    """A hold's cause as one word. A check's own name may be too long for a tag."""
+    return hashlib.sha256(check.encode()).hexdigest()[:SHORT] if check else WITHDRAWN
+
+
+def tag_of(record: AnyRecord) -> str:
+    now = f"{record.written:%Y%m%d%H%M%S%f}"
+    words: tuple[object, ...]
+    match record:
+        case Release():
+            names = (record.commit[:SHORT], short_digest(record.digest), record.content)
+            words = ("release", *record.order, *names)
+        case Nightly():
+            words = ("nightly", now, record.content)
+        case Withdrawal():
+            words = ("withdrawal", now, record.content)
+        case Hold():
+            words = ("hold", now, record.content, *record.start, cause_of(record.check))
+        case Clearance():
+            words = ("clearance", now, record.hold, record.content)
+        case Drop():
+            words = ("drop", now, record.commit[:SHORT])
+        case Restoration():
+            words = ("restoration", now, record.drop)
+    return "-".join(map(str, words))
+
+
+def releases(store: Store) -> list[Entry]:
+    """The latest first. Where two runs recorded one image, the earlier run's record counts."""
+    entries = [
+        Entry((int(run), int(time)), commit, digest, content, record)
+        for record, (run, time, commit, digest, content) in store.tagged("release")
+    ]
+    unique: dict[tuple[str, str], Entry] = {}
+    for entry in sorted(entries, key=lambda entry: (entry.order, entry.commit)):
+        unique.setdefault((entry.commit, entry.digest), entry)
+    return list(reversed(unique.values()))
+
+
+def holds(store: Store) -> Iterator[HoldEntry]:
+    fixes: dict[str, list[str]] = {}
+    for _, (_, hold, content) in store.tagged("clearance"):
+        fixes.setdefault(hold, []).append(content)
+    for record, (hold, content, run, time, cause) in store.tagged("hold"):
+        start = (int(run), int(time))
+        yield HoldEntry(hold, content, start, cause, tuple(fixes.get(hold, ())), record)
+
+
+def drops(store: Store) -> dict[str, list[str]]:
+    """By commit, the ids of the drops that no restoration has ended."""
+    restored = {drop for _, (_, drop) in store.tagged("restoration")}
+    found: dict[str, list[str]] = {}
+    for _, (drop, commit) in store.tagged("drop"):
+        if drop not in restored:
+            found.setdefault(commit, []).append(drop)
+    return found
+
+
+def by_content(store: Store, kind: str) -> dict[str, list[Image]]:
+    """The `nightly` or `withdrawal` records of each content, oldest first."""
+    found: dict[str, list[Image]] = {}
+    for record, (_, content) in store.tagged(kind):
+        found.setdefault(content, []).append(record)
+    return found

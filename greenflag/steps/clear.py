@@ -1,0 +1,41 @@
+"""The clear step: a person says that a held release has the fix, which ends the hold."""
+
+from greenflag.errors import Refused
+from greenflag.releases import messages
+from greenflag.releases.ledger import Ledger
+from greenflag.releases.records import Clearance
+from greenflag.steps.announce import announce, latest_image, release_statuses
+from greenflag.steps.branch import follow_branch
+from greenflag.steps.context import Job
+from greenflag.steps.credentials import signed_in
+from greenflag.steps.decisions import decision
+
+
+def clear(job: Job, tag: str, reason: str) -> None:
+    job.require_release_branch()
+    decided = decision(job, reason)
+    with signed_in(job, "release") as access:
+        ledger = follow_branch(job, Ledger(access.registry, job.plan.image("releases")))
+        entry = ledger.named(tag)
+        release, status = ledger.release(entry), ledger.status(entry)
+        if release.tag != tag:
+            raise Refused(f"There is no release {tag!r}. Did you mean {release.tag}?")
+        if status == "withdrawn":
+            raise Refused(f"{tag} was withdrawn. Push a fix, and clear that release.")
+        if status == "failed":
+            raise Refused(
+                f"{tag} failed a nightly check. Push a fix, or if it is meant to be slower, "
+                f"run `greenflag releases accept {job.plan.engine} slowdown` for that check."
+            )
+        if entry.commit in ledger.drops:
+            raise Refused(f"{tag} is no longer on the branch {job.plan.release_branch}.")
+        holds = ledger.holds_on(entry)
+        if not (holds or any(entry.content in hold.fixes for hold in ledger.holds)):
+            raise Refused(f"{tag} is not held. `greenflag releases list` shows those that are.")
+        for hold in holds:
+            ledger.append(Clearance(hold=hold.id, tag=tag, content=entry.content, decision=decided))
+
+        ledger = ledger.reloaded()
+        message = messages.cleared(job.plan.engine, release, decided, latest_image(ledger))
+        statuses = release_statuses(ledger, ledger.good_since(entry), "success")
+    announce(job, message, statuses)
