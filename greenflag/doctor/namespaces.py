@@ -14,6 +14,7 @@ NEEDED = (
     *("networkpolicies.networking.k8s.io", "roles.rbac.authorization.k8s.io"),
     "rolebindings.rbac.authorization.k8s.io",
 )
+CACHE_CLEANERS = "daemonsets.apps"
 DEFINITIONS = "customresourcedefinitions.apiextensions.k8s.io"
 
 
@@ -26,7 +27,9 @@ def examine(
     except KubectlError as error:
         yield problem(subject, f"does not answer: {error} Check `kubectl config get-contexts`.")
         return
-    if missing := [kind for kind in NEEDED if not _may_create(kubectl, kind)]:
+    pools = [pool for pool in settings.existing_pools.values() if site_of(settings, pool) == site]
+    needed = NEEDED if all(pool.keep_caches for pool in pools) else (*NEEDED, CACHE_CLEANERS)
+    if missing := [kind for kind in needed if not _may_create(kubectl, kind)]:
         remedy = "Ask the cluster's owner for the admin role in this namespace."
         yield problem(subject, f"you may not create {', '.join(missing)}. {remedy}")
         return
@@ -36,8 +39,7 @@ def examine(
             subject, "a scale set needs CRDs, and you may add none. Use mode: deployment."
         )
 
-    pools = (pool for pool in settings.existing_pools.values() if site_of(settings, pool) == site)
-    pod = admission_test(settings, next(pools))
+    pod = admission_test(settings, pools[0])
     pod["metadata"]["name"] = settings.names.of("doctor")
     try:
         kubectl.run("create", "--dry-run=server", "--filename=-", stdin=json.dumps(pod))

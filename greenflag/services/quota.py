@@ -17,7 +17,7 @@ def shortfalls(api: GoogleApi, groups: Iterable[Group]) -> Iterator[Breach]:
     reserved: dict[tuple[str, str, str], list[Group]] = defaultdict(list)
     unreserved = []
     for group in groups:
-        if not group.peak_gpus or group.rent is not None:
+        if not group.peak_gpus or group.is_rented:
             continue
         if group.reservation:
             # A reservation took its quota when it was made.

@@ -52,10 +52,11 @@ def tenant(api_server, program, tmp_path):  # noqa: F811
     return sign_in
 
 
-def examine_namespace(namespace, context="shared-gpu", mode="deployment"):
+def examine_namespace(namespace, context="shared-gpu", mode="deployment", **pool):
+    pool |= {"gpu": "b200", "context": context, "namespace": namespace, "allowSharedNodes": True}
     settings = stack_settings(
         "namespace",
-        pools={"b200": {"gpu": "b200", "context": context, "namespace": namespace}},
+        pools={"b200": pool},
         runners={"b200": {"pool": "b200", "mode": mode}},
     )
     ((site, sets),) = topology(settings).items()
@@ -75,6 +76,8 @@ def test_a_namespace_that_forbids_privileged_pods_is_named(tenant):
 def test_missing_rights_and_a_missing_context_are_named(tenant):
     tenant("read-only", verbs=("get", "list"))
     assert "you may not create pods, secrets" in examine_namespace("read-only")[0]
+    assert "daemonsets" in examine_namespace("read-only")[0]
+    assert "daemonsets" not in examine_namespace("read-only", keepCaches=True)[0]
     assert "does not answer" in examine_namespace("read-only", context="elsewhere")[0]
 
 

@@ -148,7 +148,7 @@ def test_a_refusal_names_the_role_that_is_missing(httpserver, compare):
 
 
 def test_rented_gpus_and_cpu_nodes_need_no_call(compare):
-    assert compare(nodes(rent=0), nodes(gpu=None, gpus_per_node=0)) == []
+    assert compare(nodes(is_rented=True), nodes(gpu=None, gpus_per_node=0)) == []
 
 
 @pytest.mark.parametrize(
