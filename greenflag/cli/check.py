@@ -39,8 +39,10 @@ def _integers(
     context: click.Context, option: click.Parameter, values: tuple[str, ...]
 ) -> tuple[int, ...]:
     """The numbers of an option that can be repeated, and can hold several with commas."""
-    parts = ",".join(values).split(",")
-    return tuple(click.INT.convert(part, option, context) for part in parts)
+    try:
+        return tuple(int(part) for part in ",".join(values).split(","))
+    except ValueError:
+        raise click.BadParameter("give whole numbers, such as 1,32.") from None
 
 
 def _setting(

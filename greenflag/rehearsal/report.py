@@ -97,3 +97,6 @@ def _limits(settings: Settings) -> Iterator[Row]:
     ceiling = settings.limits.monthly_usd
     limit = "with no limit" if ceiling is None else f"against a limit of {usd(ceiling)}"
     yield "a month", f"{usd(total.idle_usd)} idle and {usd(total.peak_usd)} at peak, {limit}"
+    for name, pool in sorted(settings.existing_pools.items()):
+        if pool.usd_per_gpu_hour is None:
+            yield "", f"The pool {name} has no usdPerGpuHour, so it counts at Google's list price."

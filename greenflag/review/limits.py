@@ -36,11 +36,19 @@ def raised_limits(old: Terms, new: Terms) -> Iterator[str]:
 def _covers(old: Waiver, new: Waiver) -> bool:
     """Whether the old waiver already allows all that the new one does."""
     is_same = (old.rule, old.resource) == (new.rule, new.resource)
-    return is_same and old.until >= new.until
+    return is_same and old.until >= new.until and old.ceiling >= new.ceiling
 
 
 def _describe(waiver: Waiver) -> str:
-    return f"waives {waiver.rule} for {waiver.resource} until {waiver.until}: {waiver.reason}"
+    ceiling = ""
+    if waiver.max_gpus is not None:
+        ceiling += f", up to {waiver.max_gpus} GPUs,"
+    if waiver.max_monthly_usd is not None:
+        ceiling += f", up to {usd(waiver.max_monthly_usd)} a month,"
+    # The resource comes after the ceiling, since a long line is cut at its end.
+    return (
+        f"waives {waiver.rule}{ceiling} until {waiver.until} for {waiver.resource}: {waiver.reason}"
+    )
 
 
 def _prices(terms: Terms) -> str:

@@ -5,18 +5,17 @@ still give a total when the program refuses them. Any others are counted from th
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
 
 from greenflag.fleet.capacity import Group
 from greenflag.fleet.cost import node_hour_usd
 from greenflag.fleet.footprint import Footprint, footprint
 from greenflag.fleet.gpus import GPUS
 from greenflag.pulumi_cli.real_stack import short_name
-from greenflag.pulumi_cli.urns import name_of
 from greenflag.resources.inventory import Inventory
 from greenflag.resources.model import UNKNOWN, Resource
+from greenflag.resources.state import state_dependencies, state_resources
 from greenflag.review.preview import Entry, Preview, inputs_of
 from greenflag.settings.parse import parse_settings
 from greenflag.settings.terms import Terms, read_terms
@@ -75,7 +74,7 @@ def _totals(
     def is_counted(resource: Resource) -> bool:
         return ours is None or OURS not in resource.urn.split("::", 3)[2]
 
-    inventory = _inventory(entries, preview.config or {})
+    inventory = _inventory(preview, entries)
     strays, reasons = inventory.strays()
     sources = {group: first for group, (first, *_) in inventory.groups().items()} | strays
     groups = [*(ours or ()), *(group for group, each in sources.items() if is_counted(each))]
@@ -90,10 +89,10 @@ def _totals(
     return Totals(gpus, round(total.idle_usd), round(total.peak_usd), left_out)
 
 
-def _inventory(entries: Iterable[Entry], config: Mapping[str, Any]) -> Inventory:
-    provider = {key: config.get(f"gcp:{key}") for key in ("region", "zone")}
-    return Inventory(
-        Resource(e["type"], name_of(e["urn"]), e["urn"], inputs_of(e, UNKNOWN), provider)
-        for e in entries
-        if not e.get("external") and not e.get("delete")
-    )
+def _inventory(preview: Preview, entries: Iterable[Entry]) -> Inventory:
+    # A preview's events leave out the default provider, and what each input is made from.
+    default = {key: (preview.config or {}).get(f"gcp:{key}") for key in ("region", "zone")}
+    resources = state_resources([{**e, "inputs": inputs_of(e, UNKNOWN)} for e in entries])
+    inventory = Inventory(replace(each, provider=each.provider or default) for each in resources)
+    inventory.link(state_dependencies(preview.state))
+    return inventory

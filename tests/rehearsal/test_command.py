@@ -9,9 +9,10 @@ from click.testing import CliRunner
 
 from greenflag.cli import main
 from greenflag.errors import Refused
+from greenflag.pulumi_cli.urns import STACK
 from greenflag.rehearsal import output
 from greenflag.rehearsal.report import report
-from greenflag.rehearsal.run import prepare
+from greenflag.rehearsal.run import Rehearsal, prepare
 from greenflag.rehearsal.sandbox import write_yaml
 from greenflag.rehearsal.stand_ins.github import FILE
 from tests.support.rehearsal import isolate_pulumi
@@ -116,6 +117,19 @@ def test_no_file_is_written_outside_its_folder(tmp_path):
     with pytest.raises(Refused, match="outside"):
         output.write(state_with(**{"../../../escaped": "text"}), tmp_path / "out")
     assert {path for path in tmp_path.rglob("*") if path.is_file()} == set(written)
+
+
+@pytest.mark.parametrize(("price", "is_guessed"), [({}, True), ({"usdPerGpuHour": 2}, False)])
+def test_an_existing_pool_with_no_price_is_not_free(price, is_guessed):
+    config = stack_config("namespace", limits={"gpus": {"b200": 64}})
+    for pool in config["greenflag:pools"].values():
+        pool.pop("usdPerGpuHour", None)
+        pool.update(price)
+    root = {"type": STACK, "urn": f"urn:pulumi:s::p::{STACK}::p-s", "custom": False}
+    rehearsal = Rehearsal(prepare(config, "namespace"), [], {"deployment": {"resources": [root]}})
+    text = " ".join(report(rehearsal, []).split())
+    assert "$0 at peak" not in text
+    assert ("counts at Google's list price" in text) == is_guessed
 
 
 @pytest.mark.slow

@@ -102,6 +102,7 @@ def test_a_stack_that_the_program_refuses_still_shows_its_numbers(rehearsed, tmp
 RAW_POOL = """
 import pulumi
 props = dict(location="us-central1-b", nodeCount=2, nodeConfig={"machineType": "g2-standard-4"})
+props["nodeLocations"] = ["us-central1-b"]
 pulumi.CustomResource("gcp:container/nodePool:NodePool", "@team <b>`gpus`", props)
 """
 

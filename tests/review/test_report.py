@@ -71,11 +71,31 @@ def test_a_stored_record_gives_the_figures_before():
         ("limits", {"gpus": {"b200": 16}}, "monthly ceiling: $1,000 → none"),
         ("prices", {"gpus": {"b200": {"spot": 1}}}, 'list prices → {"gpus":{"b200":{"spot":1.0}}}'),
         ("waivers", [WAIVER | {"until": "2998-01-01"}], None),
-        ("waivers", [WAIVER | {"until": "3000-01-01"}], "waives gpu-quota for a until 3000-01-01"),
+        ("waivers", [WAIVER | {"until": "3000-01-01"}], "waives gpu-quota until 3000-01-01 for a"),
     ],
 )
 def test_whatever_lets_more_through_is_listed(key, value, line):
     text = report(preview(config={f"greenflag:{key}": value}))
+    assert line in text if line else "Raised limits" not in text
+
+
+@pytest.mark.parametrize(
+    ("rule", "key", "old", "new", "line"),
+    [
+        ("gpu-quota", "maxGpus", 8, 16, "waives gpu-quota, up to 16 GPUs, until 2999-01-01 for a"),
+        ("monthly-cost", "maxMonthlyUsd", 10, 2000, "waives monthly-cost, up to $2,000 a month,"),
+        ("gpu-quota", "maxGpus", 8, 8, None),
+        ("gpu-quota", "maxGpus", 16, 8, None),
+        ("gpu-quota", "maxGpus", None, 8, None),
+    ],
+)
+def test_a_waivers_higher_ceiling_is_a_raised_limit(rule, key, old, new, line):
+    waiver = WAIVER | {"rule": rule}
+    recorded = waiver if old is None else waiver | {key: old}
+    state = [STACK | {"outputs": {"footprint": RECORD_V1 | {"waivers": [recorded]}}}]
+    change = preview(config={"greenflag:waivers": [waiver | {key: new}]})
+    text = report(replace(change, state=state))
+    assert ("(limits raised)" in headline(text)) == bool(line)
     assert line in text if line else "Raised limits" not in text
 
 
@@ -140,7 +160,8 @@ def created(resource):
 def test_pods_that_no_pool_serves_are_in_the_figures():
     on_l4 = {"cloud.google.com/gke-accelerator": "nvidia-l4"}
     text = created(deployment(template(container(gpus=2), nodeSelector=on_l4), replicas=3))
-    assert "| l4 GPUs at peak | 0 | **6** (+6) |" in text
+    # A rolling update adds a fourth pod.
+    assert "| l4 GPUs at peak | 0 | **8** (+8) |" in text
     assert "too low" not in text
 
 
@@ -161,6 +182,21 @@ def test_the_figures_say_what_they_leave_out(resource):
     assert "too low. A count or a price is unknown or secret for: `thing`." in text
     assert headline(text).endswith("⚠️ 1 to create (figures incomplete)")
     assert "$0" not in text
+
+
+@pytest.mark.parametrize(("context", "gpus"), [("ours", 16), ("another", 32)])
+def test_pods_count_on_top_of_a_pool_that_is_in_another_cluster(context, gpus):
+    on_b200 = {"cloud.google.com/gke-accelerator": "nvidia-b200"}
+    pods = deployment(template(container(gpus=8), nodeSelector=on_b200))  # Two in a rollout.
+    nodes = pool(machine="a4-highgpu-8g", most=2).props | {"cluster": "ours"}
+    provider = "pulumi:providers:kubernetes"
+    reference = f"urn:pulumi:s::p::{provider}::thing::id"
+    events = [
+        step("create", POOL_TYPE, None, nodes),
+        step("create", provider, None, {"context": context}),
+        step("create", pods.type, None, pods.props, provider=reference),
+    ]
+    assert f"| b200 GPUs at peak | 0 | **{gpus}** " in report(replace(preview(*events), state=[]))
 
 
 RUNNERS = deployment(template())
