@@ -16,6 +16,7 @@ config:
   greenflag:runners:
     l4: {pool: l4, gpus: 1, max: 1}
   greenflag:builders:
+    machineType: n2d-highmem-16  # A new project may have a quota of only 16 N2D CPUs.
     maxNodes: 1
   greenflag:engines:
     sglang:

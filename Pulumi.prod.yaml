@@ -37,6 +37,8 @@ config:
   greenflag:releases:
     readers:
       all: [group:field-engineers@example.com]
+  greenflag:alerts:
+    emails: [gpu-oncall@example.com]
   greenflag:limits:
     gpus: {b200: 16}
     monthlyUsd: 150000

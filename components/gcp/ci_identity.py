@@ -10,6 +10,7 @@ from greenflag.settings.ci import Ci
 from greenflag.settings.stack import Settings
 from greenflag.workflows.stack_ci import CiNames, Role
 
+from .accounts import AccountChain
 from .federation import Federation, FederationArgs, runs_of
 
 QUOTA_VIEWER = "roles/cloudquotas.viewer"
@@ -49,6 +50,8 @@ class CiIdentityArgs:
 
 
 class CiIdentity(pulumi.ComponentResource):
+    """Create it after the stack's other service accounts, which share a rate limit with these."""
+
     def __init__(
         self, name: str, args: CiIdentityArgs, opts: pulumi.ResourceOptions | None = None
     ) -> None:
@@ -56,8 +59,9 @@ class CiIdentity(pulumi.ComponentResource):
         child = pulumi.ResourceOptions(parent=self)
         settings, ci, own = args.settings, args.ci, CiNames(args.settings.names)
 
+        chain = AccountChain()
         accounts = {
-            role: gcp.serviceaccount.Account(
+            role: chain.add(
                 f"{name}/{role}",
                 account_id=own.service_account(role),
                 description=f"The {role} jobs of stack {settings.name}",

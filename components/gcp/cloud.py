@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import pulumi
 import pulumi_gcp as gcp
 
-from greenflag.fleet.google import APIS
 from greenflag.settings.stack import Settings
 
+from .accounts import AccountChain
+from .apis import enable_apis, once_active
 from .cluster import Cluster, ClusterArgs
 from .monitoring import Monitoring, MonitoringArgs
 from .network import Network, NetworkArgs
@@ -26,6 +27,8 @@ class GoogleCloud(pulumi.ComponentResource):
     """For a stack with a GKE pool."""
 
     apis: list[pulumi.Resource]
+    last_account: pulumi.Resource
+    """For the `depends_on` of any further service account, since Google limits their rate."""
     kubeconfig: pulumi.Output[str]
     node_pools: list[gcp.container.NodePool]
     """For `depends_on`. Were the kubeconfig to wait for them, the replacement of one pool would
@@ -46,32 +49,21 @@ class GoogleCloud(pulumi.ComponentResource):
     ) -> None:
         super().__init__("greenflag:index:GoogleCloud", name, None, opts)
         settings = args.settings
-        self.apis = [
-            gcp.projects.Service(
-                f"{name}/{api.partition('.')[0]}",
-                service=api,
-                # Other stacks, and the released images, still need them.
-                disable_on_destroy=False,
-                opts=pulumi.ResourceOptions(parent=self),
-            )
-            for api in APIS
-        ]
-        child = pulumi.ResourceOptions(parent=self, depends_on=self.apis)
+        self.apis = enable_apis(name, self)
+        active = once_active(self.apis, str(settings.region), self)
+        child = pulumi.ResourceOptions(parent=self, depends_on=active)
 
+        # The nodes' account is the first, since the cluster takes longest.
+        chain = AccountChain()
         network = Network(f"{name}/network", NetworkArgs(settings), child)
-        cluster = Cluster(f"{name}/cluster", ClusterArgs(settings, network), child)
+        cluster = Cluster(f"{name}/cluster", ClusterArgs(settings, network, chain), child)
         self.kubeconfig, self.node_pools = cluster.kubeconfig, cluster.node_pools
-
-        # Made any sooner, its alerts would report the listeners as lost while the cluster starts.
-        late = pulumi.ResourceOptions(parent=self, depends_on=self.node_pools)
-        monitoring = Monitoring(f"{name}/monitoring", MonitoringArgs(settings), late)
-        self.dashboard_url = monitoring.dashboard_url
 
         self.identity_providers = {}
         if not settings.registry:
             registry = Registry(
                 f"{name}/registry",
-                RegistryArgs(settings, args.repository_ids, cluster.node_member),
+                RegistryArgs(settings, args.repository_ids, cluster.node_member, chain),
                 child,
             )
             self.support_repository = registry.support
@@ -83,6 +75,12 @@ class GoogleCloud(pulumi.ComponentResource):
                 )
                 self.registry_login = pulumi.Output.secret(deployer.access_token)
 
+        # Made any sooner, its alerts would report the listeners as lost while the cluster starts.
+        late = pulumi.ResourceOptions(parent=self, depends_on=self.node_pools)
+        monitoring = Monitoring(f"{name}/monitoring", MonitoringArgs(settings), late)
+        self.dashboard_url = monitoring.dashboard_url
+
+        self.last_account = chain.accounts[-1]
         self.register_outputs(
             {"kubeconfig": self.kubeconfig, "identityProviders": self.identity_providers}
         )

@@ -13,6 +13,7 @@ from greenflag.settings.cloud import Maintenance
 from greenflag.settings.runners import Day
 from greenflag.settings.stack import Settings
 
+from .accounts import AccountChain
 from .network import PODS_RANGE, SERVICES_RANGE, Network
 from .node_pools import Nodes
 
@@ -23,6 +24,7 @@ FIRST_MONDAY = datetime(2024, 1, 1, tzinfo=UTC)
 class ClusterArgs:
     settings: Settings
     network: Network
+    accounts: AccountChain
 
 
 class Cluster(pulumi.ComponentResource):
@@ -33,7 +35,7 @@ class Cluster(pulumi.ComponentResource):
         child = pulumi.ResourceOptions(parent=self)
         settings = args.settings
 
-        account = gcp.serviceaccount.Account(
+        account = args.accounts.add(
             name,
             account_id=settings.names.of("nodes", limit=30),
             description=f"The nodes of stack {settings.name}",

@@ -9,6 +9,7 @@ import pulumi_gcp as gcp
 from greenflag.names import Identity, Repository
 from greenflag.settings.stack import Settings
 
+from .accounts import AccountChain
 from .federation import Federation, FederationArgs, runs_of
 from .repositories import Existing, cleaned_repository, grant, releases_repository
 
@@ -40,6 +41,7 @@ class EngineRegistryArgs:
     """The fork's id on GitHub."""
     support: gcp.artifactregistry.Repository
     existing: Existing
+    accounts: AccountChain
 
 
 class EngineRegistry(pulumi.ComponentResource):
@@ -54,7 +56,7 @@ class EngineRegistry(pulumi.ComponentResource):
             kind: _repository(f"{name}/{kind}", kind, args, child) for kind in get_args(Repository)
         }
         accounts = {
-            identity: gcp.serviceaccount.Account(
+            identity: args.accounts.add(
                 f"{name}/{identity}",
                 account_id=names.service_account(args.engine, identity),
                 description=f"The {identity} jobs of {args.engine} in stack {settings.name}",

@@ -11,6 +11,8 @@ from greenflag.monitoring.dashboard import dashboard
 from greenflag.names import slug
 from greenflag.settings.stack import Settings
 
+from .alert_recipients import alert_recipients
+
 
 @dataclass(frozen=True)
 class MonitoringArgs:
@@ -35,7 +37,7 @@ class Monitoring(pulumi.ComponentResource):
                 force_delete=True,
                 opts=child,
             ).name
-            for email in settings.alerts.emails
+            for email in alert_recipients(settings, self)
         ]
         for alert in alerts(settings):
             gcp.monitoring.AlertPolicy(

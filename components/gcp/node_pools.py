@@ -42,7 +42,7 @@ class Nodes:
                 "disk_type": "pd-balanced",
                 "disk_size_gb": pool.disk_gb,
             },
-            opts=self._options(),
+            opts=self._options(self.settings.cluster.protect),
         )
 
     def gpu_pool(self, name: str, key: str) -> gcp.container.NodePool:
@@ -52,6 +52,7 @@ class Nodes:
         in_class = {CLASS_LABEL: compute_class} if compute_class else {}
         labels = {ROLE_LABEL: "gpu", POOL_LABEL: key, **in_class}
         taints = {"nvidia.com/gpu": "present", **in_class}
+        protect = self.settings.cluster.protect if pool.protect is None else pool.protect
         return gcp.container.NodePool(
             name,
             name=self.settings.names.node_pool(key),
@@ -72,7 +73,7 @@ class Nodes:
                 "disk_size_gb": machine.boot_disk_gb,
                 "guest_accelerators": [_accelerator(pool)],
             },
-            opts=self._options(*(["upgradeSettings"] if is_flex else [])),
+            opts=self._options(protect, *(["upgradeSettings"] if is_flex else [])),
         )
 
     def _node_config(
@@ -100,13 +101,15 @@ class Nodes:
             config["ephemeral_storage_local_ssd_config"] = {"local_ssd_count": local_ssds}
         return config
 
-    def _options(self, *ignored: str) -> pulumi.ResourceOptions:
+    def _options(self, protect: bool, *ignored: str) -> pulumi.ResourceOptions:
         return self.opts.merge(
             pulumi.ResourceOptions(
                 # A resize by the autoscaler can change this count, and a change replaces the pool.
                 ignore_changes=["initialNodeCount", *ignored],
                 # The name is fixed, and two pools at once would need twice the GPUs.
                 delete_before_replace=True,
+                # So a replacement kills the pool's jobs, and gives up nodes that may be scarce.
+                protect=protect,
             )
         )
 

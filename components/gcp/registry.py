@@ -7,6 +7,7 @@ import pulumi
 
 from greenflag.settings.stack import Settings
 
+from .accounts import AccountChain
 from .engine_registry import EngineRegistry, EngineRegistryArgs
 from .repositories import cleaned_repository, existing_repositories, grant
 
@@ -18,6 +19,7 @@ class RegistryArgs:
     """The id on GitHub of each engine's fork."""
     nodes: pulumi.Input[str]
     """The IAM member that the cluster's nodes pull images as."""
+    accounts: AccountChain
 
 
 class Registry(pulumi.ComponentResource):
@@ -39,10 +41,10 @@ class Registry(pulumi.ComponentResource):
             engine: EngineRegistry(
                 f"{name}/{engine}",
                 EngineRegistryArgs(
-                    settings, engine, args.repository_ids[engine], support, existing
+                    settings, engine, args.repository_ids[engine], support, existing, args.accounts
                 ),
                 child,
             ).identity_provider
-            for engine in settings.engines
+            for engine in sorted(settings.engines)
         }
         self.register_outputs({"identityProviders": self.identity_providers})

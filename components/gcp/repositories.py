@@ -1,24 +1,38 @@
 """Artifact Registry repositories: how long each kind keeps images, and how one is adopted."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 import pulumi
 import pulumi_gcp as gcp
 
 from greenflag.fleet.google import FIRST_APIS, REGISTRY_API
 from greenflag.settings.stack import Settings
+from greenflag.steps.build_cache import LATEST as LATEST_BUILD_CACHE
+
+from .apis import when_active
 
 DAY = 86_400
 ALWAYS_KEPT = 10
 
+
+class Cleanup(NamedTuple):
+    """Which versions of a repository's images are deleted."""
+
+    tag_state: str
+    days: int
+    kept_tag: str | None = None
+    """The version with this tag stays, however old it is."""
+
+
 CLEANUP = {
-    "candidates": ("ANY", 14),
-    "cache": ("ANY", 14),
-    # What is tagged in these two is in use, however old it is.
-    "release-cache": ("UNTAGGED", 7),
-    "support": ("UNTAGGED", 30),
+    "candidates": Cleanup("ANY", 14),
+    "cache": Cleanup("ANY", 14),
+    # Each change to the kernels adds a tag here. A build whose own tag is gone reads the latest.
+    "release-cache": Cleanup("ANY", 30, kept_tag=LATEST_BUILD_CACHE),
+    # Pods run the tagged images, however old they are.
+    "support": Cleanup("UNTAGGED", 30),
 }
-"""By kind: which versions are deleted, and after how many days."""
 
 Existing = Collection[tuple[str, str]]
 """The name and description of each repository in the region."""
@@ -31,7 +45,9 @@ def existing_repositories(settings: Settings, parent: pulumi.Resource) -> Existi
         # Listing fails while the API is off, as in a new project. This answer then has no id.
         if not gcp.projects.get_project_service(service=REGISTRY_API, opts=opts).id:
             return ()
-        found = gcp.artifactregistry.get_repositories(location=str(settings.region), opts=opts)
+        found = when_active(
+            lambda: gcp.artifactregistry.get_repositories(location=str(settings.region), opts=opts)
+        )
     except Exception as error:  # The SDK has no narrower type for a provider's refusal.
         raise pulumi.RunError(
             f"Cannot read the GCP project {settings.project}: {error}\n"
@@ -45,27 +61,42 @@ def existing_repositories(settings: Settings, parent: pulumi.Resource) -> Existi
 def cleaned_repository(
     name: str, repository_id: str, kind: str, settings: Settings, opts: pulumi.ResourceOptions
 ) -> gcp.artifactregistry.Repository:
-    tag_state, days = CLEANUP[kind]
     return gcp.artifactregistry.Repository(
         name,
         repository_id=repository_id,
         location=settings.region,
         format="DOCKER",
         cleanup_policy_dry_run=False,
-        cleanup_policies=[
-            {
-                "id": "delete-old",
-                "action": "DELETE",
-                "condition": {"tag_state": tag_state, "older_than": f"{days * DAY}s"},
-            },
-            {
-                "id": "keep-newest",
-                "action": "KEEP",
-                "most_recent_versions": {"keep_count": ALWAYS_KEPT},
-            },
-        ],
+        cleanup_policies=_cleanup_policies(CLEANUP[kind]),
         opts=opts,
     )
+
+
+def _cleanup_policies(
+    cleanup: Cleanup,
+) -> "list[gcp.artifactregistry.RepositoryCleanupPolicyArgsDict]":
+    """Where a version matches both a DELETE and a KEEP policy, Artifact Registry keeps it."""
+    policies: list[gcp.artifactregistry.RepositoryCleanupPolicyArgsDict] = [
+        {
+            "id": "delete-old",
+            "action": "DELETE",
+            "condition": {"tag_state": cleanup.tag_state, "older_than": f"{cleanup.days * DAY}s"},
+        },
+        {
+            "id": "keep-newest",
+            "action": "KEEP",
+            "most_recent_versions": {"keep_count": ALWAYS_KEPT},
+        },
+    ]
+    if cleanup.kept_tag:
+        policies.append(
+            {
+                "id": "keep-tag",
+                "action": "KEEP",
+                "condition": {"tag_state": "TAGGED", "tag_prefixes": [cleanup.kept_tag]},
+            }
+        )
+    return policies
 
 
 def releases_repository(

@@ -73,8 +73,8 @@ def _queue(series: Series, namespace: str) -> Alert:
         30,
         "ERROR",
         "Jobs have waited for half an hour, though their scale set is below its maximum. Run "
-        f"`greenflag doctor`, then `kubectl -n {namespace} describe pod` on a pending pod. Its "
-        "events name a lack of quota or capacity.",
+        f"`greenflag doctor --stack STACK`, then `kubectl -n {namespace} describe pod` on a "
+        "pending pod. Its events name a lack of quota or capacity.",
     )
 
 
@@ -86,7 +86,8 @@ def _lost_listener(series: Series, label: str) -> Alert:
         15,
         "ERROR",
         f"Nothing is taking jobs for {label}, so they queue in GitHub unseen. Run `greenflag "
-        "doctor`. The usual causes are a retired runner version and a revoked App key.",
+        "doctor --stack STACK`. The usual causes are a retired runner version and a revoked "
+        "App key.",
     )
 
 
@@ -98,5 +99,6 @@ def _filling_disk(series: Series) -> Alert:
         15,
         "WARNING",
         f"A node's disk is over {FULL_DISK:.0%} full, and its jobs are stopped at 90%. Run "
-        "`greenflag caches reset`. If it fills again, its running jobs alone are too large for it.",
+        "`greenflag caches reset --stack STACK`. If it fills again, its running jobs alone are "
+        "too large for it.",
     )

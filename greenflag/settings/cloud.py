@@ -10,6 +10,8 @@ from greenflag.settings.runners import Days
 
 EVERY_ENGINE = "all"
 MAX_READERS = 500
+MAX_ALERT_EMAILS = 16
+"""Cloud Monitoring's limit on the notification channels of one alert policy."""
 
 _EMAIL = r"[^@\s:]+@[a-z0-9.-]+\.[a-z]+"
 _MEMBER_KINDS = {kind.lower(): kind for kind in ("user", "group", "serviceAccount")}
@@ -55,6 +57,12 @@ Zones = Annotated[
     BeforeValidator(one_or_many),
     AfterValidator(_as_set),
 ]
+Emails = Annotated[
+    tuple[Annotated[str, AfterValidator(_email)], ...],
+    Field(max_length=MAX_ALERT_EMAILS),
+    BeforeValidator(one_or_many),
+    AfterValidator(_as_set),
+]
 Members = Annotated[
     tuple[Annotated[str, AfterValidator(_member)], ...],
     Field(max_length=MAX_READERS),
@@ -73,7 +81,7 @@ class Maintenance(Model):
 
 class Cluster(Model):
     protect: bool = True
-    """Refuses to delete or replace the cluster."""
+    """Refuses to delete or replace the cluster, or one of its node pools."""
     zones: Zones | None = None
     """Zones for the CPU nodes. By default the region's `b` and `c`, which every region has."""
     maintenance: Maintenance = Field(default_factory=Maintenance)
@@ -81,13 +89,8 @@ class Cluster(Model):
 
 
 class Alerts(Model):
-    emails: Annotated[
-        tuple[Annotated[str, AfterValidator(_email)], ...],
-        Field(max_length=16),
-        BeforeValidator(one_or_many),
-        AfterValidator(_as_set),
-    ] = ()
-    """Addresses that alerts go to. With none, alerts show in Cloud Monitoring only."""
+    emails: Emails | None = None
+    """Addresses that alerts go to. By default the project's owners. With `[]`, nobody."""
 
 
 class Releases(Model):

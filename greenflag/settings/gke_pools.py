@@ -69,6 +69,8 @@ class GkePool(BasePool):
     """The most nodes, over all zones."""
     gpus_per_node: Positive | None = None
     """Chooses the machine type, where a GPU has several."""
+    protect: bool | None = None
+    """Refuses to delete or replace the pool, which kills its jobs. By default `cluster.protect`."""
 
     @field_validator("gpus_per_node")
     @classmethod

@@ -157,12 +157,20 @@ def test_the_cluster_waits_for_its_nat_and_the_nodes_role(fleet):
     assert "gcp:projects/iAMMember" in waits_for
 
 
-@pytest.mark.parametrize(("stack", "protected"), [("prod", True), ("dev", False)])
-def test_only_prods_cluster_is_protected_and_its_pools_can_still_change(stack, protected):
-    google = declare(stack_settings(stack))
-    cluster = google.one("Cluster")
-    assert cluster.inputs["deletionProtection"] is protected
-    assert [each for each in google.declared if each.options.protect] == [cluster] * protected
+@pytest.mark.parametrize(
+    ("cluster", "l4", "protected"),
+    [
+        (None, {}, {"gf-dev", "gf-dev-system", "gf-dev-build", "gf-dev-release", "gf-dev-l4"}),
+        (None, {"protect": False}, {"gf-dev", "gf-dev-system", "gf-dev-build", "gf-dev-release"}),
+        ({"protect": False}, {}, set()),
+        ({"protect": False}, {"protect": True}, {"gf-dev-l4"}),
+    ],
+)
+def test_pools_are_protected_with_the_cluster_unless_they_say_otherwise(cluster, l4, protected):
+    pools = {"l4": stack_config("dev")["greenflag:pools"]["l4"] | l4}
+    google = declare(stack_settings("dev", cluster=cluster, pools=pools))
+    assert google.one("Cluster").inputs["deletionProtection"] is (cluster is None)
+    assert {each.inputs["name"] for each in google.declared if each.options.protect} == protected
 
 
 def test_the_kubeconfig_holds_no_token_and_pins_no_ca(fleet):

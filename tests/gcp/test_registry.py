@@ -2,6 +2,7 @@ import pulumi
 import pytest
 
 from greenflag.settings.ci import Ci
+from greenflag.steps.build_cache import LATEST
 from tests.support.google_mocks import ACCESS_TOKEN, Google, declare, fork_ids
 from tests.support.stacks import stack_settings
 
@@ -20,12 +21,39 @@ def imported(google):
 
 def test_releases_are_immutable_and_all_else_is_cleaned_up(first):
     for each in first.of("Repository"):
-        actions = [policy["action"] for policy in each.inputs.get("cleanupPolicies", [])]
+        actions = {policy["action"] for policy in each.inputs.get("cleanupPolicies", [])}
         is_immutable = each.inputs.get("dockerConfig", {}).get("immutableTags", False)
-        expected = (
-            ([], True) if each.inputs["repositoryId"] == RELEASES else (["DELETE", "KEEP"], False)
+        is_releases = each.inputs["repositoryId"] == RELEASES
+        assert actions == (set() if is_releases else {"DELETE", "KEEP"})
+        assert is_immutable == is_releases
+
+
+@pytest.mark.parametrize(
+    ("kind", "tags", "days", "is_deleted"),
+    [
+        ("release-cache", ["build-0123abcd"], 31, True),
+        ("release-cache", [], 31, True),
+        ("release-cache", ["build-0123abcd"], 29, False),
+        ("release-cache", ["build-0123abcd", LATEST], 900, False),
+        ("cache", ["build-0123abcd"], 15, True),
+        ("candidates", ["0123abcd"], 15, True),
+    ],
+)
+def test_cleanup_deletes_old_tags_but_never_the_latest_build_cache(
+    first, kind, tags, days, is_deleted
+):
+    def matches(condition):
+        prefixes = tuple(condition.get("tagPrefixes", []))
+        return (
+            condition["tagState"] in ("ANY", "TAGGED" if tags else "UNTAGGED")
+            and days * 86_400 > int(condition.get("olderThan", "0s").removesuffix("s"))
+            and (not prefixes or any(tag.startswith(prefixes) for tag in tags))
         )
-        assert (actions, is_immutable) == expected
+
+    repository = first.one("Repository", repositoryId=f"gf-dev-sglang-{kind}")
+    policies = [each for each in repository.inputs["cleanupPolicies"] if "condition" in each]
+    actions = {each["action"] for each in policies if matches(each["condition"])}
+    assert (actions == {"DELETE"}) == is_deleted
 
 
 def test_cleanup_spares_the_tagged_images_that_pods_run(first):

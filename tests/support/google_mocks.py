@@ -1,6 +1,7 @@
 """Runs GoogleCloud in this process and records what it registers."""
 
 import asyncio
+import json
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,6 +14,15 @@ from components.gcp.cloud import GoogleCloud, GoogleCloudArgs
 
 PROJECT_NUMBER = 424242
 ACCESS_TOKEN = "ya29.deployer-token"
+IAM_POLICY = {
+    "roles/editor": ["user:editor@example.com"],
+    "roles/owner": [
+        "deleted:user:gone@example.com?uid=1",
+        "group:platform@example.com",
+        "serviceAccount:deployer@acme.iam.gserviceaccount.com",
+        "user:Owner@example.com",
+    ],
+}
 
 
 @dataclass
@@ -78,8 +88,14 @@ class Google(pulumi.runtime.Mocks):
             case "getProjectService":
                 return {} if self.repositories is None else {"id": "project/service"}
             case "getRepositories":
-                assert self.repositories is not None, "403: the Artifact Registry API is off"
-                return {"repositories": self.repositories}
+                is_on = self.repositories is not None or self.of("Service")
+                assert is_on, "403: the Artifact Registry API is off"
+                return {"repositories": self.repositories or []}
+            case "getS" | "getRegions" | "getEngineVersions":
+                return {}
+            case "getIamPolicy":
+                bindings = [{"role": role, "members": who} for role, who in IAM_POLICY.items()]
+                return {"policyData": json.dumps({"bindings": bindings})}
             case "getClientConfig":
                 return {"accessToken": ACCESS_TOKEN}
         raise AssertionError(f"unexpected invoke {args.token}")
@@ -97,7 +113,7 @@ def fork_ids(settings):
     }
 
 
-def declare(settings, repositories=None, generation=0):
+def declare(settings, repositories=None, generation=0, preview=False):
     """The stand-in after a run, with the component's resolved outputs as `.outputs`."""
     google = Google(settings, repositories, generation)
 
@@ -110,11 +126,16 @@ def declare(settings, repositories=None, generation=0):
             identity_providers=cloud.identity_providers,
         ).apply(lambda outputs: setattr(google, "outputs", outputs))
 
+    run_program(google, program, preview)
+    return google
+
+
+def run_program(google, program, preview=False):
     async def run():
-        pulumi.runtime.set_mocks(google, stack=settings.name, monitor=_Monitor(google))
+        stack, monitor = google.settings.name, _Monitor(google)
+        pulumi.runtime.set_mocks(google, stack=stack, preview=preview, monitor=monitor)
         await run_pulumi_func(program)
 
     # A thread of its own keeps the SDK's event loop and settings away from other tests.
     with ThreadPoolExecutor(1) as thread:
         thread.submit(asyncio.run, run()).result()
-    return google
