@@ -90,7 +90,11 @@ class Kubernetes(kubernetes.Kubernetes):
     def put(self, resource: Resource, *, overwrite: bool) -> Thing:
         api, inputs = self.contexts[resource.provider["context"]], resource.inputs
         with _refusing():
-            if resource.type != kubernetes.RELEASE:
+            if inputs.get("kind") == "AutoscalingRunnerSet":
+                # The lab has no such CRD, and its controller registers a set as it is installed.
+                if (api.url, inputs["metadata"]["name"]) not in self.controller.sets:
+                    raise Refused(f"{resource.name} waits for a scale set that is not installed")
+            elif resource.type != kubernetes.RELEASE:
                 api.apply(inputs)
                 annotations = inputs["metadata"].get("annotations", {})
                 skip = {"pulumi.com/skipAwait", "pulumi.com/waitFor"} & set(annotations)

@@ -6,14 +6,23 @@ import pulumi
 import pulumi_kubernetes as kubernetes
 
 from greenflag.fleet.topology import RunnerSet, Site
-from greenflag.manifests import deployments, namespace, scale_sets
+from greenflag.manifests import cleaners, deployments, namespace, scale_sets
+from greenflag.manifests.pod import GRACE_SECONDS
 from greenflag.manifests.site import Manifest, SitePlan
 from greenflag.settings.stack import Settings
 
 from ..secrets import Secrets
 
 REMOVAL_SECONDS = 1800
-"""Removing runners waits for their jobs."""
+"""How long a plain object's deletion may take. After a timeout, the same command tries again."""
+CONTROLLER_SECONDS = 900
+"""Helm's timeout for the controller, whose failed install shows only when this time is up."""
+SCALE_SET_SECONDS = GRACE_SECONDS + REMOVAL_SECONDS
+"""Helm's timeout for a scale set, which is longer than any job that the settings allow.
+
+An uninstall waits for running jobs. If it times out, Helm forgets the release all the same, and
+every later attempt fails. An install never waits, since the chart has no workload and no hook.
+"""
 
 
 @dataclass(frozen=True)
@@ -27,7 +36,8 @@ class RunnersArgs:
     group_name: pulumi.Input[str]
     group_id: pulumi.Input[str]
     kubeconfig: pulumi.Input[str] | None = None
-    """For the stack's own cluster. Other sites are reached through the user's kubeconfig."""
+    """For the stack's own cluster. Without it, the caller's Kubernetes provider is used if there
+    is one, and else the site's context in the user's kubeconfig."""
 
 
 class Runners(pulumi.ComponentResource):
@@ -39,15 +49,7 @@ class Runners(pulumi.ComponentResource):
         super().__init__("greenflag:index:Runners", name, None, opts)
         self._prefix = name
         self._after = pulumi.ResourceOptions(depends_on=opts.depends_on if opts else None)
-        self._cluster = kubernetes.Provider(
-            name,
-            # Given None, the SDK would store this machine's KUBECONFIG path in the state.
-            kubeconfig=pulumi.Output.from_input(None if args.site.context else args.kubeconfig),
-            context=args.site.context,
-            # A rotated key then updates its Secret, which is never absent.
-            enable_secret_mutable=True,
-            opts=pulumi.ResourceOptions(parent=self),
-        )
+        self._cluster = self._provider_for(args)
         plan = SitePlan(
             args.settings,
             args.site,
@@ -64,6 +66,29 @@ class Runners(pulumi.ComponentResource):
             self._deployments(plan, args.secrets, ground)
         self.register_outputs({"labels": [runners.label for runners in args.sets]})
 
+    def _provider_for(self, args: RunnersArgs) -> pulumi.ProviderResource:
+        context = args.site.context
+        kubeconfig = None if context else args.kubeconfig
+        given = self.get_provider("kubernetes:core/v1:Pod")
+        if given and kubeconfig is None:
+            _refuse_several_clusters(args.settings)
+            return given
+        if kubeconfig is None and not context:
+            # An unconfigured provider would deploy to whichever context is the current one.
+            raise pulumi.RunError(
+                f"Runners {self._prefix} has no cluster. Give it `kubeconfig`, or a Kubernetes "
+                "provider in its resource options."
+            )
+        return kubernetes.Provider(
+            self._prefix,
+            # Given None, the SDK would store this machine's KUBECONFIG path in the state.
+            kubeconfig=pulumi.Output.from_input(kubeconfig),
+            context=context,
+            # A rotated key then updates its Secret, which is never absent.
+            enable_secret_mutable=True,
+            opts=pulumi.ResourceOptions(parent=self),
+        )
+
     def _ground(self, plan: SitePlan, secrets: Secrets) -> list[pulumi.Resource]:
         if plan.host:
             home = self._declare([namespace.admission_test(plan.settings, plan.host)], [])
@@ -79,18 +104,31 @@ class Runners(pulumi.ComponentResource):
             *namespace.gpu_quota(plan),
             *namespace.pool_preferences(plan),
         ]
-        return self._declare(objects, home)
+        ground = self._declare(objects, home)
+        # Runners depend on the cleaners, so at a destroy the caches go after the last job.
+        return [*ground, *self._declare(cleaners.cache_cleaners(plan), ground)]
 
     def _scale_sets(self, plan: SitePlan, ground: list[pulumi.Resource]) -> None:
         name, values = scale_sets.controller_name(plan), scale_sets.controller_values(plan)
-        controller = self._release(plan, name, scale_sets.CONTROLLER_CHART, values, ground)
+        chart = scale_sets.CONTROLLER_CHART
+        controller = self._release(plan, name, chart, values, CONTROLLER_SECONDS, ground)
         self._declare(scale_sets.listener_scraping(plan), [controller])
         # The controller brings the CRDs, and alone can clear a scale set's finalizers. For that it
         # needs the App's Secret, the runner group and a node, so all of them outlast the set.
         for runners in plan.in_mode("scale-set"):
             chart, values = scale_sets.SCALE_SET_CHART, scale_sets.scale_set_values(plan, runners)
-            scale_set = self._release(plan, runners.label, chart, values, [controller])
+            scale_set = self._release(
+                plan, runners.label, chart, values, SCALE_SET_SECONDS, [controller]
+            )
+            self._await_registration(scale_sets.registration(plan, runners), scale_set)
             self._declare(scale_sets.warm_hours(plan, runners), [scale_set])
+
+    def _await_registration(self, patch: Manifest, scale_set: pulumi.Resource) -> None:
+        options = self._options([scale_set])
+        # Helm deletes the object. Undoing a patch of one that is gone would create it again.
+        options.retain_on_delete = True
+        token = f"kubernetes:{patch['apiVersion']}:{patch['kind']}Patch"
+        pulumi.CustomResource(token, f"{self._prefix}-{patch['metadata']['name']}", patch, options)
 
     def _deployments(self, plan: SitePlan, secrets: Secrets, ground: list[pulumi.Resource]) -> None:
         key = secrets.github_app_key.apply(deployments.seal_key)
@@ -116,7 +154,13 @@ class Runners(pulumi.ComponentResource):
         return resources
 
     def _release(
-        self, plan: SitePlan, name: str, chart: str, values: Manifest, needs: list[pulumi.Resource]
+        self,
+        plan: SitePlan,
+        name: str,
+        chart: str,
+        values: Manifest,
+        timeout: int,
+        needs: list[pulumi.Resource],
     ) -> pulumi.Resource:
         return kubernetes.helm.v3.Release(
             f"{self._prefix}-{name}",
@@ -126,7 +170,8 @@ class Runners(pulumi.ComponentResource):
             version=scale_sets.CHART_VERSION,
             values=values,
             max_history=3,
-            timeout=REMOVAL_SECONDS,
+            # The provider gives Helm this input, and ignores `custom_timeouts`.
+            timeout=timeout,
             opts=self._options(needs),
         )
 
@@ -141,4 +186,14 @@ class Runners(pulumi.ComponentResource):
                 delete_before_replace=True,
                 custom_timeouts=pulumi.CustomTimeouts(delete=f"{REMOVAL_SECONDS}s"),
             )
+        )
+
+
+def _refuse_several_clusters(settings: Settings) -> None:
+    """Every site inherits a provider given to the pipeline, and would land in its one cluster."""
+    contexts = sorted({pool.context for pool in settings.existing_pools.values()})
+    if len(contexts) > 1:
+        raise pulumi.RunError(
+            f"One Kubernetes provider was given, but the pools are in several clusters: "
+            f"{', '.join(contexts)}. Remove the provider, so that each is reached by its context."
         )

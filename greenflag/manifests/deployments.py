@@ -7,7 +7,7 @@ import hmac
 from greenflag.fleet.topology import RunnerSet
 from greenflag.manifests.pod import pod_template
 from greenflag.manifests.services import account, service_pod
-from greenflag.manifests.site import Late, Manifest, SitePlan
+from greenflag.manifests.site import AWAIT_DELETION_ONLY, Late, Manifest, SitePlan
 from greenflag.pod import labels
 from greenflag.pod.environment import SEAL_KEY
 
@@ -27,8 +27,8 @@ def deployment(plan: SitePlan, runners: RunnerSet) -> Manifest:
     }
     manifest = plan.manifest("apps/v1", "Deployment", runners.label, spec=spec)
     # A rollout lasts as long as the running job, or until a GPU is free, so Pulumi must not wait.
-    # With skipAwait it would not wait for a deletion either, and the broker would go too soon.
-    manifest["metadata"]["annotations"] = {"pulumi.com/waitFor": "jsonpath={.metadata.name}"}
+    # It must wait for a deletion, or the broker would go too soon.
+    manifest["metadata"]["annotations"] = AWAIT_DELETION_ONLY
     return manifest
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 
 from greenflag.fleet.compute_classes import compute_classes
 from greenflag.fleet.footprint import pool_groups
+from greenflag.fleet.topology import site_of
 from greenflag.manifests.site import Late, Manifest, SitePlan, gpu_resource
 from greenflag.pod.labels import ADMISSION_GATE
 from greenflag.settings.pools import ExistingPool
@@ -32,11 +33,17 @@ def admission_test(settings: Settings, pool: ExistingPool) -> Manifest:
         "securityContext": {"privileged": True},
         "resources": {"limits": {"cpu": "100m", "memory": "128Mi"}},
     }
+    site = site_of(settings, pool)
+    pools = [each for each in settings.existing_pools.values() if site_of(settings, each) == site]
+    paths = {settings.builders.cache_path or pool.cache_path, *(each.cache_path for each in pools)}
     spec = {
         "automountServiceAccountToken": False,
         "schedulingGates": [{"name": ADMISSION_GATE}],
         "containers": [container],
-        "volumes": [{"name": "cache", "hostPath": {"path": pool.cache_path}}],
+        "volumes": [
+            {"name": f"cache-{number}" if number else "cache", "hostPath": {"path": path}}
+            for number, path in enumerate(sorted(paths))
+        ],
     }
     name = settings.names.of("needs-privileged-pods-and-host-paths")
     never_ready = {"pulumi.com/skipAwait": "true"}

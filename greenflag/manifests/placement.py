@@ -40,9 +40,27 @@ def place_trusted(plan: SitePlan) -> Manifest:
     """For the App key and the release job, since a privileged pod is root on its node."""
     if not plan.host:
         return {"nodeSelector": {ROLE_LABEL: "system"}}
-    # Only preferred, so that a cluster of one node still works.
+    # `trustedLabels` is the rule. With `allowSharedNodes` there are only these preferences.
     affinity = {"nodeAffinity": _off_gpu_nodes(plan), "podAntiAffinity": _with_pods("build", "gpu")}
     return {"nodeSelector": PLATFORM | plan.host.trusted_labels, "affinity": _tidy(affinity)}
+
+
+def place_beside(plan: SitePlan, sets: Iterable[RunnerSet]) -> Manifest:
+    """Places a pod on any node of an existing cluster that one of `sets` may use.
+
+    The sets must have one role, and so one node selector.
+    """
+    placements = [place_runners(plan, runners) for runners in sets]
+    taints = [each["key"] for one in placements for each in one.get("tolerations", [])]
+    required = [one["affinity"].get("nodeAffinity", {}).get(REQUIRED) for one in placements]
+    placement = {"nodeSelector": placements[0]["nodeSelector"], "tolerations": _tolerate(taints)}
+    # One set that may use any node leaves nothing to require.
+    if all(required):
+        terms: list[Term] = []
+        for rule in required:
+            terms += [term for term in rule["nodeSelectorTerms"] if term not in terms]
+        placement["affinity"] = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}
+    return _tidy(placement)
 
 
 def _on_gke_gpus(plan: SitePlan, runners: RunnerSet) -> Manifest:

@@ -1,6 +1,7 @@
 """The one pod template: for GPU runners, builders and the release runner, in both modes."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from greenflag.fleet.footprint import pod_annotations
 from greenflag.fleet.sizing import GIB, Resources, pod_size, runner_part, workspace_mib
@@ -40,9 +41,31 @@ def resources(plan: SitePlan, size: Resources) -> Manifest:
     return {"requests": requests, "limits": limits}
 
 
+class NodeCache(NamedTuple):
+    """Where a runner keeps its caches on the node, and how much of that disk it leaves free."""
+
+    folder: str
+    keep_free_percent: int
+
+
+def cache_of(plan: SitePlan, runners: RunnerSet) -> NodeCache:
+    if not plan.host:
+        return NodeCache(plan.cache_folder(GKE_CACHE), KEEP_FREE_PERCENT)
+    existing = plan.settings.existing_pools
+    if runners.pools:
+        pool = existing[runners.pools[0]]
+        return NodeCache(plan.cache_folder(pool.cache_path), pool.keep_free_percent)
+    # Builders have no pool. Without a path of their own, validation makes the pools agree on one.
+    path = plan.settings.builders.cache_path or plan.host.cache_path
+    on_path = [existing[name] for name in plan.pools if existing[name].cache_path == path]
+    percent = max((pool.keep_free_percent for pool in on_path), default=KEEP_FREE_PERCENT)
+    return NodeCache(plan.cache_folder(path), percent)
+
+
 def pod_template(plan: SitePlan, runners: RunnerSet) -> Manifest:
     pool = plan.pools[runners.pools[0]] if runners.pools else None
-    existing = pool if isinstance(pool, ExistingPool) else plan.host
+    existing = pool if isinstance(pool, ExistingPool) else None
+    cache = cache_of(plan, runners)
     size = pod_size(plan.settings, runners, on_gke=not plan.host)
     runner_size = runner_part(size, runners)
     docker_size = size.less(runner_size)
@@ -57,7 +80,7 @@ def pod_template(plan: SitePlan, runners: RunnerSet) -> Manifest:
         device_plugin="" if not pool else existing.device_plugin if existing else "gke",
         # The lease comes before the job is known, so each engine's builders have their own.
         store={"gpu": "gpu", "build": runners.name, "release": ""}[runners.role],
-        keep_free_percent=existing.keep_free_percent if existing else KEEP_FREE_PERCENT,
+        keep_free_percent=cache.keep_free_percent,
     )
 
     volumes = _Volumes()
@@ -66,11 +89,9 @@ def pod_template(plan: SitePlan, runners: RunnerSet) -> Manifest:
         volumes.mount("shared", paths.SHARED, emptyDir={"medium": "Memory"}),
     ]
     if pod.store:
-        root = existing.cache_path if existing else GKE_CACHE
-        folder = f"{root}/{plan.site.namespace}.{plan.settings.name}"
         reset = {"name": reset_marker(plan.settings), "optional": True}
         shared += [
-            volumes.on_node("cache", paths.CACHE, folder, "DirectoryOrCreate"),
+            volumes.on_node("cache", paths.CACHE, cache.folder, "DirectoryOrCreate"),
             volumes.mount("reset", paths.RESET.parent, configMap=reset),
         ]
     runner: Manifest = {

@@ -73,6 +73,25 @@ def scale_set_values(plan: SitePlan, runners: RunnerSet) -> Manifest:
     }
 
 
+def registration(plan: SitePlan, runners: RunnerSet) -> Manifest:
+    """A patch to a scale set, which makes Pulumi wait until GitHub has registered the set.
+
+    Helm returns as soon as the object exists, and GitHub may never offer a set the jobs that were
+    queued before it. The controller reports `Running` once it is registered and has a listener.
+    """
+    annotations = {
+        "pulumi.com/waitFor": "jsonpath={.status.phase}=Running",
+        # The controller unregisters a set whose runner is retired, so a new version waits again.
+        "greenflag.dev/runner-version": plan.settings.runner_version,
+    }
+    metadata = {"name": runners.label, "namespace": plan.site.namespace, "annotations": annotations}
+    return {
+        "apiVersion": "actions.github.com/v1alpha1",
+        "kind": "AutoscalingRunnerSet",
+        "metadata": metadata,
+    }
+
+
 def warm_hours(plan: SitePlan, runners: RunnerSet) -> list[Manifest]:
     """Each run sets what its own hour calls for, so a missed run or a new schedule heals."""
     if not runners.warm:

@@ -15,6 +15,12 @@ Late = Any
 
 GPU_RESOURCE = "nvidia.com/gpu"
 
+AWAIT_DELETION_ONLY = {"pulumi.com/waitFor": "jsonpath={.metadata.name}"}
+"""Annotations with which Pulumi waits for an object's deletion, but not for its rollout.
+
+The condition holds at once. `pulumi.com/skipAwait` would skip both waits.
+"""
+
 
 def gpu_resource(pool: Pool) -> str:
     return pool.resource if isinstance(pool, ExistingPool) else GPU_RESOURCE
@@ -64,6 +70,10 @@ class SitePlan:
     @property
     def stack_label(self) -> dict[str, str]:
         return {labels.STACK: self.settings.names.of()}
+
+    def cache_folder(self, cache_path: str) -> str:
+        """The stack's own folder on a node, under a pool's `cachePath`."""
+        return f"{cache_path}/{self.site.namespace}.{self.settings.name}"
 
     def in_mode(self, mode: str) -> list[RunnerSet]:
         return [runners for runners in self.sets if runners.mode == mode]

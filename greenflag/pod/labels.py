@@ -2,7 +2,7 @@
 
 STACK = "greenflag.dev/stack"
 ROLE = "greenflag.dev/job"
-"""`gpu`, `build` or `release` on runners, and `trusted` on pods that hold the App key."""
+"""`gpu`, `build` or `release` on runners, `trusted` on pods that hold the App key, or `cleaner`."""
 MODE = "greenflag.dev/mode"
 RUNS_ON = "greenflag.dev/runs-on"
 """Both a label and an annotation."""

@@ -14,6 +14,7 @@ Mode = Literal["scale-set", "deployment"]
 Day = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 DAYS = get_args(Day)
 Days = Annotated[tuple[Day, ...], Field(min_length=1, max_length=7), BeforeValidator(one_or_many)]
+CachePath = Annotated[str, Field(pattern=r"^(/[\w-][\w.-]*){2,}$", max_length=200)]
 Hour = Annotated[Count, Field(le=24)]
 
 
@@ -81,3 +82,5 @@ class Builders(Model):
     """CPUs that a builder requests on an existing cluster."""
     memory_gb: Annotated[Amount, Field(gt=0, le=8192)] = 32
     """GiB that a builder requests on an existing cluster."""
+    cache_path: CachePath | None = None
+    """The builders' cache folder on an existing cluster. By default that of the pools there."""

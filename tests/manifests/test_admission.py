@@ -2,7 +2,7 @@
 
 import pytest
 
-from greenflag.manifests import deployments, namespace, scale_sets
+from greenflag.manifests import cleaners, deployments, namespace, scale_sets
 from greenflag.manifests.pod import pod_template
 from lab.kubernetes import ApiError
 from tests.support.control_plane import api_server  # noqa: F401
@@ -51,6 +51,7 @@ def test_every_object_and_pod_passes_strict_validation(api, stack):
         *namespace.gpu_quota(plan),
         *deployments.broker_access(plan, "key"),
         deployments.broker(plan),
+        *cleaners.cache_cleaners(plan),
     ]
     for runners in plan.sets:
         listener = scale_sets.scale_set_values(plan, runners)["listenerTemplate"]

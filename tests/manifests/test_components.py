@@ -39,14 +39,17 @@ def test_a_scale_set_goes_while_all_that_clears_its_finalizers_is_still_there(re
         }
 
 
-def test_runner_deployments_are_gone_before_the_broker_and_their_group(rehearsed):
+def test_runner_deployments_are_gone_before_the_broker_their_group_and_their_caches(rehearsed):
     stack = rehearsed("namespace")
-    runners = [r for r in stack.resources("kubernetes:apps") if "broker" not in name_of(r)]
+    runners = [
+        r for r in stack.resources("kubernetes:apps/v1:Deployment") if "broker" not in name_of(r)
+    ]
     assert len(runners) == 3
     for each in runners:
         needed = outlasting(stack, each)
         assert ("Deployment", "gf-namespace-broker") in needed
         assert "ActionsRunnerGroup" in dict(needed)
+        assert [kind for kind, _ in needed].count("DaemonSet") == 2
         # The provider would not wait for the deletion, and GitHub keeps a group that has runners.
         assert list(each["inputs"]["metadata"]["annotations"]) == ["pulumi.com/waitFor"]
 

@@ -12,7 +12,7 @@ from greenflag.manifests.pod import pod_template
 from lab.kubernetes import write_kubeconfig
 from lab.process import wait_for
 from tests.support.control_plane import api_server  # noqa: F401
-from tests.support.sites import OWN, RENTED, fleet, plans
+from tests.support.sites import OWN, RENTED, fleet, plans, trusting
 from tests.support.stacks import stack_settings
 
 pytestmark = pytest.mark.slow
@@ -20,6 +20,7 @@ pytestmark = pytest.mark.slow
 GPU_NODE = {"cpu": "222", "memory": "3785Gi", "nvidia.com/gpu": "8"}
 CPU_NODE = {"cpu": "31", "memory": "110Gi"}
 numbers = itertools.count()
+SHARED = {"b200": RENTED | {"node": "gpu-node-7"}}, {"b200": {"pool": "b200", "mode": "deployment"}}
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +114,7 @@ def test_among_nodes_that_are_up_the_first_pool_of_a_list_wins(cluster):
 
 
 def test_the_app_key_and_builders_each_take_a_node_away_from_the_pinned_one(cluster):
-    cluster.serve(stack_settings("namespace"))
+    cluster.serve(fleet(*SHARED))
     cluster.node("gpu-node-7", GPU_NODE)
     for name in ("cpu-1", "cpu-2"):
         cluster.node(name, CPU_NODE)
@@ -123,7 +124,7 @@ def test_the_app_key_and_builders_each_take_a_node_away_from_the_pinned_one(clus
 
 
 def test_with_one_other_node_the_app_key_has_it_to_itself(cluster):
-    cluster.serve(stack_settings("namespace"))
+    cluster.serve(fleet(*SHARED))
     cluster.node("gpu-node-7", GPU_NODE)
     cluster.node("cpu", CPU_NODE)
     placed = [cluster.place(name) for name in ("broker", "build-sglang", "build-sglang", "b200")]
@@ -131,7 +132,7 @@ def test_with_one_other_node_the_app_key_has_it_to_itself(cluster):
 
 
 def test_a_cluster_of_one_node_still_runs_everything(cluster):
-    cluster.serve(stack_settings("namespace"))
+    cluster.serve(fleet(*SHARED))
     cluster.node("gpu-node-7", GPU_NODE)
     assert {cluster.place(n) for n in ("broker", "build-sglang", "release", "b200")} == {
         "gpu-node-7"
@@ -139,7 +140,16 @@ def test_a_cluster_of_one_node_still_runs_everything(cluster):
 
 
 def test_privileged_pods_never_use_a_trusted_node(cluster):
-    cluster.serve(fleet({"a": RENTED | {"trustedLabels": {"trust": "high"}}}, {"r": {"pool": "a"}}))
+    cluster.serve(fleet({"a": trusting({"trust": "high"})}, {"r": {"pool": "a"}}))
     cluster.node("safe", GPU_NODE, {"trust": "high"})
     placed = [cluster.place(name) for name in ("broker", "release", "build-sglang", "r")]
     assert placed == ["safe", "safe", None, None]
+
+
+def test_the_example_keeps_the_app_key_off_every_node_but_its_own(cluster):
+    cluster.serve(stack_settings("namespace"))
+    cluster.node("gpu-node-7", GPU_NODE)
+    assert [cluster.place("broker"), cluster.place("release")] == [None, None]
+    cluster.node("cpu-node-1", CPU_NODE)
+    placed = [cluster.place(name) for name in ("broker", "release", "build-sglang", "b200")]
+    assert placed == ["cpu-node-1", "cpu-node-1", "gpu-node-7", "gpu-node-7"]

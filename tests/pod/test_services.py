@@ -166,6 +166,8 @@ def test_the_broker_outlasts_github_faults_and_an_expired_token(site, github, ca
     assert "GitHub answered 401" in caplog.text
     fault = github.fail(503, times=1, pattern="jitconfig")
     site.step()
+    assert site.registered == []
+    site.step()
     assert (fault.hits, site.registered) == (1, ["pod"])
 
 

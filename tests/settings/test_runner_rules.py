@@ -7,13 +7,15 @@ from hypothesis import strategies as st
 from greenflag.fleet.topology import topology
 from greenflag.settings.problems import SettingsError
 from greenflag.settings.runners import DAYS, Warm
-from tests.support.sites import MIG, OWN, RENTED, WARM, fleet
+from tests.support.sites import MIG, OWN, RENTED, WARM, fleet, trusting
 
 A = {"pool": "a"}
 BOTH = {"pool": ["a", "b"]}
 ELSEWHERE = RENTED | {"context": "other"}
 STAND_IN = {"pool": "b", "serves": "r"}
-TRUSTED = {"trustedLabels": {"k": "v"}}
+TRUSTED = trusting({"k": "v"})
+ON_N = trusting({"kubernetes.io/hostname": "n"})
+MOVED = RENTED | {"cachePath": "/mnt/gf"}
 
 REFUSED = [
     ({"a": OWN}, {"r": A | {"gpus": 9}}, "runners.r.gpus", "a node of a has 8"),
@@ -38,7 +40,14 @@ REFUSED = [
     ({"a": RENTED, "b": RENTED | {"quota": True}}, {"r": A}, "pools.b.namespace", "in quota"),
     ({"a": RENTED, "b": RENTED | {"context": "SHARED"}}, {"r": A}, "pools.b.context", "group"),
     ({"a": OWN, "b": RENTED}, {"r": A}, "pools.b.pullSecret", "gf-dev-support"),
-    ({"a": RENTED | TRUSTED | {"labels": {"k": "v"}}}, {"r": A}, "pools.a.labels", "trusted"),
+    ({"a": TRUSTED | {"labels": {"k": "v"}}}, {"r": A}, "pools.a.labels", "trusted"),
+    ({"a": TRUSTED | {"builderLabels": {"k": "v"}}}, {"r": A}, "a.builderLabels", "trusted"),
+    ({"a": ON_N | {"node": "n"}}, {"r": A}, "pools.a.node", "trusted"),
+    ({"a": trusting({})}, {"r": A}, "pools.a.trustedLabels", "set allowSharedNodes: true"),
+    ({"a": TRUSTED | {"allowSharedNodes": True}}, {"r": A}, "a.allowSharedNodes", "Remove one"),
+    ({"a": RENTED, "b": TRUSTED}, {"r": A}, "pools.b.namespace", "allowSharedNodes"),
+    ({"a": RENTED, "b": RENTED | {"keepCaches": True}}, {"r": A}, "b.namespace", "keepCaches"),
+    ({"a": RENTED, "b": MOVED}, {"r": A}, "builders.cachePath", "/mnt/gf, /var/lib/greenflag"),
     ({"a": RENTED | {"labels": {"k": "two words"}}}, {"r": A}, "pools.a.labels.k", ""),
     ({"a": RENTED | {"cachePath": "/data/../etc"}}, {"r": A}, "pools.a.cachePath", ""),
 ]
@@ -49,6 +58,12 @@ def test_a_runner_that_could_not_work_is_refused_by_key(pools, runners, key, cau
     with pytest.raises(SettingsError) as refusal:
         fleet(pools, runners)
     assert any(p.key.endswith(key) and cause in p.message for p in refusal.value.problems)
+
+
+def test_a_namespace_without_builders_may_have_several_cache_paths():
+    theirs = {"pullSecret": "theirs"}
+    pools = {"a": OWN, "b": RENTED | theirs, "c": MOVED | theirs}
+    assert len(topology(fleet(pools, {"r": A, "s": {"pool": "b"}}))) == 2
 
 
 def test_builders_cannot_keep_more_nodes_than_their_most():

@@ -68,7 +68,10 @@ def test_adding_reordering_and_removing_change_only_their_own_resources(rehearse
     assert all("gf-dev-added-engine-releases" in address for address in left)
 
 
-@pytest.mark.parametrize(("name", "pods"), [("dev", "Release"), ("namespace", "Deployment")])
+@pytest.mark.parametrize(
+    ("name", "pods"),
+    [("dev", ["Release", "AutoscalingRunnerSetPatch"]), ("namespace", ["Deployment"])],
+)
 def test_new_secrets_and_a_new_runner_version_replace_nothing(rehearsed, tmp_path, name, pods):
     old = rehearsed(name).rehearsal.inputs.secrets
     new = {path: f"{value}-rotated" for path, value in old.items()}
@@ -76,9 +79,25 @@ def test_new_secrets_and_a_new_runner_version_replace_nothing(rehearsed, tmp_pat
     stack = rehearsed(name).fork(tmp_path, stack_config(name, runnerVersion="2.999.0"), new)
     up = stack.up("--skip-preview", "--diff").check()
     assert {step.op for step in up.changes} == {"update"}
-    assert set(map(kind, up.changes)) == {"ActionsSecret", "Secret", "Image", pods}
+    assert set(map(kind, up.changes)) == {"ActionsSecret", "Secret", "Image", *pods}
     assert [kind(step) for step in up.changes].count("Image") == 1
     assert leaks(f"{up.stdout}{up.events}", old) + leaks(f"{up.stdout}{up.events}", new) == []
+
+
+def test_a_protected_pool_is_replaced_only_once_the_settings_allow_it(rehearsed, tmp_path):
+    prod, config = rehearsed("prod"), stack_config("prod")
+    pool = config["greenflag:pools"]["b200"]
+    del pool["reservation"]
+    pool["capacity"] = "spot"
+    stack = prod.fork(tmp_path, config)
+    refused = stack.up("--skip-preview")
+    assert "marked for protection" in str(refused.errors)
+    assert not stack.world.deletions
+
+    pool["protect"] = False
+    prod.reconfigure(stack, config)
+    changes = stack.preview().check().changes
+    assert [step.type for step in changes if step.op == "replace"] == [NODE_POOL]
 
 
 def test_an_up_that_fails_and_one_that_is_interrupted_are_finished_by_the_next(rehearsed, tmp_path):
@@ -89,17 +108,26 @@ def test_an_up_that_fails_and_one_that_is_interrupted_are_finished_by_the_next(r
                 raise Refused("ZONE_RESOURCE_POOL_EXHAUSTED")
             return super().create(resource)
 
+        def invoke(self, token, args, provider):
+            if token.endswith(":getRegions") and not lagged:
+                lagged.append(token)
+                raise Refused("403: Compute Engine API has not been used in project 1 before")
+            return super().invoke(token, args, provider)
+
     class Interrupted(Kubernetes):
         def create(self, resource):
             if resource.type == RELEASE and running:
                 os.kill(running.pop().pid, signal.SIGINT)
             return super().create(resource)
 
-    world, refused, running = World(), [], []
+    world, refused, lagged, running = World(), [], [], []
     stack = our_stack(
         tmp_path, "dev", world=world, stand_ins=[OutOfStock(world), Interrupted(world)]
     )
-    assert "ZONE_RESOURCE_POOL_EXHAUSTED" in str(stack.up("--skip-preview").errors)
+    errors = str(stack.up("--skip-preview").errors)
+    assert "ZONE_RESOURCE_POOL_EXHAUSTED" in errors
+    assert lagged
+    assert "has not been used" not in errors
 
     with stack.attached() as environment:
         del environment["PULUMI_SKIP_CHECKPOINTS"]

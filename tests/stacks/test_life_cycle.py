@@ -81,7 +81,7 @@ def test_dev_and_prod_share_no_name(rehearsed):
         workflow = yaml.safe_load(text)
         jobs = workflow["jobs"]
         labels = (str(job["runs-on"]) for job in jobs.values())
-        return {workflow["name"], workflow["concurrency"]["group"], jobs["gate"]["name"], *labels}
+        return {workflow["name"], workflow["concurrency"]["group"], *labels}
 
     assert within_workflow(dev) & within_workflow(prod) == set()
 

@@ -9,10 +9,15 @@ RUNNER = f"registry.example.com/runner@sha256:{'a' * 64}"
 DIND = f"registry.example.com/dind@sha256:{'b' * 64}"
 WARM = {"runners": 2, "fromHour": 8, "toHour": 18, "timeZone": "Asia/Kathmandu"}
 OWN = {"gpu": "b200", "zones": ["us-central1-b"], "capacity": "spot"}
-RENTED = {"gpu": "b200", "context": "shared", "namespace": "team"}
+RENTED = {"gpu": "b200", "context": "shared", "namespace": "team", "allowSharedNodes": True}
 MIG = {"strategy": "mig", "profile": "1g.23gb"}
 MPS = {"strategy": "mps", "clients": 4}
 SLICED = {"strategy": "time-slicing", "clients": 4}
+
+
+def trusting(labels):
+    """RENTED, with the App's key confined to the nodes that have these labels."""
+    return RENTED | {"allowSharedNodes": False, "trustedLabels": labels}
 
 
 def fleet(pools, runners, **overrides):
@@ -42,7 +47,7 @@ def every_own():
 
 
 def every_rented():
-    shared = RENTED | {"trustedLabels": {"a/trust": "high", "zone": "x"}, "quota": True}
+    shared = trusting({"a/trust": "high", "zone": "x"}) | {"quota": True}
     pools = {
         "pinned": shared | {"node": "gpu-7"},
         "labelled": shared | {"labels": {"a/gpu": "b200", "rack": "1"}, "taints": ["team"]},

@@ -1,11 +1,11 @@
 """Runners that could never start, and names that would meet in a cluster or on GitHub."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from pydantic.alias_generators import to_camel
 
 from greenflag.fleet.sizing import units_a_node
-from greenflag.fleet.topology import Site, site_of
+from greenflag.fleet.topology import Site, site_of, topology
 from greenflag.settings.pools import ExistingPool, GkePool, Pool
 from greenflag.settings.problems import Problem, key_of
 from greenflag.settings.runners import Runner
@@ -13,7 +13,11 @@ from greenflag.settings.stack import Settings
 
 ONE_A_RUNNER = ("gpu", "sharing", "device_plugin", "resource", "runtime_class", "cache_path")
 """What shapes a pod, which is made before anyone knows which of its pools it will land in."""
-ONE_A_NAMESPACE = ("pull_secret", "builder_labels", "trusted_labels", "quota")
+ONE_A_NAMESPACE = (
+    *("pull_secret", "builder_labels", "trusted_labels", "allow_shared_nodes"),
+    *("keep_caches", "quota"),
+)
+HOSTNAME = "kubernetes.io/hostname"
 
 Found = Iterator[tuple[str, str]]
 """A key within a runner or pool, and its problem."""
@@ -35,8 +39,9 @@ def problems(settings: Settings) -> Iterator[Problem]:
     firsts: dict[str, str] = {}
     for name, pool in sorted(settings.existing_pools.items()):
         first = firsts.setdefault(site_of(settings, pool).name, name)
-        found = [*_namespace(settings, pool, first), *_existing(settings, pool)]
+        found = [*_namespace(settings, pool, first), *_existing(settings, pool), *_trust(pool)]
         yield from (Problem(key_of(("pools", name, key)), message) for key, message in found)
+    yield from _builders_cache(settings)
     if (least := settings.builders.min_nodes or 0) > (most := settings.builders.max_nodes):
         message = f"is {least}, over maxNodes of {most}. Lower it."
         yield Problem("greenflag:builders.minNodes", message)
@@ -157,11 +162,43 @@ def _existing(settings: Settings, pool: ExistingPool) -> Found:
             f"namespace that can read {settings.names.support_repository}, "
             "or set greenflag:registry.",
         )
-    for key in ("labels", "builder_labels"):
-        if pool.trusted_labels and pool.trusted_labels.items() <= getattr(pool, key).items():
+
+
+def _trust(pool: ExistingPool) -> Found:
+    """A privileged job can read every secret on its node, so the App key needs other nodes."""
+    if not pool.trusted_labels:
+        if not pool.allow_shared_nodes:
             yield (
-                to_camel(key),
-                "chooses only trusted nodes, which privileged pods avoid. Change it.",
+                "trustedLabels",
+                "is missing, so a job could share a node with the App's key and read it. Give "
+                f"the labels of nodes that jobs must keep off, such as {{{HOSTNAME}: NODE}}. "
+                "On a cluster of one node, set allowSharedNodes: true instead.",
+            )
+        return
+    if pool.allow_shared_nodes:
+        yield "allowSharedNodes", "has no effect beside trustedLabels. Remove one of them."
+    choices: dict[str, Mapping[str, str | None]] = {
+        "node": {HOSTNAME: pool.node},
+        "labels": pool.labels,
+        "builderLabels": pool.builder_labels,
+    }
+    for key, labels in choices.items():
+        if pool.trusted_labels.items() <= labels.items():
+            yield key, "chooses only trusted nodes, which privileged pods avoid. Change it."
+
+
+def _builders_cache(settings: Settings) -> Iterator[Problem]:
+    """Builders take the pools' `cachePath`, so there must be just one to take."""
+    if settings.builders.cache_path:
+        return
+    for site, sets in topology(settings).items():
+        pools = settings.existing_pools.values()
+        paths = {pool.cache_path for pool in pools if site_of(settings, pool) == site}
+        if len(paths) > 1 and any(runners.role == "build" for runners in sets):
+            yield Problem(
+                "greenflag:builders.cachePath",
+                f"is missing, and the pools in namespace {site.namespace} differ in theirs. "
+                f"Give the builders' folder, such as one of: {', '.join(sorted(paths))}.",
             )
 
 
