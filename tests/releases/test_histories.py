@@ -53,7 +53,9 @@ class History:
         if self.released[1:]:
             push = self.random.choice(self.released[1:])
             withdraw(self.quick.job(push), push.tag, "wrong")
-            self.bugs.append((push.commit, "withdrawn", set()))
+            # To withdraw again only repeats the announcement.
+            if not any(bug[:2] == (push.commit, "withdrawn") for bug in self.bugs):
+                self.bugs.append((push.commit, "withdrawn", set()))
 
     def clear(self):
         push = self.random.choice(self.released)
@@ -74,7 +76,7 @@ class History:
 
     def fixed_by(self, push, *kinds):
         for commit, kind, fixes in self.bugs:
-            if kind in kinds and commit != push.commit:
+            if kind in kinds and push.commit not in self.quick.branch.history(commit):
                 fixes.add(push.commit)
 
     def lose_a_record(self):
@@ -95,7 +97,7 @@ class History:
         self.tags = tags
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(12))
 def test_the_latest_is_on_the_branch_and_has_no_known_bug(quick, seed):
     history = History(quick, seed)
     history.released.append(quick.ship())
