@@ -5,7 +5,9 @@ from collections import Counter
 import pytest
 
 from components.gcp import apis
-from tests.support.google_mocks import Google, declare
+from components.gcp.ci_identity import CiIdentity, CiIdentityArgs
+from tests.support.google_mocks import Google, declare, run_program
+from tests.support.stack_ci import CI
 from tests.support.stacks import stack_config, stack_settings
 
 NOT_ACTIVE = "googleapi: Error 403: Some API has not been used in project 1 before"
@@ -34,6 +36,13 @@ def test_the_order_of_engines_in_the_settings_does_not_move_an_account():
     engines = dict(reversed(stack_config("prod")["greenflag:engines"].items()))
     reordered = declare(stack_settings("prod", engines=engines))
     assert account_order(reordered) == account_order(declare(stack_settings("prod")))
+
+
+def test_the_two_accounts_of_the_stacks_own_ci_take_turns_too():
+    settings = stack_settings("dev", ci=CI)
+    google = Google(settings, None, 0)
+    run_program(google, lambda: CiIdentity("ci", CiIdentityArgs(settings, settings.ci, 1)))
+    assert account_order(google) == {"ci/preview": [], "ci/deploy": ["ci/preview"]}
 
 
 @pytest.fixture
