@@ -2,8 +2,9 @@
 
 import pulumi
 
-from components import Pipeline, PipelineArgs
+from components import Pipeline, PipelineArgs, require_policy_pack
 
+require_policy_pack()
 pipeline = Pipeline("pipeline", PipelineArgs.from_config())
 
 for name, value in pipeline.outputs.items():

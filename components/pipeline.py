@@ -1,8 +1,5 @@
 """The whole pipeline: cloud, images, runners and forks, in the order that a first job needs."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,12 +10,14 @@ from greenflag.fleet.footprint import footprint
 from greenflag.fleet.topology import RunnerSet, Site, topology
 from greenflag.preflight import Findings
 from greenflag.settings.stack import Settings
+from greenflag.settings.warnings import warnings
 
 from .gcp.cloud import GoogleCloud, GoogleCloudArgs
 from .github.fork import Fork, ForkArgs
 from .github.preflight import preflight
 from .github.runner_group import RunnerGroup, RunnerGroupArgs
 from .github.stack_ci import StackCi, StackCiArgs
+from .guards import refuse_partial_excess
 from .images import Images, ImagesArgs
 from .kubernetes.runners import Runners, RunnersArgs
 from .next_steps import next_steps
@@ -32,31 +31,19 @@ class PipelineArgs:
     github: Findings
 
     @classmethod
-    def from_config(cls) -> "PipelineArgs":
+    def from_config(cls, opts: pulumi.ResourceOptions | None = None) -> "PipelineArgs":
         """The stack's own settings. Any problem in them ends the program, with no traceback."""
         try:
             settings, secrets = load_config()
-            return cls(settings, secrets, preflight(settings))
+            return cls(settings, secrets, preflight(settings, opts))
         except GreenflagError as error:
             raise pulumi.RunError(str(error)) from None
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """The SDKs load lazily, and collecting among their classes takes a quarter of that time."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 class Pipeline(pulumi.ComponentResource):
     outputs: dict[str, Any]
     """For the program to export."""
 
-    @_collector_paused()
     def __init__(
         self,
         name: str,
@@ -64,10 +51,13 @@ class Pipeline(pulumi.ComponentResource):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         # Before the component itself, so that refused settings leave nothing in the state.
-        self._args = args = args or PipelineArgs.from_config()
+        self._args = args = args or PipelineArgs.from_config(opts)
+        refuse_partial_excess(args.settings)
         super().__init__("greenflag:index:Pipeline", name, None, opts)
         self._prefix = name
         settings = args.settings
+        for key, message in warnings(settings):
+            pulumi.warn(f"{key}: {message}")
 
         self._cloud = cloud = self._google_cloud() if settings.gke_pools else None
         self._images = self._support_images()
@@ -138,8 +128,8 @@ class Pipeline(pulumi.ComponentResource):
         if not settings.ci or not repository_id:
             return None
         args = StackCiArgs(settings, settings.ci, repository_id)
-        apis = self._cloud.apis if self._cloud else ()
-        return StackCi(f"{self._prefix}-stack-ci", args, self._child(*apis))
+        after = [self._cloud.last_account] if self._cloud else []
+        return StackCi(f"{self._prefix}-stack-ci", args, self._child(*after))
 
     def _child(self, *after: pulumi.Resource) -> pulumi.ResourceOptions:
         return pulumi.ResourceOptions(parent=self, depends_on=list(after))

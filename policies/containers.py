@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator
 
 from greenflag.resources.model import UNKNOWN, Resource, known, peek
-from greenflag.resources.pods import HELM_RELEASE, quantity
+from greenflag.resources.pod_sets import gpu_resources_of, quantity
+from greenflag.resources.pods import is_scale_set
+from greenflag.resources.tokens import HELM_RELEASE
 
 from .rule import ResourceRule, Stack
 
@@ -16,8 +18,8 @@ PINNED = re.compile(r".*(@sha256:[0-9a-f]{64}|:[\w.-]*(\d\.\d|[0-9a-f]{7})[\w.-]
 def gpu_requests(resource: Resource, stack: Stack) -> Iterator[str]:
     if not (pods := stack.inventory.pods.get(resource.urn)):
         return
-    for name in sorted(pods.gpu_resources):
-        for container in pods.containers:
+    for container in pods.containers:
+        for name in sorted(gpu_resources_of(container)):
             who = f"Container {container.get('name')}"
             request, limit = (peek(container, "resources", s, name) for s in ("requests", "limits"))
             if UNKNOWN in (request, limit):
@@ -44,7 +46,7 @@ def pinned_images(resource: Resource, stack: Stack) -> Iterator[str]:
     props, pods = resource.props, stack.inventory.pods.get(resource.urn)
     for container in pods.containers if pods else ():
         image = known(container, "image")
-        if image and not PINNED.fullmatch(image):
+        if isinstance(image, str) and image and not PINNED.fullmatch(image):
             yield (
                 f"Container {container.get('name')} runs {image}, whose tag can move. "
                 "Add its @sha256: digest, or name a full version."
@@ -54,12 +56,14 @@ def pinned_images(resource: Resource, stack: Stack) -> Iterator[str]:
     remote = str(props.get("chart")).startswith("oci://") or known(props, "repositoryOpts", "repo")
     if remote and not props.get("version") and not PINNED.fullmatch(props["chart"]):
         yield "The chart has no version, so its images can change at any update. Set version."
-    if pods and known(props, "values", "containerMode", "type") == "dind":
+    if not is_scale_set(resource):
+        return
+    if known(props, "values", "containerMode", "type") == "dind":
         yield (
             "containerMode dind makes the chart add docker:dind, whose tag can move. "
             "Leave containerMode unset, and put a pinned sidecar in the template."
         )
-    if pods and peek(pods.template, "spec", "containers") is None:
+    if peek(props, "values", "template", "spec", "containers") is None:
         yield "The chart's own runner image is latest. Set template.spec.containers."
 
 

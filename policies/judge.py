@@ -1,12 +1,15 @@
 """Applies the rules to one run of the engine: its settings, its waivers and what it has seen."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from greenflag.fleet.waivers import ambiguity
 from greenflag.resources.model import Resource
-from greenflag.settings.limits import RuleName, lapse_note
+from greenflag.settings.base import suggest
+from greenflag.settings.limits import CEILING_KEYS, RuleName, Waiver, lapse_note
 from greenflag.settings.problems import SettingsError
-from greenflag.settings.terms import Terms, read_terms
+from greenflag.settings.terms import Terms, read_terms, waiver_problems
 
 from . import access, containers, federation, plaintext, quota, runners, workflows
 from .rule import ResourceRule, Rule, Stack, StackRule
@@ -27,12 +30,29 @@ class Judge:
     def __init__(self, config: Mapping[str, Any]) -> None:
         self._unreported: list[str] = []
         self._configured: set[RuleName] = set()
+        self._waived: dict[Waiver, set[str]] = defaultdict(set)
+        """The URNs that each waiver has been asked to cover."""
         try:
             terms = read_terms(config)
         except SettingsError as error:
             terms = Terms()
             self._unreported.append(str(error))
+        if problems := list(waiver_problems(terms.waivers)):
+            self._unreported.append(str(SettingsError(problems)))
         self.stack = Stack(config, terms)
+
+    def fail(self, message: str) -> None:
+        """Fails the run at the next rule, for a cause that belongs to no resource."""
+        self._unreported.append(message)
+
+    def check_rule_names(self, names: Iterable[str]) -> None:
+        """Takes the keys of `--policy-pack-config`. Pulumi ignores those that name no rule."""
+        rules = [rule.name for rule in RULES]
+        for name in names:
+            if name not in (*rules, "all"):
+                self.fail(
+                    f"--policy-pack-config has {name!r}, which is no rule. {suggest(name, rules)}"
+                )
 
     def configure(self, rule: RuleName, given: Mapping[str, Any] | None) -> None:
         """Takes a rule's part of `--policy-pack-config`."""
@@ -65,8 +85,19 @@ class Judge:
         # Settings that cannot be read fail the run, so that no limit is dropped in silence.
         while self._unreported:
             yield self._unreported.pop(0), ""
+        # The rules that limit an amount apply their waivers themselves, up to each one's ceiling.
+        waivers = [
+            w for w in self.stack.terms.waivers if w.rule == rule and rule not in CEILING_KEYS
+        ]
         for resource, message in found:
             names = (resource.name, resource.urn)
-            if not self.stack.waives(rule, *names):
-                lapsed = lapse_note(self.stack.terms.waivers, rule, *names)
-                yield f"{resource.name}: {message}{lapsed}", resource.urn
+            named = [each for each in waivers if each.resource in names and each.holds]
+            # A waiver by URN comes first, which leaves the plain name to one other resource.
+            if waiver := max(named, key=lambda each: each.resource == resource.urn, default=None):
+                self._waived[waiver].add(resource.urn)
+                if len(self._waived[waiver]) == 1:
+                    continue
+                note = f" {ambiguity(waiver, self._waived[waiver])}"
+            else:
+                note = lapse_note(waivers, *names)
+            yield f"{resource.name}: {message}{note}", resource.urn

@@ -1,26 +1,59 @@
 """Serves the rules to the Pulumi engine."""
 
+import json
+import os
+import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import pulumi
 import pulumi_policy as sdk
 from pulumi_policy.proxy import UnknownValueError
 
+from greenflag.errors import Refused
+from greenflag.pulumi_cli.invocation import Invocation
 from greenflag.resources.model import UNKNOWN, Resource
 from greenflag.settings.problems import Location
 
 from .judge import RULES, Judge
 from .rule import ResourceRule, Rule, StackRule
+from .state import LastingState
 
 Level = sdk.EnforcementLevel
 
 
 def serve() -> None:
     """Never returns."""
-    adapter = _Adapter(Judge(pulumi.runtime.get_config_env()))
+    judge = Judge(pulumi.runtime.get_config_env())
+    try:
+        _follow_command_line(judge)
+    except Refused as error:
+        judge.fail(str(error))
+    adapter = _Adapter(judge)
     sdk.PolicyPack("greenflag", [adapter.policy(rule) for rule in RULES], Level.MANDATORY)
+
+
+def _follow_command_line(judge: Judge) -> None:
+    """Gives the judge what Pulumi does not pass on: the state, and the config's rule names."""
+    invocation = Invocation.current()
+    if invocation is None:
+        raise Refused(
+            "The pack cannot find the `pulumi` process that started it, and so cannot tell "
+            "whether this update is partial. Run the CLI under its own name."
+        )
+    if invocation.is_partial or invocation.skips_preview:
+        organization = os.environ.get("PULUMI_ORGANIZATION", "organization")
+        stack = f"{organization}/{os.environ['PULUMI_PROJECT']}/{os.environ['PULUMI_STACK']}"
+        entries = invocation.lasting_state(stack)
+        judge.stack.lasting = LastingState(entries, invocation.is_partial, invocation.skips_preview)
+    folder = Path(str(sys.modules["__main__"].__file__)).parent
+    # A pipe can be read only once, and that is for the engine to do.
+    if (file := invocation.config_of(folder)) and file.is_file():
+        with suppress(ValueError):  # The engine reports a file that is not JSON.
+            judge.check_rule_names(json.loads(file.read_bytes()))
 
 
 class _Adapter:
@@ -29,6 +62,7 @@ class _Adapter:
         self._inventory = judge.stack.inventory
         # Newer engines judge resources in parallel, and each must see the total of those before.
         self._lock = threading.Lock()
+        self._is_complete = False
 
     def policy(self, rule: Rule) -> sdk.Policy:
         if isinstance(rule, StackRule):
@@ -53,20 +87,44 @@ class _Adapter:
     def _stack_policy(self, rule: StackRule) -> sdk.Policy:
         def validate(args: sdk.StackValidationArgs, report: sdk.ReportViolation) -> None:
             self._judge.configure(rule.name, args.get_config())
+            self._complete(args.resources)
             for message, urn in self._judge.of_stack(rule):
                 report(message, urn)
 
         level = Level.MANDATORY if rule.enabled else Level.DISABLED
         return sdk.StackValidationPolicy(rule.name, rule.description, validate, level)
 
-    def _resource(self, args: sdk.ResourceValidationArgs) -> Resource:
+    def _resource(self, args: sdk.ResourceValidationArgs | sdk.PolicyResource) -> Resource:
         if args.urn not in self._inventory.resources:
-            provider = _plain(args.provider.props) if args.provider else {}
-            props, ignored = _plain(args.props), tuple(args.opts.ignore_changes)
-            self._inventory.add(
-                Resource(args.resource_type, args.name, args.urn, props, provider, ignored)
+            provider = args.provider
+            resource = Resource(
+                args.resource_type,
+                args.name,
+                args.urn,
+                _plain(args.props),
+                _plain(provider.props) if provider else {},
+                tuple(args.opts.ignore_changes),
+                provider.urn if provider else "",
+                is_component=provider is None,
             )
+            self._judge.stack.add(resource, args.opts.aliases)
         return self._inventory.resources[args.urn]
+
+    def _complete(self, resources: Sequence[sdk.PolicyResource]) -> None:
+        """Adds what only stack rules are given: dependencies, and resources being imported."""
+        if self._is_complete:
+            return
+        self._is_complete = True
+        lasting, dependencies = self._judge.stack.lasting, {}
+        for resource in resources:
+            # Newer engines also list what a partial update leaves, whose inputs the state has.
+            if not (lasting and resource.urn in lasting.inventory.resources):
+                self._resource(resource)
+            dependencies[resource.urn] = {
+                key: [source.urn for source in sources]
+                for key, sources in resource.property_dependencies.items()
+            }
+        self._judge.stack.link(dependencies)
 
     def _note_secrets(self, args: sdk.ResourceValidationArgs) -> None:
         self._judge.stack.secret_paths[args.urn] = list(_secret_paths(args.props, ()))
@@ -74,6 +132,8 @@ class _Adapter:
 
 def _plain(value: Any) -> Any:
     """The SDK's proxies as maps and lists. Left to itself, it skips a rule at an unknown value."""
+    if isinstance(value, pulumi.StringAsset):
+        return value.text
     if isinstance(value, Mapping):
         return {key: _child(value, key) for key in value}
     if isinstance(value, Sequence) and not isinstance(value, str):

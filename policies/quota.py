@@ -1,40 +1,56 @@
-"""Peak GPUs and monthly cost. Each resource is judged together with all that came before it."""
+"""Peak GPUs and monthly cost: for each resource with those before it, and for the whole stack."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 from greenflag.errors import GreenflagError
-from greenflag.fleet.capacity import Breach, Group, gpu_breaches
-from greenflag.fleet.cost import cost_breaches
-from greenflag.resources.inventory import is_rented
+from greenflag.fleet.capacity import Group, listed
+from greenflag.fleet.waivers import (
+    Holding,
+    Refusal,
+    cost_refusals,
+    gpu_refusals,
+    without_waived_gpus,
+)
+from greenflag.resources.inventory import Inventory
 from greenflag.resources.model import Resource, known
-from greenflag.settings.limits import RuleName, lapse_note
 
 from .rule import ResourceRule, Stack, StackRule
 
-Sources = dict[Group, list[Resource]]
-UNCOUNTABLE = "Its GPUs cannot be counted: "
+Limit = Callable[[Stack, Iterable[Holding]], Iterable[Refusal]]
+Sources = dict[Holding, list[Resource]]
 
 
-def gpu_quota(resource: Resource, stack: Stack) -> Iterator[str]:
-    if reason := stack.inventory.uncountable.get(resource.urn):
-        yield UNCOUNTABLE + reason
-    if groups := _counted_with(resource, stack, "gpu-quota"):
-        yield from _own(resource, stack, "gpu-quota", groups, gpu_breaches(groups, stack.bounds))
+def _gpu_limit(stack: Stack, holdings: Iterable[Holding]) -> Iterable[Refusal]:
+    return gpu_refusals(holdings, stack.bounds, stack.terms.waivers)
 
 
-def monthly_cost(resource: Resource, stack: Stack) -> Iterator[str]:
-    if groups := _counted_with(resource, stack, "monthly-cost"):
-        breaches = cost_breaches(groups, stack.ceiling, stack.terms.prices)
-        yield from _own(resource, stack, "monthly-cost", groups, breaches)
+def _cost_limit(stack: Stack, holdings: Iterable[Holding]) -> Iterable[Refusal]:
+    return cost_refusals(holdings, stack.ceiling, stack.terms.prices, stack.terms.waivers)
 
 
-def pods_outside_pools(stack: Stack) -> Iterator[tuple[Resource, str]]:
-    """Only the whole stack shows which those are."""
-    counted, reasons = stack.inventory.strays()
-    yield from ((resource, UNCOUNTABLE + reason) for resource, reason in reasons.items())
-    strays = {g: r for g, r in counted.items() if not stack.waives("gpu-quota-pods", r.name, r.urn)}
-    for breach in gpu_breaches([*_counted(stack, "gpu-quota"), *strays], stack.bounds):
-        yield from ((strays[group], breach.message) for group in breach.groups if group in strays)
+def _with_those_before(limit: Limit, resource: Resource, stack: Stack) -> Iterator[str]:
+    """Refuses the resource that takes a total over its limit."""
+    if not stack.inventory.bears_on_totals(resource):
+        return
+    lasting = stack.lasting
+    is_change = lasting and resource.urn in lasting.changed
+    inventory = lasting.inventory if lasting and is_change else stack.inventory
+    # A pod may come before its pool, so pods wait for the stack rule, unless that comes too late.
+    with_strays = bool(lasting and lasting.skips_preview and is_change)
+    for sources, message in _refusals(limit, stack, inventory, with_strays):
+        if resource in sources:
+            stack.reported.add(message)
+            yield message + _note_on_state(stack, sources)
+
+
+def _in_all(limit: Limit, stack: Stack) -> Iterator[tuple[Resource, str]]:
+    """Refuses what only the whole stack shows, such as pods that none of its pools serves."""
+    lasting = stack.lasting
+    inventory = lasting.inventory if lasting and lasting.is_partial else stack.inventory
+    for sources, message in _refusals(limit, stack, inventory, with_strays=True):
+        if message not in stack.reported:
+            yield sources[-1], message + _note_on_state(stack, sources)
 
 
 def live_quota(stack: Stack) -> Iterator[tuple[Resource, str]]:
@@ -42,53 +58,83 @@ def live_quota(stack: Stack) -> Iterator[tuple[Resource, str]]:
     from greenflag.services.google_api import GoogleApi
     from greenflag.services.quota import shortfalls
 
-    by_project: dict[str, Sources] = {}
-    for group, (resource, *_) in _counted(stack, "gpu-quota-live").items():
-        if group.peak_gpus and group.rent is None:
+    sources = _holdings(stack.inventory, with_strays=False)
+    waivers = [waiver for waiver in stack.terms.waivers if waiver.rule == "gpu-quota-live"]
+    counted, refusals = without_waived_gpus(sources, waivers)
+    yield from ((sources[holdings[-1]][0], message) for holdings, message in refusals)
+
+    by_project: dict[str, dict[Group, Resource]] = {}
+    for holding in counted:
+        resource = sources[holding][0]
+        if holding.group and not holding.group.is_rented:
             name = known(resource.props, "project") or known(resource.provider, "project")
             name = str(name or stack.config.get("gcp:project"))
-            by_project.setdefault(name, {})[group] = [resource]
+            by_project.setdefault(name, {})[holding.group] = resource
     for name, groups in by_project.items():
         try:
             for breach in shortfalls(GoogleApi(stack.config, name), groups):
-                yield groups[breach.groups[0]][0], breach.message
+                yield groups[breach.groups[0]], breach.message
         except GreenflagError as error:
-            yield next(iter(groups.values()))[0], str(error)
+            yield next(iter(groups.values())), str(error)
 
 
-def _counted(stack: Stack, rule: RuleName) -> Sources:
-    """A waived group leaves the count, exactly as in the program."""
-    return {
-        group: sources
-        for group, sources in stack.inventory.groups().items()
-        if not stack.waives(rule, group.name)
-        and not all(stack.waives(rule, each.name, each.urn) for each in sources)
-    }
+def _refusals(
+    limit: Limit, stack: Stack, inventory: Inventory, with_strays: bool
+) -> Iterator[tuple[list[Resource], str]]:
+    sources = _holdings(inventory, with_strays)
+    for holdings, message in limit(stack, sources):
+        yield [resource for holding in holdings for resource in sources[holding]], message
 
 
-def _counted_with(resource: Resource, stack: Stack, rule: RuleName) -> Sources:
-    """Empty for the many resources that add no node and no GPU."""
-    nodes, pods = stack.inventory.nodes, stack.inventory.pods.get(resource.urn)
-    adds = (pods and is_rented(pods)) or any(each.resource is resource for each in nodes)
-    return _counted(stack, rule) if adds else {}
+def _holdings(inventory: Inventory, with_strays: bool) -> Sources:
+    groups = inventory.groups()
+    reasons = {inventory.resources[urn]: reason for urn, reason in inventory.uncountable.items()}
+    if with_strays:
+        groups |= inventory.demand.strays.groups
+        reasons |= inventory.demand.strays.uncountable
+
+    holdings = {Holding(r.urn, (r.name,), None, reason): [r] for r, reason in reasons.items()}
+    for group, sources in groups.items():
+        first = sources[0]
+        # The runner sets of one existing pool are waived as that pool, as in the program.
+        is_shared = group.is_rented and sum(each.urn in inventory.pods for each in sources) > 1
+        if is_shared:
+            holdings[Holding(f"{group.name} ({group.gpu})", (group.name,), group)] = sources
+        else:
+            holdings[Holding(first.urn, (group.name, first.name), group)] = sources
+    return holdings
 
 
-def _own(
-    resource: Resource, stack: Stack, rule: RuleName, groups: Sources, breaches: Iterable[Breach]
-) -> Iterator[str]:
-    for breach in breaches:
-        if any(resource in groups[group] for group in breach.groups):
-            others = {group.name for group in breach.groups} - {resource.name}
-            yield breach.message + lapse_note(stack.terms.waivers, rule, *others)
+def _note_on_state(stack: Stack, sources: Iterable[Resource]) -> str:
+    left = sorted({each.name for each in sources if each.urn not in stack.inventory.resources})
+    if not left:
+        return ""
+    return (
+        f" That includes what the state holds and this run may leave there: {listed(left)}. "
+        "Run without --target, --exclude and --skip-preview, or remove that first."
+    )
 
 
 RULES = (
-    ResourceRule("gpu-quota", "Peak GPUs must stay within the limits.", gpu_quota),
-    ResourceRule("monthly-cost", "A month at peak must stay under the ceiling.", monthly_cost),
+    ResourceRule(
+        "gpu-quota",
+        "Peak GPUs must stay within the limits.",
+        partial(_with_those_before, _gpu_limit),
+    ),
+    ResourceRule(
+        "monthly-cost",
+        "A month at peak must stay under the ceiling.",
+        partial(_with_those_before, _cost_limit),
+    ),
     StackRule(
         "gpu-quota-pods",
-        "Pods that take GPUs outside the stack's pools must fit the limits too.",
-        pods_outside_pools,
+        "The whole stack must fit the GPU limits, with the pods that none of its pools serves.",
+        partial(_in_all, _gpu_limit),
+    ),
+    StackRule(
+        "monthly-cost-pods",
+        "The whole stack must stay under the ceiling, with the pods that none of its pools serves.",
+        partial(_in_all, _cost_limit),
     ),
     StackRule(
         "gpu-quota-live",

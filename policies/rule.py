@@ -4,11 +4,14 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from greenflag.resources.clusters import Dependencies
 from greenflag.resources.inventory import Inventory
 from greenflag.resources.model import Resource
-from greenflag.settings.limits import Limits, Quota, RuleName, is_waived
+from greenflag.settings.limits import Limits, Quota, RuleName
 from greenflag.settings.problems import Location
 from greenflag.settings.terms import Terms
+
+from .state import LastingState
 
 
 @dataclass
@@ -21,8 +24,22 @@ class Stack:
     """From `--policy-pack-config`."""
     inventory: Inventory = field(default_factory=Inventory)
     """The resources so far. In a resource rule, the last of them is the one being judged."""
+    lasting: LastingState | None = None
+    """In a partial update, or one with no preview."""
     secret_paths: dict[str, list[Location]] = field(default_factory=dict)
     """By URN: the inputs that the program marked as secret."""
+    reported: set[str] = field(default_factory=set)
+    """The refusals of totals so far, which a stack rule does not repeat."""
+
+    def add(self, resource: Resource, aliases: Iterable[str] = ()) -> None:
+        self.inventory.add(resource)
+        if self.lasting:
+            self.lasting.update(resource, aliases)
+
+    def link(self, dependencies: Dependencies) -> None:
+        self.inventory.link(dependencies)
+        if self.lasting:
+            self.lasting.inventory.link(dependencies)
 
     @property
     def bounds(self) -> list[Quota]:
@@ -32,9 +49,6 @@ class Stack:
     def ceiling(self) -> float | None:
         given = [limits.monthly_usd for limits in self._limits if limits.monthly_usd is not None]
         return min(given, default=None)
-
-    def waives(self, rule: RuleName, *names: str) -> bool:
-        return is_waived(self.terms.waivers, rule, *names)
 
     @property
     def _limits(self) -> list[Limits]:

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from greenflag.fleet.capacity import listed
 from greenflag.fleet.sizing import DAEMONS, allocatable
-from greenflag.resources.inventory import is_rented
 from greenflag.resources.machines import shape
 from greenflag.resources.model import UNKNOWN, Resource, entries, items, known, peek
 from greenflag.resources.nodes import Nodes
-from greenflag.resources.pods import Pods, namespace_of, quantity
+from greenflag.resources.pod_sets import PodSet, quantity
+from greenflag.resources.pods import namespace_of
+from greenflag.resources.rentals import is_rented
 
 from .rule import Stack, StackRule
 
@@ -17,12 +18,12 @@ EFFECTS = {"NO_SCHEDULE": "NoSchedule", "NO_EXECUTE": "NoExecute"}
 
 
 def runner_fit(stack: Stack) -> Iterator[tuple[Resource, str]]:
-    gpu_nodes = [nodes for nodes in stack.inventory.nodes if nodes.group.gpu]
-    has_only_fixed_gpu_pools = gpu_nodes and all(nodes.pool for nodes in gpu_nodes)
-    for pods in stack.inventory.pods.values():
-        if not pods.is_runner or pods.most == 0 or is_rented(pods) or not _is_on_own_cluster(pods):
+    for pods in _runners(stack):
+        if pods.most == 0 or is_rented(pods) or not _is_on_own_cluster(pods):
             continue
-        misfits = {nodes: _misfit(pods, nodes) for nodes in stack.inventory.pools_for(pods)}
+        gpu_nodes = [n for n in stack.inventory.supply.nodes_for(pods.resource) if n.group.gpu]
+        has_only_fixed_gpu_pools = gpu_nodes and all(nodes.pool for nodes in gpu_nodes)
+        misfits = {nodes: _misfit(pods, nodes) for nodes in stack.inventory.supply.pools_for(pods)}
         fitting = [nodes.group for nodes, reason in misfits.items() if reason is None]
         if misfits and not fitting:
             reasons = listed([f"{nodes.group.name} {why}" for nodes, why in misfits.items()])
@@ -51,10 +52,10 @@ def namespace_quota(stack: Stack) -> Iterator[tuple[Resource, str]]:
     }
     quotas = [each for each in resources if each.type == "kubernetes:core/v1:ResourceQuota"]
     units = sum(group.units for group in stack.inventory.groups())
-    for pods in stack.inventory.pods.values():
-        if not pods.is_runner or not pods.gpu_resources:
+    for pods in _runners(stack):
+        if not pods.gpu_resources:
             continue
-        on_own_pools = not is_rented(pods) and stack.inventory.pools_for(pods)
+        on_own_pools = not is_rented(pods) and stack.inventory.supply.pools_for(pods)
         if not on_own_pools and pods.namespace not in owned:
             continue
         place = "its namespace" if pods.namespace == UNKNOWN else f"namespace {pods.namespace}"
@@ -79,13 +80,18 @@ def namespace_quota(stack: Stack) -> Iterator[tuple[Resource, str]]:
                 )
 
 
-def _is_on_own_cluster(pods: Pods) -> bool:
+def _runners(stack: Stack) -> list[PodSet]:
+    known_kinds = [pods for pods in stack.inventory.pods.values() if pods.is_known_kind]
+    return [each for pods in known_kinds for each in pods.sets if each.is_runner]
+
+
+def _is_on_own_cluster(pods: PodSet) -> bool:
     """A CPU runner that selects no particular nodes may be in any cluster."""
     selector = entries(pods.template, "spec", "nodeSelector")
     return bool(pods.gpu_resources) or any("kubernetes.io/" not in key for key in selector)
 
 
-def _misfit(pods: Pods, nodes: Nodes) -> str | None:
+def _misfit(pods: PodSet, nodes: Nodes) -> str | None:
     group = nodes.group
     if not group.max_nodes:
         return "has no nodes"
@@ -106,7 +112,7 @@ def _misfit(pods: Pods, nodes: Nodes) -> str | None:
     return None
 
 
-def _tolerates(pods: Pods, taint: dict[str, str]) -> bool:
+def _tolerates(pods: PodSet, taint: dict[str, str]) -> bool:
     if taint["key"] == "nvidia.com/gpu" and pods.gpu_resources:
         return True  # GKE adds this toleration itself.
     if UNKNOWN in (*taint.values(), peek(pods.template, "spec", "tolerations")):

@@ -32,8 +32,12 @@ class Group:
     """As with `region`, None is not known yet, and so counts towards every limit."""
     reservation: str | None = None
     zones: tuple[str, ...] = ()
+    of_pods: bool = False
+    """For GPUs that pods take outside the stack's nodes. Each GPU then counts as a node."""
+    is_rented: bool = False
+    """In someone else's cluster, and so under no limit for a region or a capacity type."""
     rent: float | None = None
-    """In someone else's cluster, where each GPU counts as a node: its price for an hour."""
+    """What that cluster's owner charges for a GPU for an hour, if that is known."""
     basis: str = ""
     """How the node count came about, where a reader would not guess."""
 
@@ -47,7 +51,7 @@ class Group:
         return self.max_nodes * self.gpus_per_node * self.shares
 
     def counts_towards(self, quota: Quota) -> bool:
-        if self.rent is not None:
+        if self.is_rented:
             return self.gpu == quota.gpu and not (quota.region or quota.capacity)
         scopes = ((quota.region, self.region), (quota.capacity, self.capacity))
         return self.gpu == quota.gpu and all(None in pair or len(set(pair)) == 1 for pair in scopes)
@@ -60,7 +64,7 @@ class Rental(Model):
     gpu: LimitedGpu
     shares: Positive = 1
     most: Count | None = None
-    usd_per_gpu_hour: Amount = 0
+    usd_per_gpu_hour: Amount | None = None
 
     def group(self, name: str, units: int, idle_units: float = 0) -> Group:
         gpus = -(-units // self.shares)
@@ -72,6 +76,8 @@ class Rental(Model):
             gpu=self.gpu,
             gpus_per_node=1,
             shares=self.shares,
+            of_pods=True,
+            is_rented=True,
             rent=self.usd_per_gpu_hour,
         )
 
@@ -111,7 +117,7 @@ def gpu_breaches(groups: Iterable[Group], bounds: Iterable[Quota]) -> Iterator[B
             remedy = f"Set greenflag:limits.gpus.{label} to {peak} or more."
             yield Breach(members, f"{head}, with no limit: {parts}. {remedy}")
         elif peak > limit:
-            fewer = "runners' max" if all(g.rent is not None for g in members) else "node maximum"
+            fewer = "number of pods" if all(g.of_pods for g in members) else "node maximum"
             surge = " or the upgrade surge" if any(group.surge for group in members) else ""
             remedy = f"Lower the {fewer}{surge}, or raise the limit to {peak}."
             yield Breach(members, f"{head}, over the limit of {limit}: {parts}. {remedy}")
@@ -132,8 +138,10 @@ def _label(quota: Quota) -> str:
 
 
 def _describe(group: Group) -> str:
-    if group.rent is not None:
+    if group.is_rented:
         return f"{group.name} takes {group.peak_gpus} in an existing cluster"
+    if group.of_pods:
+        return f"{group.name} takes {group.peak_gpus} that no pool of the stack is known to serve"
     nodes = f"{group.max_nodes} node{'s' * (group.max_nodes != 1)}"
     basis = f" ({group.basis})" if group.basis else ""
     surge = f" and {group.surge} more during an upgrade" if group.surge else ""

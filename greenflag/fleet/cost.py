@@ -62,11 +62,13 @@ def cost_breaches(
     if total > ceiling:
         costs = sorted(((peak_usd([g], prices), g.name) for g in groups), reverse=True)
         parts = listed([f"{name} {usd(amount)}" for amount, name in costs if amount])
+        is_guessed = any(group.is_rented and group.rent is None for group in groups)
+        guess = " An existing pool has the list price until you set its usdPerGpuHour."
         yield Breach(
             tuple(group for group in groups if peak_usd([group], prices)),
             f"{usd(total)} a month at peak, over the ceiling of {usd(ceiling)}: {parts}. Lower a "
             f"node maximum, raise monthlyUsd, or correct the {table.AS_OF} list prices in "
-            "greenflag:prices.",
+            f"greenflag:prices.{guess if is_guessed else ''}",
         )
 
 

@@ -50,7 +50,9 @@ class Footprint:
             "peakUsd": round(self.peak_usd),
             "limits": self.limits.model_dump(mode="json", exclude_defaults=True),
             "prices": self.prices.model_dump(mode="json", exclude_defaults=True),
-            "waivers": [waiver.model_dump(mode="json") for waiver in self.waivers],
+            "waivers": [
+                waiver.model_dump(mode="json", exclude_none=True) for waiver in self.waivers
+            ],
         }
 
 
@@ -74,7 +76,7 @@ def pool_groups(settings: Settings) -> dict[str, Group]:
         # A runner takes the same number of GPUs whichever of its pools it lands in.
         most = sum(r.max * r.gpus for r in settings.runners.values() if r.pool[0] == name)
         idle = fmean(units[name] for units in held)
-        groups[name] = _rental(settings, name, pool).group(
+        groups[name] = rental(settings, name, pool).group(
             settings.names.node_pool(name), most, idle
         )
     return groups
@@ -84,8 +86,9 @@ def gpu_hour_usd(settings: Settings, runner: str) -> float:
     """The price of one of the runner's `gpus` for an hour, in its first pool."""
     name, pool = settings.runners[runner].pool[0], settings.pool_of(runner)
     if isinstance(pool, ExistingPool):
-        return pool.usd_per_gpu_hour / units_a_gpu(pool)
-    group = _gke_group(settings, name, pool)
+        group = rental(settings, name, pool).group(name, 1)
+    else:
+        group = _gke_group(settings, name, pool)
     return (cost.node_hour_usd(group, settings.prices) or 0) / group.gpus_per_node / group.shares
 
 
@@ -94,7 +97,7 @@ def pod_annotations(settings: Settings, runner: str) -> dict[str, str]:
     name, pool = settings.runners[runner].pool[0], settings.pool_of(runner)
     if not isinstance(pool, ExistingPool):
         return {}
-    return {RENTAL_ANNOTATION: _rental(settings, name, pool).model_dump_json(exclude_defaults=True)}
+    return {RENTAL_ANNOTATION: rental(settings, name, pool).model_dump_json(exclude_defaults=True)}
 
 
 def _gke_group(settings: Settings, name: str, pool: GkePool) -> Group:
@@ -114,7 +117,8 @@ def _gke_group(settings: Settings, name: str, pool: GkePool) -> Group:
     )
 
 
-def _rental(settings: Settings, name: str, pool: ExistingPool) -> Rental:
+def rental(settings: Settings, name: str, pool: ExistingPool) -> Rental:
+    """How the GPUs of the existing pool `name` are counted and priced."""
     spills = any(r.pool[0] == name and len(r.pool) > 1 for r in settings.runners.values())
     return Rental(
         name=settings.names.node_pool(name),

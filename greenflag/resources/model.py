@@ -20,10 +20,17 @@ class Resource:
     provider: dict[str, Any] = field(default_factory=dict)
     """The settings of its provider."""
     ignore_changes: tuple[str, ...] = ()
+    provider_urn: str = ""
+    is_component: bool = False
+    """A component creates nothing itself. Its children are resources of their own."""
 
     @property
     def kind(self) -> str:
         return self.type.rpartition(":")[2]
+
+    @property
+    def package(self) -> str:
+        return self.type.partition(":")[0]
 
 
 def peek(value: Any, *path: str) -> Any:

@@ -1,6 +1,5 @@
 """The nodes that pulumi-gcp resources can bring up: pools, pools inline in a cluster, and VMs."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,6 +9,7 @@ from greenflag.fleet.cpu_pools import ROLE_LABEL
 from greenflag.fleet.gpus import GPUS, Capacity
 from greenflag.fleet.prices import CLUSTER
 from greenflag.resources.machines import built_in_gpus, has_gpus
+from greenflag.resources.mentions import is_other_accelerator
 from greenflag.resources.model import (
     UNKNOWN,
     Resource,
@@ -22,12 +22,11 @@ from greenflag.resources.model import (
 )
 from greenflag.resources.tokens import CLUSTER_TYPE, POOL_TYPE, VM_TYPE
 from greenflag.resources.zones import location_of, region_of, zone_count
-from greenflag.settings.bounds import walk
 from greenflag.settings.limits import gpu_model
 
 DEFAULT_MACHINE = "e2-medium"
 DEFAULT_SURGE = 1
-GPU_KEYS = re.compile(r"guestAccelerators|accelerator(Type|TypeUri|Configs)?|nvidia\.com/gpu")
+NODE_TYPES = (CLUSTER_TYPE, POOL_TYPE, VM_TYPE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,23 +37,16 @@ class Nodes:
     """The inputs of a node pool, whether it is a resource or inline in its cluster."""
 
 
-def read_nodes(resource: Resource, clusters: Sequence[Resource]) -> list[Nodes]:
-    """`clusters` are those declared so far. Raises Uncountable, unless there is surely no GPU."""
+def read_nodes(resource: Resource, owners: Sequence[Resource]) -> list[Nodes]:
+    """Reads a resource of one of `NODE_TYPES`. `owners` are the clusters that a pool may be in.
+
+    Raises Uncountable, unless the nodes can be counted or surely have no GPU.
+    """
     if resource.type == CLUSTER_TYPE:
         return list(_cluster(resource))
     if resource.type == POOL_TYPE:
-        cluster = known(resource.props, "cluster")
-        name = str(cluster).rpartition("/")[2]
-        owners = [c for c in clusters if cluster is None or known(c.props, "name") in (name, None)]
         return list(_pool(resource, _as_it_scales(resource), _name(resource), owners))
-    if resource.type == VM_TYPE:
-        return [_vm(resource)]
-    if resource.type.startswith(("gcp:", "google-native:")) and _mentions_gpus(resource.props):
-        raise Uncountable(
-            f"it asks for GPUs, and the pack cannot tell how many this {resource.kind} leads to. "
-            "Use a node pool, or add a waiver."
-        )
-    return []
+    return [_vm(resource)]
 
 
 def _as_it_scales(pool: Resource) -> dict[str, Any]:
@@ -81,9 +73,10 @@ def _cluster(resource: Resource) -> Iterator[Nodes]:
             if nodes.group.gpu or not known(props, "removeDefaultNodePool"):
                 yield nodes
 
-    if peek(props, "clusterAutoscaling", "enabled"):
+    if peek(props, "clusterAutoscaling", "enabled") and not known(props, "enableAutopilot"):
         for limit in need(props, "clusterAutoscaling", "resourceLimits") or []:
-            if (kind := need(limit, "resourceType")) not in ("cpu", "memory"):
+            kind = need(limit, "resourceType")
+            if kind not in ("cpu", "memory") and not is_other_accelerator(kind):
                 group = Group(
                     f"{name} (auto-provisioning)",
                     int(need(limit, "maximum") or 0),
@@ -148,7 +141,8 @@ def _hardware(name: str, config: Any) -> Group:
     counts: dict[str, int] = {}
     shares = 1
     for each in need(config, "guestAccelerators") or []:
-        if count := int(need(each, "count") or 0):
+        count = int(need(each, "count") or 0)
+        if count and not is_other_accelerator(known(each, "type")):
             gpu = gpu_model(str(need(each, "type")).rpartition("/")[2])
             counts[gpu] = counts.get(gpu, 0) + count
             slices = GPUS[gpu].mig_slices if gpu in GPUS else {}
@@ -210,13 +204,3 @@ def _name(resource: Resource) -> str:
     """The name in the cloud, unless the provider made it up."""
     generated = "name" in items(resource.props, "__defaults")
     return str((not generated and known(resource.props, "name")) or resource.name)
-
-
-def _mentions_gpus(props: dict[str, Any]) -> bool:
-    for path, value in walk(props):
-        key = str(path[-1]) if path and "labels" not in path else ""
-        if key == "machineType" and has_gpus(str(value).rpartition("/")[2]):
-            return True
-        if value and GPU_KEYS.fullmatch(key):
-            return True
-    return False

@@ -1,118 +1,64 @@
-"""The pods that Kubernetes resources and runner scale sets start."""
+"""The pods that a Kubernetes resource or a runner scale set starts, whatever its kind."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from greenflag.pod.labels import ADMISSION_GATE, RUNS_ON
-from greenflag.resources.model import UNKNOWN, Resource, entries, items, known, peek
+from greenflag.resources.documents import KUBERNETES_PACKAGES, maps_in, opened
+from greenflag.resources.model import Resource, Uncountable, items, known, peek
+from greenflag.resources.pod_sets import PodSet
+from greenflag.resources.tokens import HELM_RELEASE
+from greenflag.resources.workloads import READERS, api_kind, count
 
-HELM_RELEASE = "kubernetes:helm.sh/v3:Release"
-GPU_RESOURCE = re.compile(r"nvidia\.com/(gpu|mig-)")
-JOB = ("spec", "jobTemplate", "spec")
-
-# For each kind: where its pod template is, where its count is, and the count by default.
-KINDS: dict[str, tuple[tuple[str, ...], tuple[str, ...], int | None]] = {
-    "Pod": ((), ("spec", "replicas"), 1),
-    "Deployment": (("spec", "template"), ("spec", "replicas"), 1),
-    "StatefulSet": (("spec", "template"), ("spec", "replicas"), 1),
-    "ReplicaSet": (("spec", "template"), ("spec", "replicas"), 1),
-    "ReplicationController": (("spec", "template"), ("spec", "replicas"), 1),
-    "DaemonSet": (("spec", "template"), ("spec", "replicas"), None),
-    "Job": (("spec", "template"), ("spec", "parallelism"), 1),
-    "CronJob": ((*JOB, "template"), (*JOB, "parallelism"), 1),
-    "AutoscalingRunnerSet": (("spec", "template"), ("spec", "maxRunners"), None),
-}
-SUFFIXES = {"": 1, "m": 1e-3} | {
-    suffix: base**power
-    for base, suffixes in ((1000, "k M G T P"), (1024, "Ki Mi Gi Ti Pi"))
-    for power, suffix in enumerate(suffixes.split(), 1)
-}
+INERT_KINDS = ("ConfigMap", "CustomResourceDefinition", "ResourceQuota", "Secret")
+"""They start nothing, whatever they hold."""
+CONTAINER_KEYS = ("container", "script", "steps", "sidecars", "model")
+"""Where Argo Workflows, Tekton and KServe put a container that is in no pod spec."""
 
 
 @dataclass(frozen=True, eq=False)
 class Pods:
-    resource: Resource
-    template: Any
-    namespace: str
-    most: int | None
-    """None if nothing caps them, or the cap is not known."""
-    labels: tuple[str, ...] = ()
-    """What a workflow's `runs-on` may say to reach them."""
+    """All the pods of one resource."""
 
-    @cached_property
+    resource: Resource
+    sets: tuple[PodSet, ...]
+    is_known_kind: bool = True
+    """In any other kind, pod specs are found by their shape, and have no known count."""
+
+    @property
     def containers(self) -> list[dict[str, Any]]:
-        return items(self.template, "spec", "containers") + self._init_containers
+        return [container for each in self.sets for container in each.containers]
 
     @property
     def is_runner(self) -> bool:
-        return bool(self.labels) or any(known(each, "name") == "runner" for each in self.containers)
-
-    @cached_property
-    def gpu_resources(self) -> set[str]:
-        return {
-            name
-            for container in self.containers
-            for side in ("requests", "limits")
-            for name, amount in entries(container, "resources", side).items()
-            if GPU_RESOURCE.match(name) and quantity(amount) != 0
-        }
+        return any(each.is_runner for each in self.sets)
 
     @property
-    def gpus(self) -> int:
-        return int(sum(self.request(name) for name in self.gpu_resources))
-
-    def request(self, name: str) -> float:
-        """As the scheduler counts: sidecars add to the containers, and other init containers to
-        the sidecars that started before them."""
-        sidecars = start_up = 0.0
-        for container in self._init_containers:
-            if known(container, "restartPolicy") == "Always":
-                sidecars += _request(container, name)
-            else:
-                start_up = max(start_up, sidecars + _request(container, name))
-        main = sum(_request(each, name) for each in items(self.template, "spec", "containers"))
-        return max(start_up, sidecars + main)
-
-    @property
-    def _init_containers(self) -> list[dict[str, Any]]:
-        return items(self.template, "spec", "initContainers")
+    def labels(self) -> tuple[str, ...]:
+        return tuple(label for each in self.sets for label in each.labels)
 
 
 def read_pods(resource: Resource) -> Pods | None:
-    props = resource.props
-    if resource.type == HELM_RELEASE:
-        if not is_scale_set(resource):
-            return None
-        values = peek(props, "values")
-        name = peek(values, "runnerScaleSetName") or peek(props, "name") or resource.name
-        return Pods(
-            resource,
-            peek(values, "template"),
-            _namespace(resource, peek(props, "namespace")),
-            # The chart leaves out a count that is given as text.
-            _count(peek(values, "maxRunners"), None),
-            (name, *items(values, "scaleSetLabels")),
-        )
-
-    kind = resource.kind.removesuffix("Patch")
-    if not resource.type.startswith("kubernetes:") or kind not in KINDS:
+    if not may_start_pods(resource):
         return None
-    if kind == "Pod" and {"name": ADMISSION_GATE} in items(props, "spec", "schedulingGates"):
-        return None  # It only asks whether the namespace admits runners, and never starts.
-    template_path, count_path, default = KINDS[kind]
-    template = peek(props, *template_path)
-    label = peek(template, "metadata", "annotations", RUNS_ON)
-    if kind == "AutoscalingRunnerSet":
-        label = peek(props, "spec", "runnerScaleSetName") or peek(props, "metadata", "name")
-    return Pods(
-        resource,
-        template,
-        namespace_of(resource),
-        _count(peek(props, *count_path), default),
-        (label, *items(props, "spec", "runnerScaleSetLabels")) if known(label) else (),
-    )
+    if resource.type == HELM_RELEASE and is_scale_set(resource):
+        return Pods(resource, (_scale_set(resource),))
+    if api_kind(resource) in READERS:
+        sets = tuple(_of_known_kind(resource))
+        return Pods(resource, sets) if sets else None
+    try:
+        templates = list(_templates_in(opened(resource)))
+    except Uncountable:
+        return None  # The inventory refuses a manifest that is too large to open.
+    sets = tuple(PodSet(resource, each, namespace_of(resource), None) for each in templates)
+    return Pods(resource, sets, is_known_kind=False) if sets else None
+
+
+def may_start_pods(resource: Resource) -> bool:
+    is_kubernetes = resource.package in KUBERNETES_PACKAGES and not resource.is_component
+    return is_kubernetes and api_kind(resource)[1] not in INERT_KINDS
 
 
 def is_scale_set(release: Resource) -> bool:
@@ -123,28 +69,62 @@ def is_scale_set(release: Resource) -> bool:
 
 
 def namespace_of(resource: Resource) -> str:
-    return _namespace(resource, peek(resource.props, "metadata", "namespace"))
-
-
-def quantity(amount: Any) -> float | None:
-    """A Kubernetes quantity as a number. None if it is absent, unknown or malformed."""
-    match = re.fullmatch(r"(\d*\.?\d+(?:[eE][+-]?\d+)?)([A-Za-z]*)", str(amount))
-    return float(match[1]) * SUFFIXES[match[2]] if match and match[2] in SUFFIXES else None
-
-
-def _namespace(resource: Resource, given: Any) -> str:
+    given = peek(resource.props, "metadata", "namespace") or peek(resource.props, "namespace")
     return str(given or peek(resource.provider, "namespace") or "default")
 
 
-def _count(given: Any, default: int | None) -> int | None:
-    if given is None:
-        return default
-    return None if given == UNKNOWN or isinstance(given, str) else int(given)
+def _scale_set(release: Resource) -> PodSet:
+    values = peek(release.props, "values")
+    name = peek(values, "runnerScaleSetName") or peek(release.props, "name") or release.name
+    return PodSet(
+        release,
+        peek(values, "template"),
+        namespace_of(release),
+        # The chart leaves out a count that is given as text.
+        count(peek(values, "maxRunners"), None),
+        labels=(name, *items(values, "scaleSetLabels")),
+    )
 
 
-def _request(container: dict[str, Any], name: str) -> float:
-    """Kubernetes takes the limit where there is no request."""
-    request = quantity(peek(container, "resources", "requests", name))
-    return (
-        quantity(peek(container, "resources", "limits", name)) if request is None else request
-    ) or 0
+def _of_known_kind(resource: Resource) -> Iterator[PodSet]:
+    props, kind = resource.props, api_kind(resource)[1]
+    if kind == "Pod" and _is_admission_test(props):
+        return
+    is_patch = resource.kind.endswith("Patch")
+    if is_patch and peek(props, "spec") is None:
+        return
+    for each in READERS[api_kind(resource)](peek(props, "spec")):
+        template = props if kind == "Pod" else each.template
+        label = peek(template, "metadata", "annotations", RUNS_ON)
+        if kind == "AutoscalingRunnerSet":
+            label = peek(props, "spec", "runnerScaleSetName") or peek(props, "metadata", "name")
+        yield PodSet(
+            resource,
+            template,
+            namespace_of(resource),
+            # An object keeps its own count under a patch that gives none.
+            None if is_patch and peek(props, "spec", "replicas") is None else each.replicas,
+            each.pods_per_replica,
+            each.surge,
+            (label, *items(props, "spec", "runnerScaleSetLabels")) if known(label) else (),
+        )
+
+
+def _is_admission_test(pod: dict[str, Any]) -> bool:
+    """That pod only asks whether the namespace admits runners, and never starts."""
+    return {"name": ADMISSION_GATE} in items(pod, "spec", "schedulingGates")
+
+
+def _templates_in(props: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Each pod spec, and each container that stands alone, as a pod template."""
+    for key, found in maps_in(props):
+        if key in ("containers", "initContainers", "ephemeralContainers"):
+            continue
+        if any(isinstance(found.get(each), list) for each in ("containers", "initContainers")):
+            yield {"spec": found}
+        elif known(found, "securityContext", "privileged") or (
+            key in CONTAINER_KEYS and isinstance(found.get("image"), str) and "tag" not in found
+        ):
+            # Elsewhere `image` is often a bare repository, with its tag under another key.
+            image = found.get("image") if key in CONTAINER_KEYS else None
+            yield {"spec": {"containers": [{"name": key, **found, "image": image}]}}

@@ -26,7 +26,8 @@ def zone_count(pool: Any, location: str | None, owners: Sequence[Resource]) -> t
     regional = location == region_of(location)
     owners = [cluster for cluster in owners if location_of(cluster, []) in (location, None)]
     if not owners:
-        most = REGION_ZONES.get(location, DEFAULT_ZONES) if regional else 1
+        # A zonal cluster, too, may have nodes in every zone of its region.
+        most = REGION_ZONES.get(str(region_of(location)), DEFAULT_ZONES)
         return most, ", all that the region has, since nodeLocations is not set"
     counts = []
     for cluster in owners:

@@ -1,6 +1,8 @@
 """Limits, waivers and prices. The policy pack reads these in projects that use nothing else."""
 
+import math
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from typing import Annotated, Any, Literal
@@ -20,6 +22,7 @@ RuleName = Literal[
     "gpu-quota-pods",
     "gpu-quota-live",
     "monthly-cost",
+    "monthly-cost-pods",
     "runner-fit",
     "gpu-requests",
     "namespace-quota",
@@ -34,6 +37,14 @@ RuleName = Literal[
     "no-fork-triggers",
     "known-runner-labels",
 ]
+GPU_RULES: tuple[RuleName, ...] = ("gpu-quota", "gpu-quota-pods")
+COST_RULES: tuple[RuleName, ...] = ("monthly-cost", "monthly-cost-pods")
+"""Each pair is one limit, for a resource and for the stack. A waiver of either covers both."""
+CEILING_KEYS: dict[RuleName, str] = {
+    **dict.fromkeys((*GPU_RULES, "gpu-quota-live"), "maxGpus"),
+    **dict.fromkeys(COST_RULES, "maxMonthlyUsd"),
+}
+"""For each rule that limits an amount, the key in which its waivers give a ceiling."""
 
 
 def gpu_model(accelerator: str) -> str:
@@ -104,7 +115,11 @@ class Waiver(Model):
     rule: RuleName
     """The policy's name."""
     resource: Annotated[Text, Field(min_length=1)]
-    """The resource's name, as the refusal gives it."""
+    """The resource's name, as the refusal gives it, or its URN if several share that name."""
+    max_gpus: Count | None = None
+    """The most GPUs that the resource may have at peak. Needed for the `gpu-quota` rules."""
+    max_monthly_usd: Amount | None = None
+    """The most that the resource may cost a month at peak. Needed for the `monthly-cost` rules."""
     reason: Annotated[Text, Field(pattern=r"\S")]
     """Why the rule does not apply."""
     until: Annotated[date, BeforeValidator(_as_day)]
@@ -114,17 +129,27 @@ class Waiver(Model):
     def expired(self) -> bool:
         return self.until < datetime.now(UTC).date()
 
+    @property
+    def ceiling(self) -> float:
+        """Infinite if it gives none."""
+        given = self.max_monthly_usd if self.rule in COST_RULES else self.max_gpus
+        return math.inf if given is None else given
 
-def is_waived(waivers: tuple[Waiver, ...], rule: RuleName, *names: str) -> bool:
-    return any(w.rule == rule and w.resource in names and not w.expired for w in waivers)
+    @property
+    def lacks_ceiling(self) -> bool:
+        return self.rule in CEILING_KEYS and self.ceiling == math.inf
+
+    @property
+    def holds(self) -> bool:
+        return not self.expired and not self.lacks_ceiling
 
 
-def lapse_note(waivers: tuple[Waiver, ...], rule: RuleName, *names: str) -> str:
-    """What to add to a refusal that a waiver used to cover."""
+def lapse_note(waivers: Iterable[Waiver], *names: str) -> str:
+    """What to add to a refusal of these resources that one of a rule's waivers used to cover."""
     return "".join(
         f" The waiver for {waiver.resource} ended on {waiver.until}."
         for waiver in waivers
-        if waiver.rule == rule and waiver.resource in names and waiver.expired
+        if waiver.resource in names and waiver.expired
     )
 
 

@@ -44,14 +44,21 @@ class ExistingPool(BasePool):
     """What the device plugin calls a GPU or slice, such as `nvidia.com/mig-1g.23gb`."""
     runtime_class: ObjectName | None = None
     """The RuntimeClass with NVIDIA's toolkit, where it is not the default. Often `nvidia`."""
-    usd_per_gpu_hour: Amount = 0
-    """What the cluster's owner charges, for the cost report."""
+    usd_per_gpu_hour: Amount | None = None
+    """What the cluster's owner charges, for the cost report and `monthlyUsd`. By default the GPU's
+    on-demand price on Google Cloud."""
     pull_secret: ObjectName | None = None
     """An existing Secret that can pull the runner images. By default the stack makes one."""
     builder_labels: Labels = Field(default_factory=dict)
     """Chooses the builders' nodes. By default they keep off the pool's nodes where they can."""
     trusted_labels: Labels = Field(default_factory=dict)
-    """Chooses nodes for the App key and the release runner, which privileged pods then avoid."""
+    """Chooses nodes for the App key and the release runner, which privileged pods then avoid.
+    Needed, unless `allowSharedNodes` is set."""
+    allow_shared_nodes: bool = False
+    """Lets the App key and the release runner share a node with privileged jobs, which can then
+    read both. For a cluster of one node."""
+    keep_caches: bool = False
+    """Leaves images and weights on the nodes after a destroy, and runs no cache cleaner there."""
     cache_path: Annotated[str, Field(pattern=r"^(/[\w-][\w.-]*){2,}$", max_length=200)] = (
         "/var/lib/greenflag"
     )

@@ -1,7 +1,7 @@
 """The three settings that hold in any Pulumi project: limits, prices and waivers."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pydantic import Field, ValidationError
@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError
 from greenflag.settings.base import Model
 from greenflag.settings.bounds import refuse_oversized, walk
 from greenflag.settings.explain import explain
-from greenflag.settings.limits import Limits, Prices, Waiver
+from greenflag.settings.limits import CEILING_KEYS, Limits, Prices, Waiver
 from greenflag.settings.problems import NO_VALUE, Problem, SettingsError, key_of
 from greenflag.settings.strays import strays
 
@@ -36,6 +36,23 @@ def read_terms(config: Mapping[str, Any]) -> Terms:
         return Terms.model_validate(data, by_name=False)
     except ValidationError as error:
         raise SettingsError(each.problem for each in explain(Terms, error)) from error
+
+
+def waiver_problems(waivers: Sequence[Waiver]) -> Iterator[Problem]:
+    """Missing and misplaced ceilings. The model needs no ceiling, so that older states open."""
+    for index, waiver in enumerate(waivers):
+        needed = CEILING_KEYS.get(waiver.rule)
+        if waiver.lacks_ceiling and not waiver.expired:
+            yield Problem(
+                key_of(("waivers", index, str(needed))),
+                f"is missing, and a waiver of {waiver.rule} needs a ceiling. "
+                f"Add {needed}, with the most that {waiver.resource} may reach at peak.",
+            )
+        given = {"maxGpus": waiver.max_gpus, "maxMonthlyUsd": waiver.max_monthly_usd}
+        for key, value in given.items():
+            if value is not None and key != needed:
+                message = f"has no effect on a waiver of {waiver.rule}. Remove it."
+                yield Problem(key_of(("waivers", index, key)), message)
 
 
 def decoded(value: Any) -> Any:

@@ -7,15 +7,22 @@ from greenflag.fleet.cost import HOURS_A_MONTH, node_hour_usd
 from greenflag.fleet.footprint import footprint, gpu_hour_usd, pool_groups
 from greenflag.fleet.gpus import ANY_CAPACITY, GPUS
 from greenflag.resources.inventory import Inventory
-from greenflag.resources.model import Resource
+from greenflag.resources.state import state_resources
 from greenflag.settings.limits import Prices
 from greenflag.settings.problems import SettingsError
+from greenflag.settings.terms import read_terms
 from tests.support.stacks import stack_config, stack_settings
 
 L4 = {"gpu": "l4", "zones": ["us-central1-a"], "maxNodes": 4}
 WARM = {"fromHour": 9, "toHour": 17, "timeZone": "America/Los_Angeles"}
 ROOMY = {"gpus": {"l4": 99, "b200": 99}}
-SHARED = {"gpu": "b200", "context": "shared", "namespace": "perf", "usdPerGpuHour": 7}
+SHARED = {
+    "gpu": "b200",
+    "context": "shared",
+    "namespace": "perf",
+    "usdPerGpuHour": 7,
+    "allowSharedNodes": True,
+}
 
 
 def dev(pools=None, **runners):
@@ -103,12 +110,44 @@ def test_the_program_refuses_each_limit_with_its_numbers():
     assert "with no limit" in refusal(limits={"gpus": {"l4": 1}})
 
 
-def test_a_waiver_takes_a_pool_out_of_the_programs_count_until_its_date():
-    waiver = {"rule": "gpu-quota", "resource": "gf-prod-b200", "reason": "Launch week."}
-    limits = {"gpus": {"b200": 8}}
-    stack_settings("prod", limits=limits, waivers=[waiver | {"until": "2999-01-01"}])
+WAIVER = {"resource": "gf-prod-b200", "reason": "Launch week.", "until": "2999-01-01"}
+
+
+@pytest.mark.parametrize(
+    ("rule", "limits", "key", "peak"),
+    [
+        ("gpu-quota", {"gpus": {"b200": 8}}, "maxGpus", 16),
+        ("monthly-cost", {"gpus": {"b200": 16}, "monthlyUsd": 9000}, "maxMonthlyUsd", 131_721),
+    ],
+)
+def test_a_waiver_holds_a_pool_to_its_own_ceiling_until_its_date(rule, limits, key, peak):
+    waiver = WAIVER | {"rule": rule, key: peak}
+    stack_settings("prod", limits=limits, waivers=[waiver])
+    assert f"or raise {key}" in refusal(limits=limits, waivers=[waiver | {key: peak - 1}])
     lapsed = refusal(limits=limits, waivers=[waiver | {"until": "2020-01-01"}])
     assert "The waiver for gf-prod-b200 ended on 2020-01-01." in lapsed
+    assert f"waivers[0].{key}: is missing" in refusal(waivers=[WAIVER | {"rule": rule}])
+
+
+def test_a_stored_record_with_waivers_opens_as_terms():
+    waivers = [WAIVER | {"rule": "gpu-quota", "maxGpus": 16}, WAIVER | {"rule": "pinned-images"}]
+    record = footprint(stack_settings("prod", waivers=waivers)).record()
+    first, second = read_terms({"greenflag:waivers": record["waivers"]}).waivers
+    assert (first.ceiling, second.rule) == (16, "pinned-images")
+
+
+@pytest.mark.parametrize(
+    ("price", "prices", "hourly"),
+    [({}, {}, 90.22 / 8), ({}, {"gpus": {"b200": 5}}, 5), ({"usdPerGpuHour": 0}, {}, 0)],
+)
+def test_an_existing_pool_with_no_price_of_its_own_has_the_tables(price, prices, hourly):
+    pool = {key: value for key, value in SHARED.items() if key != "usdPerGpuHour"} | price
+    runners = {"b200": {"pool": "b200", "max": 2}}
+    settings = stack_settings(
+        "namespace", pools={"b200": pool}, runners=runners, prices=prices, limits=ROOMY
+    )
+    assert footprint(settings).peak_usd == pytest.approx(2 * hourly * HOURS_A_MONTH)
+    assert gpu_hour_usd(settings, "b200") == pytest.approx(hourly)
 
 
 @pytest.mark.parametrize(
@@ -137,10 +176,7 @@ def test_every_gpu_has_a_price_which_an_override_replaces_for_its_capacity_only(
 @pytest.mark.parametrize("stack", ["prod", "dev", "namespace"])
 def test_the_settings_and_the_deployed_resources_add_up_to_the_same(stack, rehearsed):
     declared = footprint(stack_settings(stack))
-    deployed = Inventory(
-        Resource(each["type"], each["urn"].split("::")[-1], each["urn"], each.get("inputs", {}))
-        for each in rehearsed(stack).resources()
-    )
+    deployed = Inventory(state_resources(rehearsed(stack).resources()))
 
     def summary(groups):
         return sorted(
@@ -148,3 +184,4 @@ def test_the_settings_and_the_deployed_resources_add_up_to_the_same(stack, rehea
         )
 
     assert summary(deployed.groups()) == summary(declared.groups)
+    assert deployed.strays() == ({}, {})

@@ -6,9 +6,11 @@ from datetime import date
 
 import pytest
 
+from greenflag.rehearsal.world import Thing
 from greenflag.resources.tokens import POOL_TYPE
-from tests.support.policies import raw_stack
+from tests.support.policies import pool, raw_stack
 from tests.support.rehearsal import PACK, our_stack
+from tests.support.stacks import stack_config
 
 pytestmark = pytest.mark.slow
 
@@ -79,6 +81,7 @@ if pulumi.Config().get("more"):
 
     until = date(2999, 1, 1)  # Unquoted in the file, as people write it.
     waiver = {"rule": "gpu-quota", "resource": "c", "reason": "A trial.", "until": until}
+    waiver["maxGpus"] = 8
     stack.configure({**LIMITS, "example:more": "yes", "greenflag:waivers": [waiver]})
     stack.up("--skip-preview", pack=PACK).check()
     assert pools_in(stack) == ["a", "b", "c"]
@@ -98,12 +101,16 @@ pulumi.CustomResource("kubernetes:core/v1:Pod", "stray", {"spec": pod})
         "gpu-quota": {"gpus": {"b200": 8}},
         "monthly-cost": {"monthlyUsd": 1000},
         "gpu-quota-live": "mandatory",
+        "monthly-costs": {"enforcementLevel": "mandatory", "monthlyUsd": 1},
     }
     (tmp_path / "pack.json").write_text(json.dumps(config))
 
     errors = stack.preview("--policy-pack-config", str(tmp_path / "pack.json"), pack=PACK).errors
-    by_rule = {error.split()[1].rstrip(":"): error for error in errors}
-    assert len(errors) == 4
+    (misspelt,) = (error for error in errors if "which is no rule" in error)
+    assert "Did you mean monthly-cost?" in misspelt
+    by_rule = {error.split()[1].rstrip(":"): error for error in errors if error != misspelt}
+    assert len(errors) == 6
+    assert "stray $409" in by_rule["monthly-cost-pods"]
     assert "16 b200 GPUs at peak, over the limit of 8" in by_rule["gpu-quota"]
     assert "over the ceiling of $1,000" in by_rule["monthly-cost"]
     assert "stray: 1 l4 GPU at peak, with no limit" in by_rule["gpu-quota-pods"]
@@ -116,3 +123,85 @@ def test_without_the_pack_the_program_refuses_an_over_limit_stack_and_creates_no
     outcome = stack.up("--skip-preview")
     assert "24 b200 GPUs at peak, over the limit of 16" in outcome.errors[0]
     assert stack.world.things == {}
+
+
+def test_a_partial_update_or_one_with_no_preview_counts_what_the_state_keeps(tmp_path):
+    source = 'pool(pulumi.Config().require("pool"), pulumi.Output.secret(2))'
+    stack = raw_stack(tmp_path, PRELUDE + source, LIMITS | {"example:pool": "a"})
+    stack.up("--skip-preview", pack=PACK).check()
+    stack.configure(LIMITS | {"example:pool": "b"})
+    a, b = (f"urn:pulumi:test::example::{POOL_TYPE}::{name}" for name in "ab")
+
+    for flags in (["--target", b], ["-f"]):
+        refusal = stack.up(*flags, pack=PACK).errors[0]
+        assert "b: 32 b200 GPUs at peak, over the limit of 16" in refusal
+        assert "may leave there: a." in refusal
+        assert pools_in(stack) == ["a"]
+
+    stack.up("-t", a, f"--target={b}", pack=PACK).check()
+    assert pools_in(stack) == ["b"]
+
+
+def test_pods_count_against_the_cluster_that_their_provider_is_made_from(tmp_path):
+    source = """
+def serve(name, **settings):
+    cluster = gcp.container.Cluster(name, name=name, location="us-central1-b", **settings)
+    provider = pulumi.ProviderResource("kubernetes", name, {"kubeconfig": cluster.id})
+    gpus = {"name": "a", "resources": {"limits": {"nvidia.com/gpu": 8}}}
+    selector = {"cloud.google.com/gke-accelerator": "nvidia-b200"}
+    pod = {"containers": [gpus], "nodeSelector": selector}
+    group = {"size": 2, "workerTemplate": {"spec": pod}}
+    pulumi.CustomResource(
+        "kubernetes:leaderworkerset.x-k8s.io/v1:LeaderWorkerSet",
+        f"on-{name}",
+        {"spec": {"replicas": 25, "leaderWorkerTemplate": group}},
+        pulumi.ResourceOptions(provider=provider),
+    )
+
+serve("ci", remove_default_node_pool=True)
+serve("auto", enable_autopilot=True)
+pool("small", 1)
+pulumi.ComponentResource("acme:index:Service", "wrapper", {"gpus": 8})
+"""
+    (refusal,) = raw_stack(tmp_path, PRELUDE + source, LIMITS).preview(pack=PACK).errors
+    assert "on-auto: 408 b200 GPUs at peak, over the limit of 16" in refusal
+    assert "on-ci" not in refusal
+
+
+def test_without_the_pack_a_partial_update_cannot_leave_two_pools(tmp_path, rehearsed):
+    deployed = rehearsed("dev")
+    config = stack_config("dev")
+    ((name, settings),) = config["greenflag:pools"].items()
+    config["greenflag:pools"] = {"other": settings}
+    for runner in config["greenflag:runners"].values():
+        runner["pool"] = "other"
+    (old,) = (e["urn"] for e in deployed.resources(POOL_TYPE) if e["urn"].endswith(f"/{name}"))
+    stack = deployed.fork(tmp_path, config)
+    before = pools_in(stack)
+
+    (refusal,) = stack.up("--target", old.removesuffix(name) + "other").errors
+    assert "This update is partial" in refusal
+    assert f"gf-dev-{name} has" in refusal
+    assert pools_in(stack) == before
+
+
+def test_a_resource_beside_the_pipeline_needs_the_pack(tmp_path):
+    guard = "from greenflag.components import require_policy_pack\nrequire_policy_pack()\n"
+    stack = raw_stack(tmp_path, PRELUDE + guard + 'pool("extra", 1)', LIMITS)
+    assert "Run `pulumi up --policy-pack policies`" in stack.up("--skip-preview").errors[0]
+    assert pools_in(stack) == []
+    stack.up("--skip-preview", pack=PACK).check()
+    assert pools_in(stack) == ["extra"]
+
+
+def test_an_imported_pool_counts_though_the_engine_shows_it_to_no_resource_rule(tmp_path):
+    source = """
+inputs = json.loads(pulumi.Config().require("inputs"))
+options = pulumi.ResourceOptions(import_="big")
+pulumi.CustomResource("gcp:container/nodePool:NodePool", "big", inputs, options)
+"""
+    inputs = pool(most=3).props
+    config = LIMITS | {"example:inputs": json.dumps(inputs)}
+    stack = raw_stack(tmp_path, "import json, pulumi" + source, config)
+    stack.world.add(Thing("big", type=POOL_TYPE, inputs=inputs), overwrite=False)
+    assert "big: 24 b200 GPUs at peak" in stack.preview(pack=PACK).errors[0]

@@ -14,8 +14,8 @@ from tests.support.policies import (
     NO_SURGE,
     cluster,
     container,
-    deployment,
     pool,
+    recreated,
     resource,
     scale_set,
     template,
@@ -26,6 +26,7 @@ ZONES = ["us-central1-a", "us-central1-b", "us-central1-c", "us-central1-f"]
 B200 = {"machineType": "a4-highgpu-8g"}
 ONE_A_ZONE = {"autoscaling": {"maxNodeCount": 1}}
 REGIONAL = {"location": "us-central1", **ONE_A_ZONE}
+ZONAL = cluster(location=ZONES[1])
 INLINE = {"nodeCount": 1, "nodeConfig": B200, "upgradeSettings": NO_SURGE}
 RENTAL = {"greenflag.dev/rental": '{"name": "rented", "gpu": "b200"}'}
 ON_B200 = {"cloud.google.com/gke-accelerator": "nvidia-b200"}
@@ -44,10 +45,10 @@ SPELLINGS = {
     "a total maximum": ([pool(most=2, nodeLocations=ZONES)], "b200", 16),
     "a maximum for each zone": ([pool(nodeLocations=ZONES[:2], **ONE_A_ZONE)], "b200", 16),
     "a fixed count": ([pool(autoscaling=None, nodeCount=2, nodeLocations=ZONES)], "b200", 64),
-    "an initial count": ([pool(autoscaling=None, initialNodeCount=3.0)], "b200", 24),
-    "an initial count over the maximum": ([pool(initialNodeCount=3)], "b200", 24),
+    "an initial count": ([ZONAL, pool(autoscaling=None, initialNodeCount=3.0)], "b200", 24),
+    "an initial count over the maximum": ([ZONAL, pool(initialNodeCount=3)], "b200", 24),
     "an ignored initial count": (
-        [replace(pool(initialNodeCount=3), ignore_changes=("initialNodeCount",))],
+        [ZONAL, replace(pool(initialNodeCount=3), ignore_changes=("initialNodeCount",))],
         "b200",
         24,
     ),
@@ -72,13 +73,14 @@ SPELLINGS = {
         24,
     ),
     "every zone, for a cluster of another stack": ([pool(**REGIONAL)], "b200", 32),
+    "every zone, for a zonal cluster of another stack": ([pool(**ONE_A_ZONE)], "b200", 32),
     "the region in a cluster's id": (
         [pool(cluster="projects/p/locations/us-east4/clusters/c", location=None, **ONE_A_ZONE)],
         "b200",
         24,
     ),
     "the provider's zone": (
-        [replace(pool(location=None, **ONE_A_ZONE), provider={"zone": ZONES[1]})],
+        [ZONAL, replace(pool(location=None, **ONE_A_ZONE), provider={"zone": ZONES[1]})],
         "b200",
         8,
     ),
@@ -128,7 +130,7 @@ SPELLINGS = {
     "pools that look alike": ([pool("a", name="x"), pool("b", name="x")], "b200", 16),
     "rented GPUs": (
         [
-            deployment(template(container(gpus=2), annotations=RENTAL), "a", 2),
+            recreated(template(container(gpus=2), annotations=RENTAL), "a", 2),
             scale_set(template(container(gpus="1"), annotations=RENTAL), "b", 3),
         ],
         "b200",
@@ -170,7 +172,7 @@ def test_each_spelling_passes_at_its_peak_and_is_refused_one_below(spelling):
         (scale_set(template(container(gpus=1), annotations=RENTAL), most=None), "no known cap"),
         (scale_set(template(container(gpus=1), annotations=RENTAL), most="8"), "no known cap"),
         (
-            deployment(template(container(gpus=1), annotations={"greenflag.dev/rental": "b200"})),
+            recreated(template(container(gpus=1), annotations={"greenflag.dev/rental": "b200"})),
             "is not valid",
         ),
     ],
@@ -215,6 +217,7 @@ def test_only_the_pool_that_crosses_the_limit_is_refused_and_the_message_names_a
 def test_a_waiver_names_a_pool_as_the_program_does_and_leaves_the_limit_to_the_others():
     pools = [pool("logical", most=9, name="gf-prod-b200"), pool("other")]
     waiver = {"rule": "gpu-quota", "resource": "gf-prod-b200", "reason": "Launch week."}
+    waiver["maxGpus"] = 72
     settings = {"limits": {"gpus": {"b200": 8}}, "waivers": [waiver | {"until": "2999-01-01"}]}
     assert not violations("gpu-quota", *pools, **settings)
     assert "third: 16 b200" in violations("gpu-quota", *pools, pool("third"), **settings)
@@ -226,7 +229,7 @@ def test_only_our_own_pools_may_shrink_below_an_ignored_initial_count():
     def shrunk(**labels):
         declared = pool(initialNodeCount=2, config={"labels": labels})
         ignoring = replace(declared, ignore_changes=("initialNodeCount",))
-        return violations("gpu-quota", ignoring, limits={"gpus": {"b200": 8}})
+        return violations("gpu-quota", ZONAL, ignoring, limits={"gpus": {"b200": 8}})
 
     assert not shrunk(**{ROLE_LABEL: "gpu"})
     assert "gpus has 2 nodes (at its start)" in shrunk()
@@ -235,7 +238,7 @@ def test_only_our_own_pools_may_shrink_below_an_ignored_initial_count():
 def test_rentals_of_one_name_and_two_models_each_count_towards_their_own():
     other = {"greenflag.dev/rental": '{"name": "rented", "gpu": "h100"}'}
     pods = [
-        deployment(template(container(gpus=1), annotations=annotations), name)
+        recreated(template(container(gpus=1), annotations=annotations), name)
         for name, annotations in (("a", RENTAL), ("b", other))
     ]
     assert "1 h100 GPU at peak" in violations("gpu-quota", *pods, limits={"gpus": {"b200": 8}})
@@ -290,18 +293,18 @@ def test_limits_that_cannot_be_read_fail_the_run(settings, cause):
 
 
 def test_pods_on_the_stacks_own_pool_add_no_gpus():
-    pods = deployment(template(container(gpus=8), nodeSelector=ON_B200))
+    pods = recreated(template(container(gpus=8), nodeSelector=ON_B200))
     assert not violations("gpu-quota-pods", pods, pool(), limits={"gpus": {"b200": 8}})
 
 
 def test_pods_that_no_pool_serves_count_by_the_model_that_they_select():
-    pods = deployment(template(container(gpus=4), nodeSelector=ON_B200), replicas=3)
+    pods = recreated(template(container(gpus=4), nodeSelector=ON_B200), replicas=3)
     assert not violations("gpu-quota-pods", pods, limits={"gpus": {"b200": 12}})
     assert "12 b200 GPUs" in violations("gpu-quota-pods", pods, limits={"gpus": {"b200": 11}})
 
 
 def test_pods_that_no_pool_serves_and_that_name_no_model_are_refused():
-    assert "names no model" in violations("gpu-quota-pods", deployment(template(container(gpus=1))))
+    assert "names no model" in violations("gpu-quota-pods", recreated(template(container(gpus=1))))
 
 
 def test_the_machine_names_agree_with_the_gpu_table():

@@ -44,9 +44,14 @@ def template(*containers, annotations=None, **spec):
     return {"metadata": metadata, "spec": {"containers": list(containers or [container()]), **spec}}
 
 
-def deployment(pod, name="runners", replicas=1):
-    spec = {"replicas": replicas, "template": pod}
+def deployment(pod, name="runners", replicas=1, strategy=None):
+    spec = {"replicas": replicas, "template": pod, "strategy": strategy}
     return resource("kubernetes:apps/v1:Deployment", name, metadata={"namespace": "ci"}, spec=spec)
+
+
+def recreated(pod, name="runners", replicas=1):
+    """A Deployment with no surge."""
+    return deployment(pod, name, replicas, {"type": "Recreate"})
 
 
 def scale_set(pod, name="runners", most=1, **values):
@@ -60,7 +65,7 @@ def scale_set(pod, name="runners", most=1, **values):
     )
 
 
-def violations(rule, *resources, pack_config=None, secret_paths=None, **settings):
+def violations(rule, *resources, pack_config=None, secret_paths=None, links=None, **settings):
     """One rule's messages, joined. `settings` are keys under greenflag:, or full keys."""
     judge = Judge({k if ":" in k else f"greenflag:{k}": v for k, v in settings.items()})
     for name, given in (pack_config or {}).items():
@@ -68,11 +73,12 @@ def violations(rule, *resources, pack_config=None, secret_paths=None, **settings
     (chosen,) = (each for each in RULES if each.name == rule)
     found = []
     for each in resources:
-        judge.stack.inventory.add(each)
+        judge.stack.add(each)
         judge.stack.secret_paths[each.urn] = secret_paths or []
         if isinstance(chosen, ResourceRule):
             found += judge.of_resource(chosen, each)
     if not isinstance(chosen, ResourceRule):
+        judge.stack.link(links or {})
         found += judge.of_stack(chosen)
     return "\n".join(message for message, _ in found)
 

@@ -2,31 +2,31 @@
 
 from collections.abc import Iterable, Iterator
 
-from greenflag.fleet.capacity import Breach, Group, gpu_breaches
-from greenflag.fleet.cost import cost_breaches
+from greenflag.fleet.capacity import Group
 from greenflag.fleet.footprint import footprint
 from greenflag.fleet.gpus import GPUS
+from greenflag.fleet.waivers import Holding, cost_refusals, gpu_refusals
 from greenflag.fleet.zones import region_of, zones_with
-from greenflag.settings.limits import RuleName, is_waived, lapse_note
 from greenflag.settings.problems import Problem, key_of
 from greenflag.settings.stack import Settings
+from greenflag.settings.terms import waiver_problems
 
 
 def problems(settings: Settings) -> Iterator[Problem]:
-    groups, limits = footprint(settings).groups, settings.limits
-
-    def counted(rule: RuleName) -> list[Group]:
-        return [group for group in groups if not is_waived(settings.waivers, rule, group.name)]
-
-    def refuse(key: str, rule: RuleName, breaches: Iterable[Breach]) -> Iterator[Problem]:
-        for breach in breaches:
-            lapsed = lapse_note(settings.waivers, rule, *(group.name for group in breach.groups))
-            yield Problem(f"greenflag:limits.{key}", f"{breach.message}{lapsed} ({rule})")
-
-    yield from refuse("gpus", "gpu-quota", gpu_breaches(counted("gpu-quota"), limits.bounds))
-    too_dear = cost_breaches(counted("monthly-cost"), limits.monthly_usd, settings.prices)
-    yield from refuse("monthlyUsd", "monthly-cost", too_dear)
+    yield from waiver_problems(settings.waivers)
+    yield from excesses(settings, footprint(settings).groups)
     yield from _misplaced_quotas(settings)
+
+
+def excesses(settings: Settings, groups: Iterable[Group]) -> Iterator[Problem]:
+    """Each way in which these groups go over the settings' limits or their waivers' ceilings."""
+    limits, holdings = settings.limits, [Holding.of(group) for group in groups]
+    for _, message in gpu_refusals(holdings, limits.bounds, settings.waivers):
+        yield Problem("greenflag:limits.gpus", f"{message} (gpu-quota)")
+    for _, message in cost_refusals(
+        holdings, limits.monthly_usd, settings.prices, settings.waivers
+    ):
+        yield Problem("greenflag:limits.monthlyUsd", f"{message} (monthly-cost)")
 
 
 def _misplaced_quotas(settings: Settings) -> Iterator[Problem]:

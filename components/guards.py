@@ -1,0 +1,53 @@
+"""Stops the updates that would get round the limits: partial ones, and those with no pack."""
+
+import pulumi
+
+from greenflag.errors import Refused
+from greenflag.pulumi_cli.invocation import Invocation
+from greenflag.resources.inventory import Inventory
+from greenflag.resources.partial_update import worst_case
+from greenflag.resources.state import state_resources
+from greenflag.settings.rules.limits import excesses
+from greenflag.settings.stack import Settings
+
+PIPELINE_TYPE = "greenflag:index:Pipeline"
+
+
+def refuse_partial_excess(settings: Settings) -> None:
+    """Ends the program if `--target` or `--exclude` could leave the stack over a limit."""
+    invocation = Invocation.current()
+    if not invocation or not invocation.is_partial:
+        return
+    stack = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
+    try:
+        entries = invocation.lasting_state(stack)
+    except Refused as error:
+        raise pulumi.RunError(str(error)) from None
+    state = Inventory(each for each in state_resources(entries) if PIPELINE_TYPE in each.urn)
+    if problems := list(excesses(settings, worst_case(settings, state))):
+        raise pulumi.RunError(
+            "This update is partial, so what it does not target stays as the state has it. "
+            "Run it without --target and --exclude, or also target what shrinks or goes. "
+            "As it is, it could leave:\n" + "\n".join(f"  {each.message}" for each in problems)
+        )
+
+
+def require_policy_pack() -> None:
+    """Makes `pulumi up` with no policy pack refuse every resource that is outside a `Pipeline`.
+
+    A `Pipeline` checks its own limits, and only the pack can check anything else. Call this before
+    the program declares a resource.
+    """
+    invocation = Invocation.current()
+    if invocation and invocation.is_update and not invocation.policy_packs:
+        pulumi.runtime.register_stack_transformation(_refuse_unjudged)
+
+
+def _refuse_unjudged(args: pulumi.ResourceTransformationArgs) -> None:
+    # A child has a parent that was let through. Pulumi's and the providers' own create nothing.
+    is_ours = args.type_ == PIPELINE_TYPE or args.opts.parent is not None
+    if not is_ours and not args.type_.startswith("pulumi:"):
+        raise pulumi.RunError(
+            f"{args.name} is no part of the pipeline, so only the policy pack can hold it to the "
+            "limits and rules. Run `pulumi up --policy-pack policies`."
+        )

@@ -1,0 +1,61 @@
+"""Resources that change the number of another's replicas."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from greenflag.resources.documents import maps_in
+from greenflag.resources.model import UNKNOWN, Resource, known, peek
+from greenflag.resources.pods import namespace_of
+from greenflag.resources.workloads import KEDA_MAX_REPLICAS, api_kind, count
+
+
+@dataclass(frozen=True, eq=False)
+class Autoscaler:
+    resource: Resource
+    kind: Any
+    name: Any
+    """Of its target. Either may be unknown, and then stands for any."""
+    namespace: str
+    most: int | None
+    """None if its maximum is not known."""
+
+    def scales(self, workload: Resource) -> bool:
+        # The provider names an object that has no name after the resource.
+        name = peek(workload.props, "metadata", "name") or workload.name
+        pairs = (
+            (self.kind, api_kind(workload)[1]),
+            (self.name, name),
+            (self.namespace, namespace_of(workload)),
+        )
+        is_target = all(UNKNOWN in pair or pair[0] == pair[1] for pair in pairs)
+        return is_target and workload is not self.resource
+
+
+def read_autoscalers(resource: Resource, props: dict[str, Any]) -> Iterator[Autoscaler]:
+    """`props` are the resource's inputs with their manifests opened."""
+    kind, namespace = api_kind(resource)[1], namespace_of(resource)
+    replicas = peek(props, "spec", "replicas")
+    if resource.kind.endswith("Patch") and replicas is not None:
+        name = peek(props, "metadata", "name")
+        yield Autoscaler(resource, kind, name, namespace, count(replicas, None))
+    if kind in ("HorizontalPodAutoscaler", "ScaledObject") and peek(props, "spec") == UNKNOWN:
+        yield Autoscaler(resource, UNKNOWN, UNKNOWN, namespace, None)
+    for _, manifest in maps_in(props):
+        spec = manifest.get("spec")
+        if target := peek(spec, "scaleTargetRef") or peek(spec, "workloadRef"):
+            yield Autoscaler(
+                resource,
+                peek(target, "kind") or "Deployment",
+                peek(target, "name"),
+                peek(manifest, "metadata", "namespace") or namespace,
+                _maximum(known(manifest, "kind") or kind, spec),
+            )
+
+
+def _maximum(kind: str, spec: Any) -> int | None:
+    if kind != "ScaledObject":
+        return count(peek(spec, "maxReplicas"), None)
+    most = count(peek(spec, "maxReplicaCount"), KEDA_MAX_REPLICAS)
+    fallback = count(peek(spec, "fallback", "replicas"), 0)
+    return None if most is None or fallback is None else max(most, fallback)

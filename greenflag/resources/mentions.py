@@ -1,0 +1,121 @@
+"""Finds a request for GPUs in a resource of a kind that no other reader knows.
+
+Such a resource cannot be counted, so it only matters whether it asks for any.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from greenflag.resources.machines import has_gpus
+from greenflag.resources.model import UNKNOWN
+
+GPU_RESOURCE = re.compile(r"(?i)(?=.*/).*gpu.*|nvidia\.com/(mig-.*|[a-z]{1,3}-?\d+.*)")
+"""Extended resources, such as `nvidia.com/gpu`, `amd.com/gpu` and `nvidia.com/a100`."""
+GPU_KEY = re.compile(
+    r"(?i)(num|request(ed)?|min|max)?_?(nvidia)?_?v?gpus?_?"
+    r"(count|number|types?|model|limits?|requests?|config|spec|per_?[a-z]+)?"
+)
+ACCELERATOR_KEY = re.compile(r"(?i)(guest|host)?_?accelerators?_?(types?|typeUri|configs?)?")
+OTHER_ACCELERATOR = re.compile(r"(?i)tpu|(^|/)v\d[a-z]*(-\d+)?$|unspecified|fpga|inference")
+GPU_MACHINE = re.compile(
+    r"(ml\.)?(p\d|gr?\d)[a-z0-9-]*\.(\d*xlarge|large|metal\S*)"  # Amazon
+    r"|(?i:standard_n[cdgv]\w+)"  # Azure
+    r"|(VM|BM)\.GPU\S*"  # Oracle
+    r"|ecs\.(ebm|scc|[sv])?gn\d\S*"  # Alibaba
+    r"|gpu-[a-z0-9]+x\d+-\d+gb\S*|g\d-gpu-\S+"  # DigitalOcean, Linode
+)
+KARPENTER_GPUS = {
+    "instance-category": r"[pg]|gr",
+    "instance-family": r"(p|gr?)\d.*",
+    "sku-family": r"N",
+}
+DESCRIPTIVE_KEY = re.compile(
+    r"(?i).*(labels|annotations|tags(all)?|taints)|tolerations|description|env|__.*"
+    r"|selector|max|min|dimensions"
+)
+"""What stands under these describes or bounds a thing, and asks for nothing."""
+PLACEMENT_KEYS = ("nodeSelector", "affinity")
+OFF = ("", "0", "0.0", "false", "none", "disabled")
+
+
+def gpu_request(props: Any) -> str | None:
+    """The path of the first value that asks for GPUs, or None."""
+    return next((path for path, key, value in _fields(props) if _asks(key, value)), None)
+
+
+def gpu_machine(props: Any) -> str | None:
+    """The path of the first value that names a machine type with GPUs, or None."""
+    return next((path for path, key, value in _fields(props) if _is_machine(key, value)), None)
+
+
+def is_other_accelerator(name: Any) -> bool:
+    """Whether an accelerator type is a TPU, or something else that is no GPU."""
+    return isinstance(name, str) and bool(OTHER_ACCELERATOR.search(name))
+
+
+def _fields(value: Any, path: str = "", key: str = "") -> Iterator[tuple[str, str, Any]]:
+    """Each value with its path and its key. The items of a list take the list's key."""
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _fields(item, f"{path}[{index}]", key)
+    elif not _is_off(value):
+        yield path, key, value
+        for name, item in value.items() if isinstance(value, dict) else ():
+            if not DESCRIPTIVE_KEY.fullmatch(str(name)) and name not in PLACEMENT_KEYS:
+                yield from _fields(item, f"{path}.{name}".removeprefix("."), str(name))
+
+
+def _is_off(value: Any) -> bool:
+    if isinstance(value, dict):
+        is_accelerator = any(re.search(r"(?i)accelerator|^type$", str(key)) for key in value)
+        counts = [value.get("count"), value.get("acceleratorCount")] if is_accelerator else []
+        return not value or value.get("enabled") is False or 0 in counts
+    return value is None or str(value).lower() in OFF
+
+
+def _asks(key: str, value: Any) -> bool:
+    if GPU_RESOURCE.fullmatch(key):
+        return True
+    if GPU_KEY.fullmatch(key):
+        return not isinstance(value, dict) or _sets_an_amount(value)
+    if ACCELERATOR_KEY.fullmatch(key):
+        names = value.values() if isinstance(value, dict) else [value]
+        return not any(map(is_other_accelerator, names)) and value != "cpu"
+    if key in ("deviceClassName", "resourceClassName"):
+        return value == UNKNOWN or bool(re.search(r"(?i)gpu|^mig\b", str(value)))
+    if key == "type":
+        return str(value) == "GPU"
+    # A manifest that is a template, and so could not be opened.
+    is_manifest = isinstance(value, str) and re.search(r"(?i)yaml|values|manifest|patch", key)
+    return bool(is_manifest and re.search(r"""\.com/gpu["']?:\s*["']?[1-9{$]""", value))
+
+
+def _sets_an_amount(section: dict[str, Any]) -> bool:
+    """Whether a section such as `gpu: {count: 0}` leaves its GPUs on."""
+    amounts = [section[key] for key in ("count", "number", "limit") if key in section]
+    return not all(map(_is_off, amounts or section.values()))
+
+
+def _is_machine(key: str, value: Any) -> bool:
+    if isinstance(value, dict):
+        return _karpenter_requires_gpus(value)
+    if not isinstance(value, str):
+        return False
+    if key in ("machineType", "machineTypes", "machineTypeUri", "machineFamily"):
+        name = value.rpartition("/")[2].lower()
+        if "." not in name and has_gpus(f"{name}-"):
+            return True
+    return bool(GPU_MACHINE.fullmatch(value))
+
+
+def _karpenter_requires_gpus(requirement: dict[str, Any]) -> bool:
+    domain, _, label = str(requirement.get("key")).partition("/")
+    operator, values = requirement.get("operator"), requirement.get("values")
+    if not domain.startswith("karpenter.") or operator not in ("In", "Exists", "Gt"):
+        return False
+    if "gpu" in label:
+        return True
+    pattern = KARPENTER_GPUS.get(label)
+    names = values if isinstance(values, list) else []
+    return bool(pattern and any(re.fullmatch(pattern, str(name)) for name in names))

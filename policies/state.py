@@ -1,0 +1,31 @@
+"""What the stack holds at each moment of an update that no whole preview has vouched for."""
+
+from collections.abc import Iterable, Sequence
+
+from greenflag.resources.inventory import Inventory
+from greenflag.resources.model import Resource
+from greenflag.resources.state import Entry, state_dependencies, state_resources
+
+
+class LastingState:
+    """The resources of the state, each until the program registers it again.
+
+    The engine shows a pack only what the program registers. `--target` also leaves behind what the
+    program has dropped, and with `--skip-preview` a new resource may come before the old ones.
+    """
+
+    def __init__(self, entries: Sequence[Entry], is_partial: bool, skips_preview: bool) -> None:
+        self.is_partial, self.skips_preview = is_partial, skips_preview
+        self.inventory = Inventory(state_resources(entries))
+        self.inventory.link(state_dependencies(entries))
+        self.changed: set[str] = set()
+        """The URNs that the program has registered with other inputs than the state's."""
+
+    def update(self, resource: Resource, aliases: Iterable[str]) -> None:
+        urns = [resource.urn, *aliases]
+        before = [self.inventory.resources[urn] for urn in urns if urn in self.inventory.resources]
+        if not any(each.props == resource.props for each in before):
+            self.changed.add(resource.urn)
+        for urn in urns:
+            self.inventory.remove(urn)
+        self.inventory.add(resource)
