@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from greenflag.resources.machines import has_gpus
-from greenflag.resources.model import UNKNOWN
 
 GPU_RESOURCE = re.compile(r"(?i)(?=.*/).*gpu.*|nvidia\.com/(mig-.*|[a-z]{1,3}-?\d+.*)")
 """Extended resources, such as `nvidia.com/gpu`, `amd.com/gpu` and `nvidia.com/a100`."""
@@ -16,8 +15,15 @@ GPU_KEY = re.compile(
     r"(?i)(num|request(ed)?|min|max)?_?(nvidia)?_?v?gpus?_?"
     r"(count|number|types?|model|limits?|requests?|config|spec|per_?[a-z]+)?"
 )
-ACCELERATOR_KEY = re.compile(r"(?i)(guest|host)?_?accelerators?_?(types?|typeUri|configs?)?")
-OTHER_ACCELERATOR = re.compile(r"(?i)tpu|(^|/)v\d[a-z]*(-\d+)?$|unspecified|fpga|inference")
+ACCELERATOR_KEY = re.compile(
+    r"(?i)(guest|host)?_?accelerators?_?(types?|typeUri|configs?|names|manufacturers)?"
+)
+OTHER_ACCELERATOR = re.compile(
+    r"(?i)tpu|(^|/)v\d[a-z]*(-\d+)?$|unspecified|fpga|xilinx|infer|amazon-web|^arn:"
+)
+OTHER_DEVICE_CLASS = re.compile(r"(?i)net|rdma|nic\b|sriov|tpu|cpu|fpga|neuron|compute-domain")
+"""A cluster's owner names device classes freely, so any other may be of GPUs."""
+MACHINE_KEY = re.compile(r"(?i).*(types?|size|sku|shape|flavor|machine|instances?|class)|values")
 GPU_MACHINE = re.compile(
     r"(ml\.)?(p\d|gr?\d)[a-z0-9-]*\.(\d*xlarge|large|metal\S*)"  # Amazon
     r"|(?i:standard_n[cdgv]\w+)"  # Azure
@@ -31,10 +37,10 @@ KARPENTER_GPUS = {
     "sku-family": r"N",
 }
 DESCRIPTIVE_KEY = re.compile(
-    r"(?i).*(labels|annotations|tags(all)?|taints)|tolerations|description|env|__.*"
-    r"|selector|max|min|dimensions"
+    r"(?i).*(labels|annotations|tags(all)?|taints)|tolerations|description|__.*"
+    r"|selector|dimensions"
 )
-"""What stands under these describes or bounds a thing, and asks for nothing."""
+"""What stands under these describes a thing, and asks for nothing."""
 PLACEMENT_KEYS = ("nodeSelector", "affinity")
 OFF = ("", "0", "0.0", "false", "none", "disabled")
 
@@ -62,8 +68,14 @@ def _fields(value: Any, path: str = "", key: str = "") -> Iterator[tuple[str, st
     elif not _is_off(value):
         yield path, key, value
         for name, item in value.items() if isinstance(value, dict) else ():
-            if not DESCRIPTIVE_KEY.fullmatch(str(name)) and name not in PLACEMENT_KEYS:
+            if not _describes(str(name), item):
                 yield from _fields(item, f"{path}.{name}".removeprefix("."), str(name))
+
+
+def _describes(key: str, value: Any) -> bool:
+    if key == "env":  # Variables, unless it holds a section for each environment.
+        return not isinstance(value, dict) or not any(isinstance(v, dict) for v in value.values())
+    return key in PLACEMENT_KEYS or bool(DESCRIPTIVE_KEY.fullmatch(key))
 
 
 def _is_off(value: Any) -> bool:
@@ -83,7 +95,7 @@ def _asks(key: str, value: Any) -> bool:
         names = value.values() if isinstance(value, dict) else [value]
         return not any(map(is_other_accelerator, names)) and value != "cpu"
     if key in ("deviceClassName", "resourceClassName"):
-        return value == UNKNOWN or bool(re.search(r"(?i)gpu|^mig\b", str(value)))
+        return "gpu" in str(value) or not OTHER_DEVICE_CLASS.search(str(value))
     if key == "type":
         return str(value) == "GPU"
     # A manifest that is a template, and so could not be opened.
@@ -99,14 +111,16 @@ def _sets_an_amount(section: dict[str, Any]) -> bool:
 
 def _is_machine(key: str, value: Any) -> bool:
     if isinstance(value, dict):
-        return _karpenter_requires_gpus(value)
+        # Azure gives a size as `sku: {name: ...}`.
+        is_sku = key == "sku" and _is_machine(key, value.get("name"))
+        return is_sku or _karpenter_requires_gpus(value)
     if not isinstance(value, str):
         return False
     if key in ("machineType", "machineTypes", "machineTypeUri", "machineFamily"):
         name = value.rpartition("/")[2].lower()
         if "." not in name and has_gpus(f"{name}-"):
             return True
-    return bool(GPU_MACHINE.fullmatch(value))
+    return bool(MACHINE_KEY.fullmatch(key) and GPU_MACHINE.fullmatch(value))
 
 
 def _karpenter_requires_gpus(requirement: dict[str, Any]) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from greenflag.resources.mentions import gpu_machine, gpu_request
-from greenflag.resources.model import Resource, Uncountable, peek
+from greenflag.resources.model import Resource, Uncountable, items, peek
 from greenflag.resources.pod_sets import PodSet
 from greenflag.resources.pods import may_start_pods
 from greenflag.resources.workloads import api_kind
@@ -25,6 +25,9 @@ def pod_gpu_request(resource: Resource, props: dict[str, Any]) -> str | None:
         return None
     if api_kind(resource) == ("cloud.google.com", "ComputeClass") and not _adds_pools(props):
         return None
+    if resource.kind == "LimitRange":  # Its defaults go into pods, and the rest only bounds them.
+        ranges = items(props, "spec", "limits")
+        props = {key: [peek(each, key) for each in ranges] for key in ("default", "defaultRequest")}
     request, machine = gpu_request(props), gpu_machine(props)
     if machine or (request and _creates_machines(resource)):
         raise Uncountable(
@@ -44,7 +47,7 @@ def possible_requests(
         if each.kind in ("ResourceClaim", "ResourceClaimTemplate")
     }
     for pods in sets:
-        if any(name not in declared for name in pods.device_claims):
+        if any(str(name) not in declared for name in pods.device_claims):
             yield pods.resource, "a device claim from outside the stack perhaps"
         if pods.has_unknown_gpus:
             yield pods.resource, "a value that is unknown in the preview perhaps"

@@ -1,5 +1,6 @@
 """The Kubernetes kinds whose pods can be counted: where their templates and their counts are."""
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -26,7 +27,8 @@ def count(given: Any, default: int | None) -> int | None:
     """None for a count that is unknown, or is no number."""
     if given is None:
         return default
-    return max(int(given), 0) if isinstance(given, int | float) else None
+    is_number = isinstance(given, int | float) and math.isfinite(given)
+    return max(int(given), 0) if is_number else None
 
 
 def api_kind(resource: Resource) -> tuple[str, str]:

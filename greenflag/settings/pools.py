@@ -6,6 +6,7 @@ from pydantic import Discriminator, Field, Tag
 
 from greenflag.settings.base import Amount, Count, Positive, Text
 from greenflag.settings.gke_pools import BasePool, GkePool, Sharing
+from greenflag.settings.runners import CachePath
 
 __all__ = ["ExistingPool", "GkePool", "Pool", "Sharing"]
 
@@ -59,9 +60,7 @@ class ExistingPool(BasePool):
     read both. For a cluster of one node."""
     keep_caches: bool = False
     """Leaves images and weights on the nodes after a destroy, and runs no cache cleaner there."""
-    cache_path: Annotated[str, Field(pattern=r"^(/[\w-][\w.-]*){2,}$", max_length=200)] = (
-        "/var/lib/greenflag"
-    )
+    cache_path: CachePath = "/var/lib/greenflag"
     """A folder on the nodes' fastest local disk."""
     keep_free_percent: Annotated[Count, Field(le=90)] = 25
     """Caches are evicted while less of that disk is free. The kubelet starts evicting at 15."""

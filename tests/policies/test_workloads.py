@@ -162,6 +162,13 @@ UNCAPPED_PODS = {
     "unknown resources on GPU nodes": [
         recreated(template(container(resources=UNKNOWN), nodeSelector=ON_B200))
     ],
+    "a claim of any name": [claim("b200")],
+    "a default for every pod": [
+        kube("core/v1:LimitRange", limits=[{"default": {"nvidia.com/gpu": "1"}}])
+    ],
+    "a maximum": [kube("acme.io/v1:Model", resources={"max": {"nvidia.com/gpu": 8}})],
+    "values by environment": [resource(RELEASE, values={"env": {"prod": {"gpus": 8}}})],
+    "an endless count": [recreated(POD, replicas=float("inf"))],
     "a claim": [claim("gpu.nvidia.com")],
     "a claim from outside": [CLAIMING],
     "Helm values": [resource(RELEASE, values={"resources": {"limits": {"nvidia.com/gpu": 1}}})],
@@ -196,6 +203,8 @@ def test_pods_with_no_known_cap_pass_only_where_the_stacks_pools_cap_them(case):
         resource("aws:sagemaker/a:A", variants=[{"instanceType": "ml.g6e.xlarge"}]),
         resource("aws:ecs/a:A", containerDefinitions='[{"needs":[{"type":"GPU","value":"1"}]}]'),
         resource("azure-native:containerservice:AgentPool", vmSize="Standard_ND96isr_H100_v5"),
+        resource("azure-native:compute:ScaleSet", sku={"name": "Standard_NC24ads_A100_v4"}),
+        resource("aws:ec2/a:A", instanceRequirements={"acceleratorManufacturers": ["nvidia"]}),
         resource("oci:Core/instance:Instance", shape="BM.GPU.H100.8"),
         resource("docker:index/container:Container", gpus="all"),
         kube("karpenter.sh/v1:NodePool", limits={"nvidia.com/gpu": 64}),
@@ -249,6 +258,9 @@ def test_gpu_machines_of_other_kinds_are_refused_even_beside_a_pool(thing):
         [resource("kubernetes:core/v1:ConfigMap", data={"example.yaml": json.dumps(POD)})],
         [kube("cloud.google.com/v1:ComputeClass", priorities=[{"gpu": {"count": 8}}])],
         [kube("acme.io/v1:Trainer", pod=CPU_POD), scaler(HPA, maxReplicas=UNKNOWN)],
+        [resource("aws:globalaccelerator/a:A", accelerator="arn:aws:globalaccelerator::1:a/1")],
+        [resource("gcp:storage/bucketObject:BucketObject", name="p5.48xlarge")],
+        [resource(RELEASE, values={"env": {"NUM_GPUS": "8"}})],
         [claim("mrdma.google.com"), CLAIMING],
         [replace(resource("acme:index:Service", gpus=8), is_component=True)],
     ],
