@@ -20,7 +20,7 @@ lint: setup
 	mypy
 
 lab: setup .tools/test.done
-	python -m lab
+	python -m lab $(ENGINE)
 
 bench: setup .tools/test.done
 	python -m bench $(PARTS)

@@ -19,7 +19,8 @@ NAMESPACE = "model-perf"
 MTU = 1460
 """That of GKE's networks."""
 CONTROLLERS = (
-    "clusterrole-aggregation-controller,deployment-controller,garbage-collector-controller,"
+    "clusterrole-aggregation-controller,daemonset-controller,deployment-controller,"
+    "garbage-collector-controller,"
     "namespace-controller,replicaset-controller,resourcequota-controller,"
     "root-ca-certificate-publisher-controller,serviceaccount-controller"
 )

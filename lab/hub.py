@@ -1,6 +1,7 @@
-"""A stand-in for the model hub: every model has the same two small files."""
+"""A stand-in for the model hub: it serves added models, and two small files for any other."""
 
 import hashlib
+from pathlib import Path
 
 from aiohttp import web
 
@@ -17,9 +18,17 @@ class Hub(Service):
         """What `main` points to."""
         self.token: str | None = None
         """Set it to make every model private."""
+        self._models: dict[str, dict[str, bytes]] = {}
         self.app.router.add_get(f"/api/models/{MODEL}/revision/{{revision}}", self._revision)
         self.app.router.add_get(f"/api/models/{MODEL}/tree/{{revision}}", self._tree)
         self.app.router.add_get(f"/{MODEL}/resolve/{{revision}}/{{file}}", self._file)
+
+    def add_model(self, name: str, folder: Path) -> None:
+        files = (file for file in folder.iterdir() if file.is_file())
+        self._models[name] = {file.name: file.read_bytes() for file in files}
+
+    def _files(self, request: web.Request) -> dict[str, bytes]:
+        return self._models.get(request.match_info["model"], FILES)
 
     async def _revision(self, request: web.Request) -> web.Response:
         return web.json_response({"id": request.match_info["model"], "sha": self._find(request)})
@@ -29,12 +38,12 @@ class Hub(Service):
         return web.json_response(
             [
                 {"type": "file", "path": name, "size": len(content), "oid": _object_id(content)}
-                for name, content in FILES.items()
+                for name, content in self._files(request).items()
             ]
         )
 
     async def _file(self, request: web.Request) -> web.Response:
-        content = FILES[request.match_info["file"]]
+        content = self._files(request)[request.match_info["file"]]
         headers = {"X-Repo-Commit": self._find(request), "ETag": f'"{_object_id(content)}"'}
         return web.Response(body=content, headers=headers)
 

@@ -3,22 +3,17 @@
 Building them is set-up: it happens before the lab's network exists, and reaches package mirrors.
 """
 
-import os
 import shutil
 import ssl
 import tempfile
-from contextlib import ExitStack
-from functools import cached_property
 from pathlib import Path
 
-from filelock import FileLock
-
 from greenflag.images.staging import Name, stage
-from lab.cache import CACHE, PROGRAMS, cached
+from lab.cache import PROGRAMS, cached
 from lab.debian import daemons_root, root_archive
-from lab.docker import BASE_PACKAGES, Docker, start_docker
+from lab.docker import BASE_PACKAGES
+from lab.image_builder import image_builder
 from lab.process import run
-from lab.sandbox import SLIRP_DNS, private_network, sandbox
 
 HOST = "10.99.0.1"
 """Where the registry and the stand-ins are, in every lab's own network."""
@@ -79,8 +74,8 @@ def certificate() -> Path:
 class Images:
     def __init__(self) -> None:
         busybox, base = daemons_root() / "usr/bin/busybox", root_archive(*BASE_PACKAGES)
-        with FileLock(CACHE / "builder.lock"), ExitStack() as self._session:
-            self._scratch = Path(self._session.enter_context(tempfile.TemporaryDirectory()))
+        with image_builder(keep_store=True) as self._builder, tempfile.TemporaryDirectory() as name:
+            self._scratch = Path(name)
             # Fetched first: once the builder has started, this thread is on its network.
             self._debian = root_archive(variant="apt")
             self.pause = self._image("pause", PAUSE, busybox.parent, busybox)
@@ -102,25 +97,12 @@ class Images:
         return self._image(name, f"ARG BASE=root\n{substitute}{dockerfile}{last}", context, inputs)
 
     def _image(self, name: str, dockerfile: str, context: Path, inputs: object) -> Path:
-        def make(folder: Path) -> None:
-            self._docker(
-                *("build", "--file=-", "--network=host", "--provenance=false", context),
-                f"--output=type=oci,tar=false,dest={folder},compression=zstd,compression-level=1",
-                f"--build-context=programs={PROGRAMS}",
-                f"--build-context=runner-program={RUNNER_PROGRAM}",
-                *(f"--build-arg={key}" for key in os.environ if key.lower().endswith("_proxy")),
-                input=dockerfile,
-            )
+        def make(layout: Path) -> None:
+            programs = f"--build-context=programs={PROGRAMS}"
+            runner = f"--build-context=runner-program={RUNNER_PROGRAM}"
+            self._builder.build(dockerfile, context, layout, programs, runner)
 
         return cached(f"image-{name}", (dockerfile, inputs), make, keep=3)
-
-    @cached_property
-    def _docker(self) -> Docker:
-        """Its store stays, so that a change to greenflag's source rebuilds only the last layers."""
-        self._session.enter_context(private_network(online=True))
-        box = self._session.enter_context(sandbox())
-        box.write("/etc/resolv.conf", f"nameserver {SLIRP_DNS}\n")
-        return start_docker(box, {"data-root": str(CACHE / "builder")})
 
 
 def _contents(folder: Path) -> list[tuple[str, bytes]]:

@@ -18,7 +18,7 @@ from lab import providers
 from lab.cache import PROGRAMS, REPOSITORY
 from lab.chat import Chat
 from lab.cluster import Cluster, add_address
-from lab.fork import Fork
+from lab.fork import SAMPLE_FORK, Fork
 from lab.github.actions import Actions
 from lab.github.api import OWNER, GitHubApi
 from lab.github.runs import Job, Repository, Run
@@ -91,8 +91,8 @@ class Lab:
         cluster.wait_for_nodes()
         return cluster
 
-    def add_fork(self, name: str) -> Fork:
-        fork, full_name = Fork(self._box.path(f"/forks/{name}")), f"{OWNER}/{name}"
+    def add_fork(self, name: str, source: Path = SAMPLE_FORK) -> Fork:
+        fork, full_name = Fork(self._box.path(f"/forks/{name}"), source), f"{OWNER}/{name}"
         self.repositories[name] = Repository(full_name, number(f"repos/{full_name}"), fork.path)
         return fork
 
@@ -147,9 +147,9 @@ class Lab:
         job = {"runs-on": label, "steps": [{"name": "Script", "env": env, "run": script}]}
         return self.push(fork, {"jobs": {"job": job}}).jobs["job"]
 
-    def releases(self, stack: Stack, engine: str) -> dict[str, str]:
+    def releases(self, stack: str, engine: str) -> dict[str, str]:
         """The digest of each release, by tag."""
-        image = Names(stack.name).image(f"{self.registry.address}/{OWNER}", engine, "releases")
+        image = Names(stack).image(f"{self.registry.address}/{OWNER}", engine, "releases")
         try:
             tags = self.crane("ls", image).split()
         except LabError as error:

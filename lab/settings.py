@@ -15,7 +15,7 @@ def stack_config(lab: Lab, **keys: Settings) -> Settings:
     own = {
         "githubApp": {"id": APP_ID, "installationId": INSTALLATION_ID},
         "registry": {"url": f"{lab.registry.address}/{OWNER}", "username": lab.registry.username},
-        "builders": {"cpus": 0.1, "memoryGb": 1, "max": 1},
+        "builders": {"cpus": 0.1, "memoryGb": 1, "max": 1, "cachePath": "/var/lib/greenflag"},
         "limits": {"gpus": {"b200": 64}},
         **keys,
     }
@@ -35,6 +35,8 @@ def pool(cluster: Cluster, node: str, **keys: object) -> Settings:
         "memoryGbPerGpu": 1,
         # The disk is the machine's own, and may be nearly full of other things.
         "keepFreePercent": 0,
+        # The one node without GPUs runs the builders as well as the App's key.
+        "allowSharedNodes": True,
         **keys,
     }
 

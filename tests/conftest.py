@@ -14,6 +14,8 @@ settings.load_profile("seeded")
 os.environ["PATH"] = os.pathsep.join(
     [str(Path(sys.executable).parent), str(ROOT / ".tools/bin"), os.environ["PATH"]]
 )
+# Commands would take it for the selected stack.
+os.environ.pop("PULUMI_STACK", None)
 
 
 def unavailable(reason):

@@ -10,6 +10,7 @@ from tests.support.lab import CHECK, MARKS, output, start_site
 
 pytestmark = MARKS
 
+CACHES = "/var/lib/greenflag"
 RUNNER = {"pool": "b200", "mode": "deployment"}
 
 
@@ -54,11 +55,24 @@ def test_a_push_is_released_with_either_device_plugin_and_an_update_waits_for_th
 
     actions = site.lab.actions
     used = [job.pod for run in actions.runs for job in run.jobs.values() if job.pod]
-    assert len(set(used)) == len(used) == 9
+    assert len(set(used)) == len(used) == 11
     wait_for(
         "one runner of each kind, and none offline",
         lambda: [bool(each.send) for each in list(actions.runners.values())] == [True] * 3,
     )
+
+
+def test_a_destroy_leaves_no_image_or_weights_on_the_owners_nodes(site):
+    def caches():
+        nodes = site.cluster.nodes.values()
+        return [path for node in nodes for path in node.box.path(CACHES).glob("*/*/*/")]
+
+    pin(site, "toolkit-node")
+    if not caches():  # An earlier scenario's push has usually filled them.
+        site.assert_released(site.push())
+    assert {"stores", "weights"} <= {path.parent.name for path in caches()}
+    site.stack.destroy().check()
+    wait_for("empty caches", lambda: not caches(), 120)
 
 
 def test_with_a_second_cluster_pushes_pass_when_the_first_is_gone(site):

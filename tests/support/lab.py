@@ -80,7 +80,7 @@ class Site:
 
     def tag(self, run):
         """The digest that the registry holds as this run's release, or None."""
-        return self.lab.releases(self.stack, ENGINE).get(f"lab-{run.commit[:12]}")
+        return self.lab.releases("lab", ENGINE).get(f"lab-{run.commit[:12]}")
 
     def assert_released(self, run):
         assert run.wait().conclusion == "success", str(run)

@@ -1,0 +1,35 @@
+"""`make lab`: a push to the sample fork is released, through a scale set and then a Deployment."""
+
+from lab import settings
+from lab.console import console, follow, stage
+from lab.process import LabError
+from lab.rig import start_lab
+
+MODES = ("scale-set", "deployment")
+ENGINE = "tinyserve"
+
+
+def main() -> None:
+    with start_lab() as lab:
+        with stage("Start a cluster with 8 simulated GPUs"):
+            cluster = lab.add_cluster("lab", {"cpu-node": None, "gpu-node": "gke"})
+        fork, stack = lab.add_fork(ENGINE), lab.add_stack("lab", {"lab": cluster.api})
+        for mode in MODES:
+            config = settings.stack_config(
+                lab,
+                pools={"b200": settings.pool(cluster, "gpu-node")},
+                runners={mode: {"pool": "b200", "mode": mode}},
+                engines={ENGINE: settings.engine(lab, ENGINE, settings.check(mode, name="tiny"))},
+            )
+            with stage(f"pulumi up, with mode: {mode}"):
+                lab.up(stack, config)
+            fork.edit_python(f"Try {mode} mode")
+            console.print("git push", style="bold")
+            run = follow(lab.push(fork))
+            if run.conclusion != "success":
+                raise LabError(f"The run failed.\n{run}")
+            tag = run.jobs["release"].outputs["tag"]
+            console.print(f"Released {tag}: {lab.releases('lab', ENGINE)[tag]}", style="green")
+        console.print("\nThe last announcement:", style="bold")
+        console.print(lab.chat.messages[-1]["text"])
+    console.print("\nThe GPUs were simulated: this shows the pipeline, and nothing about a B200.")

@@ -1,0 +1,119 @@
+"""`make lab ENGINE=sglang`: four pushes to a fork of real SGLang, each with its expected end."""
+
+import tempfile
+from pathlib import Path
+
+from lab import settings
+from lab.console import console, follow, stage
+from lab.fork import Fork
+from lab.github.runs import Run
+from lab.process import LabError
+from lab.rig import Lab, start_lab
+from lab.sglang import downloads
+
+ENGINE = "sglang"
+CHECK = "check-smol"
+LLAMA = "python/sglang/srt/models/llama.py"
+ROTARY = r"q, k = self\.rotary_emb\(positions, q, k\)"
+
+CPU_FLAGS = [
+    "--device=cpu",
+    "--attention-backend=torch_native",
+    "--disable-overlap-schedule",
+    "--sleep-on-idle",
+    "--max-total-tokens=16384",
+    "--context-length=4096",
+]
+CPU_ENV = {
+    "SGLANG_USE_CPU_ENGINE": "1",
+    "OMP_NUM_THREADS": "1",
+    # Otherwise SGLang and torch look for their own address on a network that has no route out.
+    "SGLANG_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+}
+
+
+def main() -> None:
+    with stage(f"Fetch {downloads.SGLANG}, its dependencies and {downloads.MODEL}"):
+        base, model = downloads.base_image(), downloads.model_folder()
+    with tempfile.TemporaryDirectory() as source:
+        downloads.write_fork(Path(source))
+        with start_lab() as lab:
+            fork = lab.add_fork(ENGINE, Path(source))
+            lab.hub.commit = downloads.MODEL_COMMIT
+            lab.hub.add_model(downloads.MODEL, model)
+            deploy(lab, base)
+            push_commits(lab, fork)
+    console.print("\nSGLang was real, on the CPU. The GPUs were simulated, and nothing was timed.")
+
+
+def deploy(lab: Lab, base: Path) -> None:
+    with stage("Start a cluster, and push the base image"):
+        cluster = lab.add_cluster("lab", {"cpu-node": None, "gpu-node": "gke"})
+        base_image = lab.push_image(base, f"{lab.registry.address}/public/torch")
+    check = settings.check("cpu", name="smol", model=downloads.MODEL, args=CPU_FLAGS, env=CPU_ENV)
+    engine = {
+        "repository": ENGINE,
+        "preset": "sglang",
+        "publicKernels": True,
+        "buildArgs": {"BASE_IMAGE": base_image},
+        "checks": [check],
+    }
+    config = settings.stack_config(
+        lab,
+        pools={"b200": settings.pool(cluster, "gpu-node", memoryGbPerGpu=8)},
+        runners={"cpu": {"pool": "b200", "max": 1}},
+        engines={ENGINE: engine},
+    )
+    with stage("pulumi up, with the sglang preset"):
+        lab.up(lab.add_stack("lab", {"lab": cluster.api}), config)
+
+
+def push_commits(lab: Lab, fork: Fork) -> None:
+    def push(subject: str) -> Run:
+        fork.commit(subject)
+        console.print(f"\ngit push: {subject}", style="bold")
+        return follow(lab.push(fork))
+
+    expect_release(lab, push("SGLang as released"))
+
+    fork.append(LLAMA, '\nBUILT_BY = "a private fork"\n')
+    run = push("Add a constant to the Llama model")
+    expect_release(lab, run)
+    expect(run, "no baseline" not in run.jobs[CHECK].summary, "a comparison with the first release")
+
+    fork.replace(LLAMA, ROTARY, "q, k = self.rotary_emb(positions, q, k")
+    run = push("Lose a bracket")
+    expect_refusal(lab, run, "build", "do not compile")
+    expect(run, run.jobs[CHECK].conclusion == "skipped", "no GPU job")
+
+    # The server still starts and answers, so only the checks can tell.
+    fork.git("checkout", "HEAD~", "--", LLAMA)
+    fork.replace(LLAMA, ROTARY, "q, _ = self.rotary_emb(positions, q, k.clone())")
+    expect_refusal(lab, push("Leave the keys out of the rotary embedding"), CHECK, "Known answers")
+
+
+def expect_release(lab: Lab, run: Run) -> None:
+    digest = released_digest(lab, run)
+    is_released = digest is not None and digest == run.jobs["build"].outputs.get("digest")
+    expect(run, is_released and run.conclusion == "success", "a release")
+    console.print(run.jobs[CHECK].summary)
+    console.print(f"Released {run.jobs['release'].outputs['tag']}: {digest}", style="green")
+
+
+def expect_refusal(lab: Lab, run: Run, key: str, cause: str) -> None:
+    job = run.jobs[key]
+    is_refused = job.outputs.get("outcome") == "fail" and cause in job.log
+    expect(run, is_refused and run.conclusion == "failure", f"{key} to fail with {cause!r}")
+    expect(run, released_digest(lab, run) is None, "no release")
+    console.print(job.summary or next(line for line in job.log.splitlines() if cause in line))
+    console.print("Refused, as the commit's fault", style="red")
+
+
+def released_digest(lab: Lab, run: Run) -> str | None:
+    return lab.releases("lab", ENGINE).get(f"lab-{run.commit[:12]}")
+
+
+def expect(run: Run, holds: bool, what: str) -> None:
+    if not holds:
+        raise LabError(f"Expected {what}.\n{run}")
