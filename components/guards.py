@@ -4,9 +4,6 @@ import pulumi
 
 from greenflag.errors import Refused
 from greenflag.pulumi_cli.invocation import Invocation
-from greenflag.resources.inventory import Inventory
-from greenflag.resources.partial_update import worst_case
-from greenflag.resources.state import state_resources
 from greenflag.settings.rules.limits import excesses
 from greenflag.settings.stack import Settings
 
@@ -18,6 +15,11 @@ def refuse_partial_excess(settings: Settings) -> None:
     invocation = Invocation.current()
     if not invocation or not invocation.is_partial:
         return
+    # Only a partial update needs these, and they would slow the start of every other run.
+    from greenflag.resources.inventory import Inventory
+    from greenflag.resources.partial_update import worst_case
+    from greenflag.resources.state import state_resources
+
     stack = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
     try:
         entries = invocation.lasting_state(stack)

@@ -41,8 +41,9 @@ def _follow_command_line(judge: Judge) -> None:
     invocation = Invocation.current()
     if invocation is None:
         raise Refused(
-            "The pack cannot find the `pulumi` process that started it, and so cannot tell "
-            "whether this update is partial. Run the CLI under its own name."
+            "The pack cannot read the `pulumi` process that started it, and so cannot tell "
+            "whether this update is partial. Run the CLI under its own name, and where its "
+            "plugins may read its command line."
         )
     if invocation.is_partial or invocation.skips_preview:
         organization = os.environ.get("PULUMI_ORGANIZATION", "organization")

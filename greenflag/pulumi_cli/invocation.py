@@ -8,8 +8,9 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,21 @@ from greenflag.pulumi_cli.real_stack import RealStack
 
 CLI_NAME = re.compile(r"pulumi(?!-(language|analyzer|resource)).*")
 UPDATES = {"up", "update", "watch"}
-PREVIEWS = {"preview", "pre"}
+COMMANDS = UPDATES | {"preview", "pre", "refresh", "destroy", "down", "dn", "import"}
 PARTIAL = ("target", "target-replace", "target-snippet", "exclude")
-SHORT_FLAGS = re.compile(r"-(?P<switches>[defjyQ]*)(?P<target>t=?(?P<urn>.*))?")
-"""Switches may be joined, and `-t` may follow them, as in `-yft URN`."""
+PACK_FLAGS = ("policy-pack", "policy-pack-config")
+TAKE_VALUES = (*PARTIAL, *PACK_FLAGS, "config", "config-file", "cwd", "message", "replace", "stack")
+"""The flags that are read here, and those whose value may look like a flag or a command."""
+SHORT_FLAGS = re.compile(r"-(?P<switches>[defjryQ]*)(?P<last>[a-zA-Z])(?P<value>.*)", re.DOTALL)
+"""Switches may be joined, and a flag with a value may follow them, as in `-yft URN`."""
+LONG_NAMES = {
+    "C": "cwd",
+    "c": "config",
+    "f": "skip-preview",
+    "m": "message",
+    "s": "stack",
+    "t": "target",
+}
 FALSE = ("false", "False", "FALSE", "f", "F", "0")
 
 
@@ -35,9 +47,13 @@ class Invocation:
 
     @classmethod
     def current(cls) -> "Invocation | None":
-        """None if the CLI did not start this process, as under Pulumi's mocks."""
-        for process in psutil.Process().parents():
-            if CLI_NAME.fullmatch(process.name()):
+        """None if the CLI did not start this process, or the system does not let us read it."""
+        with suppress(psutil.Error, OSError):
+            # One parent at a time: those above the CLI may be another user's, and hidden.
+            process = psutil.Process().parent()
+            while process and not CLI_NAME.fullmatch(process.name()):
+                process = process.parent()
+            if process:
                 return cls(process.cmdline()[1:], Path(process.cwd()), os.environ)
         return None
 
@@ -52,9 +68,8 @@ class Invocation:
 
     @property
     def skips_preview(self) -> bool:
-        is_off = set(self.values("skip-preview")) & set(FALSE)
-        is_on = "--skip-preview" in self._expanded or self.values("skip-preview")
-        return bool(is_on and not is_off) or self._command == "watch"
+        last = (self.values("skip-preview") or ["false"])[-1]
+        return last not in FALSE or self._command == "watch"
 
     @property
     def policy_packs(self) -> list[Path]:
@@ -67,11 +82,9 @@ class Invocation:
 
     def values(self, flag: str) -> list[str]:
         """All that is given for a flag. Since version 3.208, the environment can give it too."""
-        arguments = self._expanded
-        found = [value for name, value in pairwise(arguments) if name == f"--{flag}"]
-        found += [each.partition("=")[2] for each in arguments if each.startswith(f"--{flag}=")]
         variable = f"PULUMI_OPTION_{flag.upper().replace('-', '_')}"
-        return [value for value in (*found, self.environment.get(variable)) if value]
+        found = [value for name, value in self._parsed if name == flag]
+        return [value for value in (self.environment.get(variable), *found) if value]
 
     def lasting_state(self, stack: str) -> list[dict[str, Any]]:
         """The state's entries that may outlast the next resource that this run creates.
@@ -95,23 +108,36 @@ class Invocation:
 
     @property
     def _command(self) -> str | None:
-        return next((each for each in self.arguments if each in UPDATES | PREVIEWS), None)
+        words = (value for name, value in self._parsed if name is None)
+        return next((word for word in words if word in COMMANDS), None)
 
-    @property
-    def _expanded(self) -> list[str]:
-        return [word for argument in self.arguments for word in _long_form(argument)]
+    @cached_property
+    def _parsed(self) -> list[tuple[str | None, str]]:
+        return list(_parse(self.arguments))
 
     def _paths(self, flag: str) -> list[Path]:
         names = [name for value in self.values(flag) for name in value.split(",")]
         return [(self.folder / name).resolve() for name in names]
 
 
-def _long_form(argument: str) -> Iterator[str]:
-    short = SHORT_FLAGS.match(argument)
-    if not short or argument.startswith("--"):
-        yield argument
-        return
-    if "f" in short["switches"]:
-        yield "--skip-preview"
-    if short["target"]:
-        yield f"--target={short['urn']}" if short["urn"] else "--target"
+def _parse(arguments: Sequence[str]) -> Iterator[tuple[str | None, str]]:
+    """Each flag's long name with its value, and None with each other word.
+
+    argparse would refuse a value that starts with a dash, which Pulumi accepts.
+    """
+    remaining = iter(arguments)
+    for argument in remaining:
+        if argument.startswith("--"):
+            name, _, value = argument.removeprefix("--").partition("=")
+            has_value = "=" in argument
+        elif short := SHORT_FLAGS.fullmatch(argument):
+            if "f" in short["switches"]:
+                yield "skip-preview", "true"
+            name = LONG_NAMES.get(short["last"], short["last"])
+            value, has_value = short["value"].removeprefix("="), bool(short["value"])
+        else:
+            yield None, argument
+            continue
+        if not has_value:
+            value = next(remaining, "") if name in TAKE_VALUES else "true"
+        yield name, value

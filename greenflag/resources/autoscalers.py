@@ -7,7 +7,9 @@ from typing import Any
 from greenflag.resources.documents import maps_in
 from greenflag.resources.model import UNKNOWN, Resource, known, peek
 from greenflag.resources.pods import namespace_of
-from greenflag.resources.workloads import KEDA_MAX_REPLICAS, api_kind, count
+from greenflag.resources.workloads import KEDA_MAX_REPLICAS, READERS, api_kind, count
+
+SCALER_KINDS = ("HorizontalPodAutoscaler", "ScaledObject")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +37,16 @@ class Autoscaler:
 def read_autoscalers(resource: Resource, props: dict[str, Any]) -> Iterator[Autoscaler]:
     """`props` are the resource's inputs with their manifests opened."""
     kind, namespace = api_kind(resource)[1], namespace_of(resource)
-    replicas = peek(props, "spec", "replicas")
-    if resource.kind.endswith("Patch") and replicas is not None:
+    own, is_patch = peek(props, "spec"), resource.kind.endswith("Patch")
+    if kind in SCALER_KINDS:
+        if own == UNKNOWN:
+            yield Autoscaler(resource, UNKNOWN, UNKNOWN, namespace, None)
+        elif is_patch and own and not peek(own, "scaleTargetRef"):
+            # It may raise the maximum of an autoscaler whose target it does not repeat.
+            yield Autoscaler(resource, UNKNOWN, UNKNOWN, namespace, _maximum(kind, own))
+    elif is_patch and own and (api_kind(resource) in READERS or peek(own, "replicas") is not None):
         name = peek(props, "metadata", "name")
-        yield Autoscaler(resource, kind, name, namespace, count(replicas, None))
-    if kind in ("HorizontalPodAutoscaler", "ScaledObject") and peek(props, "spec") == UNKNOWN:
-        yield Autoscaler(resource, UNKNOWN, UNKNOWN, namespace, None)
+        yield Autoscaler(resource, kind, name, namespace, _patched_replicas(own))
     for _, manifest in maps_in(props):
         spec = manifest.get("spec")
         if target := peek(spec, "scaleTargetRef") or peek(spec, "workloadRef"):
@@ -51,6 +57,13 @@ def read_autoscalers(resource: Resource, props: dict[str, Any]) -> Iterator[Auto
                 peek(manifest, "metadata", "namespace") or namespace,
                 _maximum(known(manifest, "kind") or kind, spec),
             )
+
+
+def _patched_replicas(spec: Any) -> int | None:
+    """None if the patch may change the count another way, as by `parallelism` or a surge."""
+    if not isinstance(spec, dict) or set(spec) - {"replicas", "selector", "template"}:
+        return None
+    return count(spec.get("replicas"), 0)
 
 
 def _maximum(kind: str, spec: Any) -> int | None:

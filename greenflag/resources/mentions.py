@@ -8,9 +8,18 @@ from collections.abc import Iterator
 from typing import Any
 
 from greenflag.resources.machines import has_gpus
+from greenflag.resources.model import UNKNOWN
 
-GPU_RESOURCE = re.compile(r"(?i)(?=.*/).*gpu.*|nvidia\.com/(mig-.*|[a-z]{1,3}-?\d+.*)")
-"""Extended resources, such as `nvidia.com/gpu`, `amd.com/gpu` and `nvidia.com/a100`."""
+OTHER_DEVICES = r"(?<!kuber)net|rdma|nic\b|sriov|tpu|cpu|fpga|neuron|compute-domain"
+GPU_DEVICE_CLASS = re.compile(rf"(?i:.*gpu.*|(?!.*({OTHER_DEVICES})).+)")
+"""A cluster's owner names device classes freely, so any but the known others may be of GPUs."""
+GPU_RESOURCE = re.compile(
+    r"(?i)(?=.*/).*gpu.*|nvidia\.com/(mig-.*|[a-z]{1,3}-?\d+.*)"
+    rf"|deviceclass\.resource\.kubernetes\.io/{GPU_DEVICE_CLASS.pattern}"
+)
+"""Extended resources: `nvidia.com/gpu`, `amd.com/gpu`, `nvidia.com/a100`, or a device class's."""
+AMOUNT = re.compile(rf"\+?[\d.]+[a-zA-Z]{{0,2}}|(\{{\{{|\$).*|{UNKNOWN}")
+"""A quantity, or what may become one. A label or a file with such a name holds something else."""
 GPU_KEY = re.compile(
     r"(?i)(num|request(ed)?|min|max)?_?(nvidia)?_?v?gpus?_?"
     r"(count|number|types?|model|limits?|requests?|config|spec|per_?[a-z]+)?"
@@ -21,16 +30,20 @@ ACCELERATOR_KEY = re.compile(
 OTHER_ACCELERATOR = re.compile(
     r"(?i)tpu|(^|/)v\d[a-z]*(-\d+)?$|unspecified|fpga|xilinx|infer|amazon-web|^arn:"
 )
-OTHER_DEVICE_CLASS = re.compile(r"(?i)net|rdma|nic\b|sriov|tpu|cpu|fpga|neuron|compute-domain")
-"""A cluster's owner names device classes freely, so any other may be of GPUs."""
-MACHINE_KEY = re.compile(r"(?i).*(types?|size|sku|shape|flavor|machine|instances?|class)|values")
+MACHINE_KEY = re.compile(
+    r"(?i).*(types?|size|sku|shape|flavor|machine|instances?|class)|values|plan|profile"
+)
 GPU_MACHINE = re.compile(
     r"(ml\.)?(p\d|gr?\d)[a-z0-9-]*\.(\d*xlarge|large|metal\S*)"  # Amazon
     r"|(?i:standard_n[cdgv]\w+)"  # Azure
     r"|(VM|BM)\.GPU\S*"  # Oracle
     r"|ecs\.(ebm|scc|[sv])?gn\d\S*"  # Alibaba
     r"|gpu-[a-z0-9]+x\d+-\d+gb\S*|g\d-gpu-\S+"  # DigitalOcean, Linode
+    r"|[A-Z]\d+S?(-SXM)?-\d-\d+G"  # Scaleway
+    r"|gx\d[a-z]*-\d+x\d+x\S+|vcg-\S+"  # IBM, Vultr
 )
+KARPENTER_DOMAINS = ("karpenter.", "eks.amazonaws.com")
+"""EKS Auto Mode has Karpenter's labels under its own domain."""
 KARPENTER_GPUS = {
     "instance-category": r"[pg]|gr",
     "instance-family": r"(p|gr?)\d.*",
@@ -38,9 +51,9 @@ KARPENTER_GPUS = {
 }
 DESCRIPTIVE_KEY = re.compile(
     r"(?i).*(labels|annotations|tags(all)?|taints)|tolerations|description|__.*"
-    r"|selector|dimensions"
+    r"|selector|dimensions|excluded.*"
 )
-"""What stands under these describes a thing, and asks for nothing."""
+"""What stands under these describes a thing or rules it out, and asks for nothing."""
 PLACEMENT_KEYS = ("nodeSelector", "affinity")
 OFF = ("", "0", "0.0", "false", "none", "disabled")
 
@@ -82,22 +95,25 @@ def _is_off(value: Any) -> bool:
     if isinstance(value, dict):
         is_accelerator = any(re.search(r"(?i)accelerator|^type$", str(key)) for key in value)
         counts = [value.get("count"), value.get("acceleratorCount")] if is_accelerator else []
-        return not value or value.get("enabled") is False or 0 in counts
+        is_ruled_out = value.get("enabled") is False or value.get("operator") == "NotIn"
+        return not value or is_ruled_out or 0 in counts
     return value is None or str(value).lower() in OFF
 
 
 def _asks(key: str, value: Any) -> bool:
     if GPU_RESOURCE.fullmatch(key):
-        return True
+        return isinstance(value, dict) or bool(AMOUNT.fullmatch(str(value)))
     if GPU_KEY.fullmatch(key):
         return not isinstance(value, dict) or _sets_an_amount(value)
     if ACCELERATOR_KEY.fullmatch(key):
         names = value.values() if isinstance(value, dict) else [value]
         return not any(map(is_other_accelerator, names)) and value != "cpu"
     if key in ("deviceClassName", "resourceClassName"):
-        return "gpu" in str(value) or not OTHER_DEVICE_CLASS.search(str(value))
+        return bool(GPU_DEVICE_CLASS.fullmatch(str(value)))
     if key == "type":
         return str(value) == "GPU"
+    if isinstance(value, str) and "worker_accelerator=type:nvidia" in value:  # Dataflow's option.
+        return True
     # A manifest that is a template, and so could not be opened.
     is_manifest = isinstance(value, str) and re.search(r"(?i)yaml|values|manifest|patch", key)
     return bool(is_manifest and re.search(r"""\.com/gpu["']?:\s*["']?[1-9{$]""", value))
@@ -126,7 +142,7 @@ def _is_machine(key: str, value: Any) -> bool:
 def _karpenter_requires_gpus(requirement: dict[str, Any]) -> bool:
     domain, _, label = str(requirement.get("key")).partition("/")
     operator, values = requirement.get("operator"), requirement.get("values")
-    if not domain.startswith("karpenter.") or operator not in ("In", "Exists", "Gt"):
+    if not domain.startswith(KARPENTER_DOMAINS) or operator not in ("In", "Exists", "Gt"):
         return False
     if "gpu" in label:
         return True

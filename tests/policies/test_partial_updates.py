@@ -1,7 +1,10 @@
 """Updates that leave part of the state as it is, or that no preview has judged."""
 
+import shlex
 from pathlib import Path
+from unittest.mock import Mock
 
+import psutil
 import pytest
 
 from greenflag.fleet.footprint import pod_annotations
@@ -16,7 +19,7 @@ from tests.support.stacks import stack_config, stack_settings
 
 
 def invocation(line, **environment):
-    return Invocation(line.split(), Path("/project"), environment)
+    return Invocation(shlex.split(line), Path("/project"), environment)
 
 
 @pytest.mark.parametrize(
@@ -32,12 +35,39 @@ def invocation(line, **environment):
         ("up --exclude urn", True, False),
         ("up --skip-preview", False, True),
         ("up --skip-preview=true", False, True),
+        ("up --skip-preview=false -yf", False, True),
+        ("up -f=false", False, False),
+        ("up -m '-fix the pool' --message --target=urn -sft", False, False),
+        ("up -ym --skip-preview -t urn", True, False),
+        ("-s watch up", False, False),
         ("-C infra watch", False, True),
     ],
 )
 def test_each_spelling_of_the_flags(line, is_partial, skips_preview):
     command = invocation(line)
     assert (command.is_partial, command.skips_preview) == (is_partial, skips_preview)
+
+
+@pytest.mark.parametrize(
+    ("line", "is_update"),
+    [
+        ("-s pre --color never up", True),
+        ("-C up --stack up preview -m up", False),
+        ("refresh --run-program --tracing up", False),
+        ("up --yes --skip-preview --exec-kind auto.local --stack preview", True),
+    ],
+)
+def test_a_flags_value_is_not_taken_for_the_command(line, is_update):
+    assert invocation(line).is_update == is_update
+
+
+@pytest.mark.parametrize(("name", "is_found"), [("pulumi", True), ("bash", False)])
+def test_a_hidden_ancestor_does_not_end_the_run(monkeypatch, name, is_found):
+    parent = Mock(cmdline=lambda: [name, "up"], cwd=lambda: "/project")
+    parent.name.return_value = name
+    parent.parent.side_effect = psutil.AccessDenied
+    monkeypatch.setattr(psutil.Process, "parent", lambda self: parent)
+    assert bool(Invocation.current()) == is_found
 
 
 def test_the_environment_gives_flags_too():

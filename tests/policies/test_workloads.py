@@ -51,6 +51,17 @@ def claim(device_class):
     return kube(CLAIM, "devices", spec={"devices": {"requests": requests}})
 
 
+def patch(kind, name, **spec):
+    return resource(
+        f"kubernetes:{kind}Patch", metadata={"name": name, "namespace": "ci"}, spec=spec
+    )
+
+
+def node_pool(key, operator, *values):
+    requirement = {"key": key, "operator": operator, "values": list(values)}
+    return kube("karpenter.sh/v1:NodePool", requirements=[requirement])
+
+
 def through(thing, **settings):
     """With a provider of its own."""
     return replace(thing, provider=settings, provider_urn="provider")
@@ -91,16 +102,11 @@ COUNTED = {
         [SERVERS, scaler(SCALED_OBJECT, maxReplicaCount=3, fallback={"replicas": 4})],
         4,
     ),
-    "a patch of the replicas": (
-        [
-            SERVERS,
-            resource(
-                "kubernetes:apps/v1:DeploymentPatch",
-                metadata={"name": "servers", "namespace": "ci"},
-                spec={"replicas": 9},
-            ),
-        ],
-        9,
+    "a patch of the replicas": ([SERVERS, patch("apps/v1:Deployment", "servers", replicas=9)], 9),
+    "a patch of the pods": ([SERVERS, patch("apps/v1:Deployment", "servers", template=CPU_POD)], 1),
+    "a patch of an HPA": (
+        [SERVERS, scaler(HPA, maxReplicas=2), patch(HPA, "scaler", maxReplicas=7)],
+        7,
     ),
     "a Job": ([kube("batch/v1:Job", **JOB)], 2),
     "a CronJob": (
@@ -162,7 +168,15 @@ UNCAPPED_PODS = {
     "unknown resources on GPU nodes": [
         recreated(template(container(resources=UNKNOWN), nodeSelector=ON_B200))
     ],
-    "a claim of any name": [claim("b200")],
+    "a claim of any name": [claim("b200.kubernetes.acme.io")],
+    "a device class as a resource": [
+        kube("acme.io/v1:Model", limits={"deviceclass.resource.kubernetes.io/b200": 1})
+    ],
+    "an unknown amount": [kube("acme.io/v1:Model", limits={"nvidia.com/gpu": UNKNOWN})],
+    "a patch of the parallelism": [
+        kube("batch/v1:Job", **JOB),
+        patch("batch/v1:Job", "thing", parallelism=99),
+    ],
     "a default for every pod": [
         kube("core/v1:LimitRange", limits=[{"default": {"nvidia.com/gpu": "1"}}])
     ],
@@ -208,11 +222,15 @@ def test_pods_with_no_known_cap_pass_only_where_the_stacks_pools_cap_them(case):
         resource("oci:Core/instance:Instance", shape="BM.GPU.H100.8"),
         resource("docker:index/container:Container", gpus="all"),
         kube("karpenter.sh/v1:NodePool", limits={"nvidia.com/gpu": 64}),
-        kube(
-            "karpenter.sh/v1:NodePool",
-            requirements=[
-                {"key": "karpenter.k8s.aws/instance-family", "operator": "In", "values": ["g6"]}
-            ],
+        node_pool("karpenter.k8s.aws/instance-family", "In", "g6"),
+        node_pool("eks.amazonaws.com/instance-gpu-name", "In", "h200"),
+        node_pool("karpenter.azure.com/sku-family", "In", "N"),
+        resource("scaleway:instance/server:Server", type="H100-SXM-8-80G"),
+        resource("ibm:index/isInstance:IsInstance", profile="gx3-16x80x1l4"),
+        resource("vultr:index/instance:Instance", plan="vcg-a100-12c-120g-80vram"),
+        resource(
+            "gcp:dataflow/job:Job",
+            additionalExperiments=["worker_accelerator=type:nvidia-l4;count:1"],
         ),
         kube(
             "cloud.google.com/v1:ComputeClass",
@@ -261,6 +279,11 @@ def test_gpu_machines_of_other_kinds_are_refused_even_beside_a_pool(thing):
         [resource("aws:globalaccelerator/a:A", accelerator="arn:aws:globalaccelerator::1:a/1")],
         [resource("gcp:storage/bucketObject:BucketObject", name="p5.48xlarge")],
         [resource(RELEASE, values={"env": {"NUM_GPUS": "8"}})],
+        [node_pool("node.kubernetes.io/instance-type", "NotIn", "p5.48xlarge")],
+        [resource("aws:ec2/a:A", requirements={"excludedInstanceTypes": ["p5.48xlarge"]})],
+        [resource(RELEASE, values={"files": {"dashboards/gpu.json": "{}"}})],
+        [resource(RELEASE, values={"nodeSelectors": {"nvidia.com/gpu.present": "true"}})],
+        [kube("acme.io/v1:Model", limits={"deviceclass.resource.kubernetes.io/dra.cpu": 1})],
         [claim("mrdma.google.com"), CLAIMING],
         [replace(resource("acme:index:Service", gpus=8), is_component=True)],
     ],
