@@ -1,8 +1,12 @@
 """Weights and kernel caches on a node, and the steps' ways of waiting."""
 
+import asyncio
+import multiprocessing
 import os
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from tenacity import wait_none
@@ -12,6 +16,7 @@ from greenflag.services import hub as hub_service
 from greenflag.services.docker import Docker
 from greenflag.services.registry import Image
 from greenflag.steps.gpu import supplies
+from greenflag.steps.gpu.child_process import run_in_child
 from greenflag.steps.gpu.interrupts import interruptible
 from lab.hub import FILES, Hub
 from tests.support.releases import make_job, make_plan
@@ -45,10 +50,39 @@ def test_concurrent_jobs_fetch_a_model_once_and_later_ones_need_no_hub(job, hub)
 
 def test_a_fetch_that_was_cut_short_is_never_served(job, hub, monkeypatch):
     with monkeypatch.context() as patch:
+        patch.setattr(supplies, "run_in_child", lambda work, _: work())
         patch.setattr("huggingface_hub.HfApi.snapshot_download", lambda *_, **__: "half a folder")
         with pytest.raises(RunnerFault, match=r"did not deliver config\.json"):
             fetch(job, hub.commit)
     assert fetch(job, hub.commit) == FILES
+
+
+class StalledHub(Hub):
+    """Lets the deadline pass while it holds back the files."""
+
+    stalled_at = None
+
+    async def _file(self, request):
+        if request.method == "GET" and not self.stalled_at:
+            self.stalled_at = time.monotonic()
+            signal.setitimer(signal.ITIMER_REAL, 0.01)
+            await asyncio.sleep(4)
+        return await super()._file(request)
+
+
+def test_a_deadline_does_not_wait_for_files_that_are_downloading(tmp_path):
+    with (hub := StalledHub()).serving():
+        job = make_job(tmp_path, make_plan(), XDG_CACHE_HOME=str(tmp_path), HF_ENDPOINT=hub.url)
+        with pytest.raises(Inconclusive), interruptible(2):
+            fetch(job, hub.commit)
+        assert time.monotonic() - hub.stalled_at < 3
+        assert not multiprocessing.active_children()
+    assert not list(tmp_path.rglob("complete"))
+
+
+def test_a_download_that_is_killed_is_the_runners_fault():
+    with pytest.raises(RunnerFault, match="no result"):
+        run_in_child(partial(os._exit, 137), "The download")
 
 
 def test_a_wrong_model_is_the_settings_fault_and_an_outage_the_runners(job, hub):

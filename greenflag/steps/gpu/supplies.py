@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 from threading import Event
 
@@ -17,6 +18,7 @@ from greenflag.services.hub import Hub
 from greenflag.services.registry import Image
 from greenflag.steps.content import fingerprint
 from greenflag.steps.context import Job
+from greenflag.steps.gpu.child_process import run_in_child
 
 PULL_ATTEMPTS = 3
 PULL_SECONDS = 30 * 60
@@ -75,7 +77,9 @@ def weights(job: Job, model: str | None, commit: str | None) -> Iterator[Path | 
         with FileLock(entry / "fetching"):
             if not (entry / "complete").exists():
                 print(f"Fetching {model} at {commit}", flush=True)
-                Hub(job.env).download(model, commit, entry / "files")
+                # Interrupted here, the hub's client would first finish every file it has begun.
+                download = partial(Hub(job.env).download, model, commit, entry / "files")
+                run_in_child(download, f"The download of {model}")
                 (entry / "complete").touch()
         yield entry / "files"
 
