@@ -9,18 +9,20 @@ SHAPES = {
     "a model hub token": r"hf_[A-Za-z]{30,}",
     "a Google access token": r"ya29\.[\w.-]{30,}",
     "a Google API key": r"\bAIza[\w-]{35}",
-    "an AWS access key": r"AKIA[A-Z0-9]{16}",
+    "an AWS access key": r"AKIA[A-Z0-9]{16}|\bASIA[A-Z0-9]{16}\b",
+    "a registry's token": r"pypi-AgE[\w-]{50,}|\bnpm_[A-Za-z0-9]{36}|dckr_[po]at_[\w-]{20,}",
     "an NVIDIA API key": r"nvapi-[\w-]{30,}",
     "a model provider's API key": r"\bsk-(?:(?:proj|ant)-[\w-]{30,}|[A-Za-z0-9]{32,})",
     "a JSON Web Token": r"(?<![\w-])eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}",
     "a Slack token or webhook": r"xox[abprs]-[\w-]{10,}|hooks\.slack\.com/services/[\w/]{20,}",
+    "a Discord webhook": r"discord(?:app)?\.com/api/webhooks/\d+/[\w-]{20,}",
 }
 ANY_SHAPE = re.compile("|".join(f"({shape})" for shape in SHAPES.values()))
 SECRET = "[secret]"
 """What is shown in a secret's place."""
 
 # The patterns for names are matched against the form that `_words` gives: `hf token`, `api key`.
-PASSWORD_NAME = re.compile(r"(password|passwd|passphrase|\bpwd|\bpass)$")
+PASSWORD_NAME = re.compile(r"(password|passwd|passphrase|\bpwd?|\bpass)$")
 SECRET_NAME = re.compile(
     r"(token|secret|\bcredentials?|\bauthorization|\bpat|\bcookie"
     r"|(api|access|account|admin|auth|client|deploy|encryption|licen[cs]e|master|private|secret"
@@ -28,6 +30,14 @@ SECRET_NAME = re.compile(
 )
 AMBIGUOUS_NAME = re.compile(r"\b(keys?|auth|sig|signature|licen[cs]e|sas)$")
 """These name a secret only if the value looks random."""
+SECRET_WORD = re.compile(
+    r"\b(tokens?|secrets?|passw(or)?d|creds|credentials?|api ?keys?|auth|bearer|jwt|webhook)\b"
+)
+"""Anywhere in a name, as in `HF_TOKEN_READ`, these give away a value that was generated."""
+IDENTIFIER_NAME = re.compile(
+    r"\b(branch|checksum|commit|digest|file|hash|id|map|name|path|ref|rev|revision|sha|tag|version)$"
+)
+"""These hold hashes and other long values that are no secret, whatever else the name says."""
 HARMLESS_NAME = re.compile(
     # A switch.
     r"^(allow|disable|enable|no|skip|use) "
@@ -37,11 +47,12 @@ HARMLESS_NAME = re.compile(
     # A compiler's or a model's pass.
     r"|\b(pre|post|custom|fusion|forward|backward|first|second|single|multi) pass$"
     # A key that is public or that selects something, and the name of a Kubernetes Secret.
-    r"|\b(cache|gpg|public|routing) keys?$|\b(config|existing|pull|tls) secret$"
+    r"|\b(apt|cache|gpg|public|routing) keys?$|\b(config|existing|pull|tls) secret$"
 )
 HARMLESS_VALUE = re.compile(
     r"(?i:true|false|yes|no|on|off|none|null|auto|read|write)"
-    r"|(?i:empty|dummy|fake|test|unused|placeholder|not-needed|x*|\**)|\d{1,4}"  # Placeholders.
+    r"|(?i:empty|dummy|fake|test|unused|placeholder|not-needed|x*|\**)"  # Placeholders.
+    r"|.{1,3}|\d{4}"  # Too short to protect anything.
     r"|\$[({].*|\$[A-Z_][A-Z0-9_]*|\{\w+\}(/.*)?"  # A reference to a value.
     r"|[\w.]+[(\[]([\"'].*|\)|)"  # Code that reads one, such as os.getenv("NAME").
     r"|<.*>|\[\w+\]",  # A tokenizer's special token, or what is left of a redacted secret.
@@ -52,6 +63,8 @@ PATH = re.compile(r"(~|\.{1,2})?/.*|[\w./-]+\.(json|key|pem|txt|ya?ml)")
 BASE64 = re.compile(r"(?=.*[A-Z])(?=.*\d)[A-Za-z0-9+/]{32,}=*")
 """A random key can start with a slash, as a path does."""
 RANDOM = re.compile(r"(?=.*[A-Za-z])(?=.*\d)\S{16,}|\d{12,}")
+FUNCTION = re.compile(r"[a-z_]+(\.[A-Za-z_]+)+")
+"""How a compiler's pass is given, as in vLLM's `inductor_passes`."""
 
 
 def find_credential(text: str) -> str | None:
@@ -65,7 +78,9 @@ def is_named_secret(name: object, value: object) -> bool:
     if not isinstance(value, str) or is_harmless(value):
         return False
     words = _words(str(name))
-    if HARMLESS_NAME.search(words):
+    if SECRET_WORD.search(words) and not IDENTIFIER_NAME.search(words) and _is_generated(value):
+        return True
+    if HARMLESS_NAME.search(words) or (words.endswith("pass") and FUNCTION.fullmatch(value)):
         return False
     if PASSWORD_NAME.search(words):
         return True
@@ -82,6 +97,11 @@ def is_harmless(value: str) -> bool:
 
 def looks_random(value: str) -> bool:
     return bool(RANDOM.fullmatch(value))
+
+
+def _is_generated(value: str) -> bool:
+    """Stricter than `looks_random`: no punctuation splits the random part, as in a version."""
+    return any(looks_random(run) for run in re.findall(r"[A-Za-z0-9]{16,}", value))
 
 
 def _words(name: str) -> str:

@@ -22,8 +22,11 @@ LABELS = [
     re.compile(pattern)
     for pattern in (
         rf"{NAME}=(?!=)",  # NAME=value, --flag=value, and ?name=value in a URL.
+        rf"{NAME}[ \t]+=[ \t]*(?={QUOTE})",  # Python and TOML.
         rf"{NAME}{QUOTE}\s*:\s*(\[\s*(?={QUOTE}))?",  # JSON.
         rf"{NAME}:[ \t]+",  # YAML and HTTP headers.
+        r"(?<![\w.-])(?P<name>(?i:x-[\w-]{1,100}|authorization)):(?!\s)",  # Headers need no space.
+        rf"\bconfig(ure)? set[ \t]+{NAME}[ \t]+",  # The aws, npm and pip commands.
         rf"{FLAG}([ \t]+|{QUOTE},\s*)(?!\s|({QUOTE})?-)",  # A flag in a script or a JSON list.
         rf"\bENV[ \t]+{NAME}[ \t]+",  # A Dockerfile's older form.
     )
@@ -31,7 +34,9 @@ LABELS = [
 """The ways in which text gives a name to the value that follows."""
 VALUE = re.compile(
     rf"(?P<quote>{QUOTE})(?P<quoted>.{{0,4096}}?)(?<!\\)(?P=quote)"
-    r"|((?i:bearer|basic|token) +)?(?P<bare>[^\s\"'&;,]{1,4096})"
+    r"|((?i:bearer|basic|token) +)?"
+    # A JSON literal ends before its closing bracket. Any other value can hold one.
+    r"(?P<bare>(true|false|null|-?[\d.]{1,20})(?=[\]}])|[^\s\"'&;,]{1,4096})"
 )
 LOGINS = [
     re.compile(pattern)
@@ -39,6 +44,9 @@ LOGINS = [
         r"://[^\s/:@]{0,200}:(?!\d+/)(?P<secret>[^\s\"']{1,500}?)@(?![^\s/\"']*@)",  # In a URL.
         r"(?<![^\s=\"'])[\w.-]{1,100}:(?P<secret>[^\s/@]{1,500})@(?!sha\d)[\w.-]+:\d",  # A proxy.
         r"\bcurl\b[^\n|;&]{0,500} (-u ?|--user[ =])[\"']?[^\s:]*:(?P<secret>[^\s\"']+)",
+        r"\b(sshpass|(docker|helm|oras|podman)( registry)? login)\b[^\n|;&]{0,200}? -p ?[\"']?"
+        r"(?P<secret>[^\s\"']+)",
+        r"\blogin\s+\S{1,200}\s+password\s+(?P<secret>[^\s\"']+)",  # A netrc file.
     )
 ]
 """The places where a password follows a user's name."""
@@ -74,10 +82,15 @@ def find_in_text(text: str) -> Iterator[Found]:
 
 def find_in_words(words: Sequence[str]) -> Iterator[list[Found]]:
     """Yields the secrets in each word of a command line. `NAME=value` counts as a word."""
-    flag = ""
+    flag, runs_curl = "", "curl" in words
     for word in words:
         name, equals, value = word.partition("=")
         is_flag = word.startswith("-")
+        is_login = runs_curl and flag in ("-u", "--user") and ":" in word
+        if is_login and not is_harmless(word.partition(":")[2]):
+            flag = ""
+            yield [Found(word.index(":") + 1, len(word), "a password")]
+            continue
         if flag and not is_flag and is_named_secret(flag, word):
             # The flag stays in force, since some take several values.
             yield [Found(0, len(word), BY_NAME)]

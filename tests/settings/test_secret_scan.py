@@ -31,7 +31,8 @@ def refusal(check=None, **engine):
 SECRET_VARIABLES = """
     LICENSE_TOKEN AWS_SECRET_ACCESS_KEY VLLM_API_KEY SGLANG_ADMIN_API_KEY AZURE_STORAGE_ACCOUNT_KEY
     AZURE_STORAGE_SAS_TOKEN HF_TOKEN PGPASSWORD DB_PASS JWT_SECRET GITHUB_PAT licenseKey API_KEY_2
-    SSH_KEY_B64 GOOGLE_CREDENTIALS NGC_KEY
+    SSH_KEY_B64 GOOGLE_CREDENTIALS NGC_KEY HF_TOKEN_READ TOKEN_GITHUB API_KEY_PROD SECRET_KEY_BASE
+    NO_PROXY_PASSWORD NEW_TOKEN PULL_SECRET DB_PW CREDS JWT AUTH_HEADER TEAMS_WEBHOOK_URL
 """
 
 
@@ -66,6 +67,14 @@ def test_a_variable_that_is_named_as_a_secret_is_refused(name):
         ["sh", "-c", "export DB_PASSWORD='s3cr3t'; serve"],
         ["sh", "-c", "serve --port 1 --api-key s3cr3t"],
         ["sh", "-c", "curl -u me:s3cr3t example.com"],
+        ["curl", "-u", "me:s3cr3t", "example.com"],
+        ["--header", "X-Api-Key:s3cr3t"],
+        ["sh", "-c", "docker login -u me -p s3cr3t example.com"],
+        ["sh", "-c", "aws configure set aws_secret_access_key s3cr3t"],
+        ["sh", "-c", "echo 'machine example.com login me password s3cr3t' > .netrc"],
+        ["python", "-c", "API_KEY = 's3cr3t'"],
+        [f"--notify=https://discord.com/api/webhooks/1/{VALUE}"],
+        ["dckr_pat_" + VALUE],
     ],
     ids=" ".join,
 )
@@ -132,6 +141,8 @@ ENGINE_FLAGS = """
     served-name --gsp-send-routing-key --otlp-traces-endpoint=grpc://collector:4317
     --image=nvcr.io/nvidia/pytorch:26.01@sha256:0123456789abcdef --source=ssh://git@example.com/a
     --wheel=https://example.com:8443/a.git@v1 --api-key=$API_KEY --token-file=/run/token
+    --hicache-storage-backend-extra-config={"prefetch_timeout_per_ki_token":0.25}
+    --hf-overrides={"cls_token":null} --inductor-passes={"my_pass":"acme.passes.fuse"}
 """
 ENGINE_VARIABLES = {
     "MAX_TOKENS": "131072",
@@ -145,6 +156,7 @@ ENGINE_VARIABLES = {
     "HF_TOKEN_PATH": "{cache}/token",
     "GOOGLE_APPLICATION_CREDENTIALS": "/var/run/key.json",
     "OPENAI_API_KEY": "EMPTY",
+    "AUTH_LIBRARY_COMMIT": "0123456789abcdef0123456789abcdef01234567",
     "CACHE_KEY": "0123456789abcdef0123",
     "PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True,max_split_size_mb:512",
 }
@@ -155,6 +167,11 @@ def test_engines_own_flags_and_variables_are_accepted():
     stages = 'FROM a\nRUN --mount=type=secret,id=token A_TOKEN="$(cat /run/secrets/token)" make'
     settings = parse(check, extraStages=stages, buildSecrets={"token": "a"}, checkoutToken="b")
     assert settings.engines["sglang"].tokens == ["a", "b", "mine"]
+
+
+def test_a_test_command_can_hold_prose_and_a_short_option_with_its_value():
+    assert parse({"command": ["pytest", "-k not slow"]})
+    assert parse({"command": ["sh", "-c", "pytest && echo PASS: all good"]})
 
 
 @given(st.text("abcXYZ019+/_-.", min_size=8, max_size=40).map("s3{}q".format))

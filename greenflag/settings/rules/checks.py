@@ -54,8 +54,10 @@ def _check(check: Check) -> Found:
 
 def _mistyped_words(key: Location, words: Sequence[str]) -> Found:
     """Finds words that the program would not know. No shell splits them at spaces."""
+    # A test runner reads `-k not slow` as a one-letter option and its value. Servers do not.
+    flag = r"(--\w|-\w[\w.-])" if key == ("command",) else r"--?\w"
     for index, word in enumerate(words):
-        if re.match(r"--?\w[\w.-]*\s", word):
+        if re.match(rf"{flag}[\w.-]*\s", word):
             remedy = "Give each word an entry of its own, or write --flag=value."
             yield (*key, index), f"reaches the program as one word. {remedy}"
         elif word.startswith(TYPOGRAPHIC):
