@@ -3,7 +3,7 @@
 import math
 from datetime import UTC, datetime
 
-from greenflag.preflight import NOTICE
+from greenflag.preflight import NOTICE, RUNNER_KEY
 from greenflag.review.markdown import code, size, within
 from greenflag.review.preview import Preview
 from greenflag.review.report import changes, errors, section, unread_report
@@ -21,7 +21,9 @@ def drift_report(preview: Preview, budget: float = math.inf) -> str | None:
     # Forgetting a retained resource, such as a merged pull request, changes nothing real.
     drifted = [change for change in preview.changes if not change.is_retained]
     soon = datetime.now(UTC).date() + NOTICE
-    warnings = preview.warnings + [
+    # Other warnings are advice on a working stack, and would make every night red.
+    warnings = [text for text in preview.warnings if text.startswith(RUNNER_KEY)]
+    warnings += [
         f"The waiver of {waiver.rule} for {waiver.resource} ends on {waiver.until}. "
         "Mend the cause, or renew it."
         for waiver in (preview.terms.waivers if preview.terms else ())

@@ -311,6 +311,8 @@ def test_the_nightly_report_is_silent_about_what_needs_no_one():
 
 def test_the_nightly_report_names_end_dates_that_are_near():
     soon = str((datetime.now(UTC) + timedelta(days=3)).date())
+    advice = diagnostic("warning", "greenflag:pools.b200.minNodes: is not set")
+    assert drift_report(preview(advice)) is None
     retiring = diagnostic("warning", "greenflag:runnerVersion: GitHub retires 2.339.1 on Friday.")
     text = drift_report(preview(retiring, config={"greenflag:waivers": [WAIVER | {"until": soon}]}))
     assert "GitHub retires 2.339.1" in text
