@@ -81,9 +81,10 @@ def baselines(ledger: Ledger, entries: Sequence[Entry]) -> Iterator[Entry]:
 
     A rebase of the whole branch drops every release, and is when a comparison matters most.
     """
-    has_good = any(ledger.status(entry) == "good" for entry in entries)
-    wanted = "good" if has_good else "dropped"
-    return (entry for entry in entries if ledger.status(entry) == wanted)
+    if any(map(ledger.is_good, entries)):
+        return filter(ledger.is_good, entries)
+    not_held = (entry for entry in entries if not ledger.holds_on(entry))
+    return (entry for entry in not_held if ledger.status(entry) == "dropped")
 
 
 def _push_baseline(ledger: Ledger, check: str) -> tuple[Release | None, list[Result]]:

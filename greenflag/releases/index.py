@@ -5,6 +5,7 @@ dropped. The time of writing keeps tags unique, and is the id by which other rec
 """
 
 import hashlib
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -76,7 +77,7 @@ def tag_of(record: AnyRecord) -> str:
         case Clearance():
             words = ("clearance", now, record.hold, record.content)
         case Drop():
-            words = ("drop", now, record.commit[:SHORT])
+            words = ("drop", now, *record.first, *record.last)
         case Restoration():
             words = ("restoration", now, record.drop)
     return "-".join(map(str, words))
@@ -103,13 +104,17 @@ def holds(store: Store) -> Iterator[HoldEntry]:
         yield HoldEntry(hold, content, start, cause, tuple(fixes.get(hold, ())), record)
 
 
-def drops(store: Store) -> dict[str, list[str]]:
-    """By commit, the ids of the drops that no restoration has ended."""
+def drops(store: Store, entries: list[Entry]) -> dict[str, list[Entry]]:
+    """By id, the releases of each drop that no restoration has ended, the latest first."""
     restored = {drop for _, (_, drop) in store.tagged("restoration")}
-    found: dict[str, list[str]] = {}
-    for _, (drop, commit) in store.tagged("drop"):
-        if drop not in restored:
-            found.setdefault(commit, []).append(drop)
+    oldest_first = entries[::-1]
+    orders = [entry.order for entry in oldest_first]
+    found = {}
+    for _, (drop, first_run, first_time, last_run, last_time) in store.tagged("drop"):
+        start = bisect_left(orders, (int(first_run), int(first_time)))
+        end = bisect_right(orders, (int(last_run), int(last_time)))
+        if drop not in restored and start < end:
+            found[drop] = oldest_first[start:end][::-1]
     return found
 
 

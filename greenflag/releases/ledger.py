@@ -20,7 +20,8 @@ Status = Literal["good", "withdrawn", "failed", "held", "dropped"]
 REBUILD_DIGITS = 8
 """The digits of its digest that end the tag of a commit's second image."""
 COMMIT_OR_TAG = re.compile(
-    rf"(?P<stack>.+-)??(?P<commit>[0-9a-f]{{7,40}})(?:-(?P<digest>[0-9a-f]{{{REBUILD_DIGITS}}}))?"
+    r"(?P<stack>.+?-)??(?P<commit>[0-9a-f]{7,40})"
+    rf"(?:-(?P<digest>[0-9a-f]{{{REBUILD_DIGITS}}}))?"
 )
 
 
@@ -52,15 +53,20 @@ class Ledger:
             return "failed"
         if self.holds_on(entry):
             return "held"
-        return "dropped" if entry.commit in self.drops else "good"
+        return "dropped" if entry.commit in self.dropped else "good"
+
+    def is_good(self, entry: Entry) -> bool:
+        """Asks the tags first, so that a long run of held or dropped releases costs no reads."""
+        is_excluded = entry.commit in self.dropped or self.holds_on(entry)
+        return not is_excluded and self.status(entry) == "good"
 
     def good(self) -> Iterator[Entry]:
         """The latest first. It is lazy, since a status may need nightly records to be read."""
-        return (entry for entry in self.releases if self.status(entry) == "good")
+        return filter(self.is_good, self.releases)
 
     def good_since(self, entry: Entry) -> Iterator[Entry]:
         later = (each for each in self.releases if each.order >= entry.order)
-        return (each for each in later if self.status(each) == "good")
+        return filter(self.is_good, later)
 
     @property
     def latest(self) -> Entry | None:
@@ -131,8 +137,13 @@ class Ledger:
         return index.by_content(self.store, "nightly")
 
     @cached_property
-    def drops(self) -> dict[str, list[str]]:
-        return index.drops(self.store)
+    def drops(self) -> dict[str, list[Entry]]:
+        return index.drops(self.store, self.releases)
+
+    @cached_property
+    def dropped(self) -> set[str]:
+        """The released commits that the release branch no longer holds."""
+        return {entry.commit for entries in self.drops.values() for entry in entries}
 
     @cached_property
     def holds(self) -> list[HoldEntry]:
@@ -170,16 +181,23 @@ class Ledger:
 
     @cached_property
     def _held_ranges(self) -> list[tuple[HoldEntry, Order, Order | None]]:
-        on_branch = {entry.content for entry in self.releases if entry.commit not in self.drops}
+        by_content: dict[str, list[Entry]] = {}
+        for entry in self.releases:
+            by_content.setdefault(entry.content, []).append(entry)
+
+        def is_on_branch(entries: list[Entry]) -> bool:
+            return any(entry.commit not in self.dropped for entry in entries)
+
         ranges = []
         for hold in self.holds:
-            fixes = [fix for fix in hold.fixes if fix in self.first_order]
+            start = min(hold.start, self.first_order.get(hold.content, hold.start))
+            # An older commit, built again, can have a fix's content. That ends no hold.
+            fixes = [[e for e in by_content.get(fix, []) if e.order >= start] for fix in hold.fixes]
             # A reset that drops the fix and keeps the fault brings the hold back. A rebase that
             # rewrites both does not, or every old hold would return with each one.
-            if hold.content in on_branch or hold.content not in self.first_order:
-                fixes = [fix for fix in fixes if fix in on_branch]
-            start = min(hold.start, self.first_order.get(hold.content, hold.start))
-            end = min((self.first_order[fix] for fix in fixes), default=None)
+            if hold.content not in by_content or is_on_branch(by_content[hold.content]):
+                fixes = [fix for fix in fixes if is_on_branch(fix)]
+            end = min((entry.order for fix in fixes for entry in fix), default=None)
             ranges.append((hold, start, end))
         return ranges
 

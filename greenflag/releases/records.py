@@ -12,7 +12,7 @@ from greenflag.releases.redaction import without_secrets, without_usage_reports
 MEDIA_TYPE = "application/vnd.greenflag.record.v1+json"
 
 Order = tuple[int, int]
-"""The workflow run's id, then the commit's time. The highest is the latest."""
+"""A release's place, the highest being the latest. Usually its run's id and its commit's time."""
 
 
 class Stored(Record):
@@ -115,13 +115,14 @@ class Clearance(Stored):
 
 
 class Drop(Stored):
-    """A force-push took this commit off the release branch."""
+    """A force-push took the commits of consecutive releases off the release branch."""
 
-    commit: str
+    first: Order
+    last: Order
 
 
 class Restoration(Stored):
-    """A dropped commit is on the release branch again."""
+    """Ends a drop. Those of its commits that are still off the branch get a new one."""
 
     drop: str
     """The id of the drop."""

@@ -62,7 +62,7 @@ def release_statuses(
     ledger: Ledger, entries: Iterable[Entry], state: State
 ) -> dict[tuple[str, str], State]:
     """For the first of `entries`. GitHub may have deleted a dropped commit, so it gets none."""
-    on_branch = (entry for entry in entries if entry.commit not in ledger.drops)
+    on_branch = (entry for entry in entries if entry.commit not in ledger.dropped)
     return {(each.commit, "release"): state for each in ledger.read(on_branch, MAX_COMMITS)}
 
 

@@ -29,7 +29,7 @@ def release(job: Job, digest: str, verdicts_by_hand: tuple[str, ...] = ()) -> No
         with timings.phase("release"):
             before = Ledger(access.registry, job.plan.image("releases"))
             ledger = follow_branch(job, before)
-            if can_read_branch(job) and not Branch(job).holds(job.commit):
+            if can_read_branch(job) and not Branch(job, ledger).holds(job.commit):
                 raise Refused(
                     f"A force-push has taken {job.commit[:SHORT]} off the branch "
                     f"{job.plan.release_branch}, so it is not released."
@@ -101,13 +101,19 @@ def _require_not_bad(ledger: Ledger, content: str) -> None:
 
 
 def _order(job: Job, ledger: Ledger, committed: int) -> Order:
+    """The release's place. An older commit goes before a newer one, whenever its run began."""
+    if earlier := ledger.of_commit(job.commit):
+        run, time = earlier[0].order
+        return run, time + 1
     # By hand there is no run, so the commit's time alone places the release.
     run = int(job.env.get("GITHUB_RUN_ID") or 0) or max(
         (entry.order[0] for entry in ledger.releases), default=0
     )
-    # "Re-run all jobs" keeps the run's id, and its image must come after the first one.
-    taken = [entry.order[1] for entry in ledger.of_commit(job.commit) if entry.order[0] == run]
-    return run, max(committed, max(taken, default=-1) + 1)
+    # After a force-push back to this commit, earlier runs have released newer ones.
+    before = [entry for entry in ledger.releases if entry.order[0] < run]
+    if can_read_branch(job) and (newer := Branch(job, ledger).descendants(job.commit, before)):
+        run = max(newer[-1].order[0] - 1, 0)
+    return run, committed
 
 
 def _tag(job: Job, ledger: Ledger, digest: str) -> str:

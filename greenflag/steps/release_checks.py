@@ -69,7 +69,7 @@ def _released_since(
     something that this image, by its own verdict, does not have.
     """
     between = [entry for entry in ledger.releases if compared.order < entry.order < order]
-    releases = ledger.read((entry for entry in between if ledger.status(entry) == "good"), HISTORY)
+    releases = ledger.read(filter(ledger.is_good, between), HISTORY)
     releases = [release for release in releases if release.content != compared.content]
     ours = None if checked.reused_from else checked.verdict
     for release in releases:

@@ -41,7 +41,7 @@ def reuse_nightly(job: Job) -> None:
         entries = (
             entry
             for entry in ledger.releases
-            if entry.commit not in ledger.drops and not ledger.is_withdrawn(entry.content)
+            if entry.commit not in ledger.dropped and not ledger.is_withdrawn(entry.content)
         )
         if not (entry := next(entries, None)):
             job.summarize("There is no release to check.")

@@ -1,7 +1,5 @@
 """The withdraw step. The tag stays, since it cannot be removed; the records end its standing."""
 
-from itertools import takewhile
-
 from greenflag.errors import Refused
 from greenflag.releases import messages
 from greenflag.releases.index import WITHDRAWN
@@ -61,10 +59,9 @@ def _identify(ledger: Ledger, tag: str) -> tuple[str, str]:
 
 def _unrecorded_start(job: Job, ledger: Ledger, commit: str) -> Order:
     """Where the hold starts for a tag with no record: at the first release that has its commit."""
-    on_branch = [entry for entry in ledger.releases if entry.commit not in ledger.drops]
+    on_branch = [entry for entry in ledger.releases if entry.commit not in ledger.dropped]
     if not (on_branch and can_read_branch(job)):
         return (0, 0)  # Any release may have it.
-    branch = Branch(job)
-    later = takewhile(lambda e: branch.is_ancestor(commit, ledger.release(e).commit), on_branch)
+    later = Branch(job, ledger).descendants(commit, on_branch)
     run, time = ledger.releases[0].order
     return min((entry.order for entry in later), default=(run, time + 1))

@@ -1,11 +1,15 @@
 """A commit that the release branch no longer holds is not the latest."""
 
+from dataclasses import replace
+
 import pytest
 
 from greenflag.errors import Inconclusive, Refused
 from greenflag.steps.branch import branch
+from greenflag.steps.clear import clear
 from greenflag.steps.context import WORKFLOW_VERSION, Job
 from greenflag.steps.release import release
+from greenflag.steps.withdraw import withdraw
 
 
 def reset_to(quick, push, content=None):
@@ -95,3 +99,121 @@ def test_an_old_workflow_may_not_read_the_branch_but_releases_and_sees_a_reset(q
     reset = reset_to(quick, first, "first")
     release(quick.job(reset, forced=True, **old), reset.digest)
     assert quick.latest.tag == first.tag
+
+    undo = reset_to(quick, second, str(second.run))
+    release(quick.job(undo, **old), undo.digest)
+    assert quick.latest.tag == second.tag
+
+
+def move(quick, push, content=None):
+    """Moves the branch to a commit, and runs that push's `branch` job."""
+    branch(quick.job(run := reset_to(quick, push, content)))
+    return run
+
+
+@pytest.mark.parametrize("was_released", [True, False])
+@pytest.mark.parametrize("undone_first", [True, False])
+def test_an_older_commit_never_passes_a_newer_one(quick, was_released, undone_first):
+    quick.ship()
+    older = quick.ship() if was_released else quick.build()
+    _, newer = quick.ship(), quick.ship()
+    again = quick.check(move(quick, older))
+    if not undone_first:
+        quick.release(again)
+        assert quick.latest.digest == again.digest
+    move(quick, newer)
+    quick.release(again)
+    assert again.digest in quick.tags.values()
+    assert quick.latest.tag == newer.tag
+
+
+def test_a_rerun_of_an_old_run_with_new_content_does_not_pass_a_newer_commit(quick):
+    older, newer = quick.ship(), quick.ship()
+    rerun = replace(reset_to(quick, older), run=older.run)
+    quick.branch.push(newer.commit)
+    quick.release(quick.check(rerun))
+    assert rerun.digest in quick.tags.values()
+    assert quick.latest.tag == newer.tag
+
+
+def test_a_hold_outlasts_a_reset_that_is_undone(quick):
+    good, bad = quick.ship(), quick.ship()
+    withdraw(quick.job(bad), bad.tag, "wrong")
+    quick.release(again := quick.check(move(quick, good)))
+    assert quick.latest.digest == again.digest
+    move(quick, bad)
+    quick.ship()
+    assert quick.latest.digest == again.digest
+
+
+def test_an_older_commit_with_the_content_of_a_fix_ends_no_hold(quick):
+    good, bad, held, fix = quick.ship(), quick.ship(), quick.ship(), quick.ship("new base")
+    withdraw(quick.job(bad), bad.tag, "wrong")
+    clear(quick.job(fix), fix.tag, "reverted")
+    quick.release(again := quick.check(move(quick, good, "new base")))
+    move(quick, held)
+    quick.ship()
+    assert quick.latest.digest == again.digest
+
+
+def test_clearing_a_rebuild_does_not_free_newer_commits_that_were_built_before_it(quick):
+    good, bad, held = quick.ship(), quick.ship(), quick.ship()
+    withdraw(quick.job(bad), bad.tag, "bad base image")
+    again = quick.check(reset_to(quick, bad))
+    quick.branch.push(held.commit)
+    quick.release(again)
+    with pytest.raises(Refused, match=f"{held.tag} was built before"):
+        clear(quick.job(again), f"{bad.tag}-{again.digest[7:15]}", "new base image")
+    assert quick.latest.tag == good.tag
+
+
+def test_a_rebuild_of_the_head_can_be_cleared_by_its_tag(quick):
+    _, bad = quick.ship(), quick.ship()
+    withdraw(quick.job(bad), bad.tag, "bad base image")
+    quick.release(again := quick.check(reset_to(quick, bad)))
+    clear(quick.job(again), f"{bad.tag}-{again.digest[7:15]}", "new base image")
+    assert quick.latest.digest == again.digest
+
+
+def test_a_reset_can_be_undone_in_part_and_below_a_large_merge(quick):
+    pushes = [quick.ship() for _ in range(7)]
+    move(quick, pushes[0])
+    quick.branch.push(pushes[3].commit)
+    for number in range(150):
+        quick.branch.push(f"{number:012x}".ljust(40, "0"))
+    branch(quick.job(quick.build()))
+    assert [entry.commit for entry in quick.ledger.good()] == [
+        push.commit[:12] for push in pushes[3::-1]
+    ]
+
+
+@pytest.mark.parametrize(("count", "kept"), [(1000, 0), (1000, 400), (100_000, 0)])
+def test_a_rebase_of_many_releases_takes_few_requests(quick, monkeypatch, count, kept):
+    quick.ship()
+    record = quick.latest
+    quick.record_tags("records").clear()
+    quick.record_tags("copies").clear()
+    quick.branch.head = None
+    names = [f"{number:012x}" for number in range(count)]
+    for number, name in enumerate(names):
+        tag = f"release-{number + 1}-0-{name}-{name}-{name}"
+        for copy in ("records", "copies"):
+            volume = f"{quick.plan.image('releases')}-{copy}-{number // 5000 + 1}"
+            quick.registry.tagged[volume][tag] = "unused"
+        if number < kept:
+            quick.branch.push(name)
+    for number in range(150):
+        quick.branch.push(f"f{number:011x}")
+
+    requests, answer = [], quick.branch.answer
+    monkeypatch.setattr(quick.branch, "answer", lambda *a: requests.append(a) or answer(*a))
+    monkeypatch.setattr(
+        "greenflag.releases.ledger.Ledger.release",
+        lambda _, entry: record.model_copy(update={"commit": entry.commit}),
+    )
+    quick.registry.calls = 0
+    branch(quick.job(quick.build()))
+    assert len(requests) < 60
+    assert quick.registry.calls < 100
+    ledger = quick.ledger
+    assert (ledger.dropped, len(ledger.drops)) == (set(names[kept:]), 1)
