@@ -3,8 +3,9 @@
 import json
 import os
 import re
+import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -114,9 +115,7 @@ def clear(engine: str, tag: str, reason: str, stack: str | None, config_file: Pa
 @click.argument("engine")
 @click.argument("what", type=click.Choice(["slowdown", "no-baseline"]))
 @reason_option
-@click.option(
-    "--commit", required=True, help="The branch's head, or for a nightly check, the release's."
-)
+@click.option("--commit", help="Required: the branch's head, or for a nightly check the release's.")
 @click.option("--check", "checks", multiple=True, help="Needed if the engine has several.")
 @click.option("--branch", help="By default the release branch.")
 @stack_options
@@ -124,16 +123,25 @@ def accept(
     engine: str,
     what: str,
     reason: str,
-    commit: str,
+    commit: str | None,
     checks: tuple[str, ...],
     branch: str | None,
     stack: str | None,
     config_file: Path | None,
 ) -> None:
     """Check a commit again, accepting a slowdown in a check, or that no baseline can run it."""
+    plan = _plan(engine, stack, config_file)
+    if commit is None:
+        options = {"reason": reason, "branch": branch, "stack": stack, "config-file": config_file}
+        given = [f"--{name}={value}" for name, value in options.items() if value]
+        words = [engine, what, *_missing_options(plan, checks, branch), *given]
+        raise click.UsageError(
+            "An acceptance needs --commit, and applies only to the checks that it names. Confirm "
+            "the commit, leave out any check that this is not for, and run:\n"
+            f"  greenflag releases accept {shlex.join(words)}"
+        )
     if not COMMIT.fullmatch(commit.lower()):
         raise click.BadParameter("give 7 to 40 hex digits.", param_hint="--commit")
-    plan = _plan(engine, stack, config_file)
     names = resolve_checks(plan, list(checks))
     action = ACCEPT_SLOWDOWN if what == "slowdown" else ACCEPT_NO_BASELINE
     if nightly := [name for name in names if name not in plan.push_checks]:
@@ -145,6 +153,18 @@ def accept(
         action += NIGHTLY
     inputs = {"action": action, "commit": commit, "check": ",".join(names), "reason": reason}
     _dispatch(plan, branch or plan.release_branch, **inputs)
+
+
+def _missing_options(plan: Plan, checks: tuple[str, ...], branch: str | None) -> list[str]:
+    """The branch's head and the checks on push. `SHA` stands for a commit that is not known."""
+    names = checks or [name for name, each in plan.push_checks.items() if not each.settings.command]
+    commit = "SHA"
+    if set(names) <= plan.push_checks.keys():
+        ref = f"refs/heads/{branch or plan.release_branch}"
+        with suppress(Refused, GitHubError):
+            (head,) = _github().get(f"/repos/{plan.repository}/commits", sha=ref, per_page=1)
+            commit = head["sha"][:SHORT]
+    return [f"--commit={commit}", *(f"--check={name}" for name in names)]
 
 
 def _decide_on_tag(plan: Plan, action: str, tag: str, reason: str) -> None:
@@ -210,16 +230,19 @@ def _notes(listing: catalog.Listing) -> list[str]:
     return notes + [report.headline(checked.verdict) for checked in listing.checks.values()]
 
 
-def _dispatch(plan: Plan, branch: str, **inputs: str) -> None:
-    """Only the release branch's workflow can sign in as the identity that writes releases."""
+def _github() -> GitHub:
     token = os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN")
     if not token:
         raise Refused("This starts a workflow run. Set GITHUB_TOKEN, such as to $(gh auth token).")
-    github = GitHub(token, os.environ.get("GITHUB_API_URL", API_URL))
+    return GitHub(token, os.environ.get("GITHUB_API_URL", API_URL))
+
+
+def _dispatch(plan: Plan, branch: str, **inputs: str) -> None:
+    """Only the release branch's workflow can sign in as the identity that writes releases."""
     workflow = f"/repos/{plan.repository}/actions/workflows/{Path(plan.workflow_path).name}"
     body = {"ref": branch, "inputs": inputs, "return_run_details": True}
     try:
-        run = github.request("POST", f"{workflow}/dispatches", json=body).json()
+        run = _github().request("POST", f"{workflow}/dispatches", json=body).json()
     except GitHubError as error:
         if error.status not in (401, 403, 404, 422):
             raise

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import shlex
 
 import pytest
 from click.testing import CliRunner
@@ -166,7 +167,7 @@ def test_a_withdrawal_that_cannot_start_says_why(local_server, github, words, en
 @pytest.mark.parametrize(
     ("words", "code", "cause"),
     [
-        (f"--check={ON_PUSH}", 2, "Missing option '--commit'"),
+        (f"--check={ON_PUSH}", 2, "An acceptance needs --commit"),
         (f"--check={ON_PUSH} --commit=main", 2, "7 to 40 hex digits"),
         ("--commit=abcdef0", 1, f"Name the `check` that this is for: {ON_PUSH}"),
         (f"--commit=abcdef0 --check={ON_PUSH}x", 1, f"Did you mean {ON_PUSH}?"),
@@ -178,8 +179,26 @@ def test_an_acceptance_must_name_its_commit_and_check(local_server, github, word
     done = greenflag(
         "releases", "accept", "vllm", "slowdown", "--reason=x", *words.split(), **github
     )
-    assert (done.exit_code, local_server.log) == (code, [])
+    assert done.exit_code == code
+    assert all(request.method == "GET" for request, _ in local_server.log)
     assert cause in done.output
+
+
+def test_an_acceptance_without_a_commit_gives_the_command_that_works(local_server, github):
+    head = "0123456789ab"
+    local_server.expect_request(
+        "/repos/acme/vllm-private/commits", query_string={"sha": "refs/heads/main", "per_page": "1"}
+    ).respond_with_json([{"sha": head.ljust(40, "0")}])
+    local_server.expect_request(DISPATCH, "POST").respond_with_json({"html_url": "RUN"})
+    words, reason = ("releases", "accept", "vllm", "slowdown", "--reason"), "it's $meant"
+    refused = greenflag(*words, reason, **github)
+    assert (refused.exit_code, len(local_server.log)) == (2, 1)
+
+    assert greenflag(*shlex.split(refused.output.splitlines()[-1])[1:], **github).exit_code == 0
+    inputs = local_server.log[-1][0].get_json()["inputs"]
+    assert (inputs["commit"], inputs["reason"]) == (head, reason)
+    assert ON_PUSH in inputs["check"].split(",")
+    assert "--commit=SHA" in greenflag(*words, reason, **github | {"GITHUB_TOKEN": None}).output
 
 
 def test_a_dispatch_is_not_repeated_after_a_server_error(local_server, github):
