@@ -24,20 +24,36 @@ def test_alerts_go_to_the_projects_owners_unless_the_settings_say_otherwise(aler
         assert {addresses[name] for name in policy.inputs["notificationChannels"]} == expected
 
 
-@pytest.mark.parametrize("count", [0, 17])
-def test_a_project_with_no_owner_or_too_many_must_name_the_addresses(monkeypatch, count):
-    owners = [f"user:owner{number}@example.com" for number in range(count)]
-    monkeypatch.setitem(IAM_POLICY, "roles/owner", owners)
-    with pytest.raises(pulumi.RunError, match=rf"alerts\.emails is missing.* {count} users"):
-        declare(stack_settings("dev"))
+@pytest.fixture
+def warnings(monkeypatch):
+    said = []
+    monkeypatch.setattr(pulumi.log, "warn", lambda message, *_: said.append(message))
+    return said
 
 
-def test_owners_that_cannot_be_read_stop_the_program_with_the_remedy(monkeypatch):
+@pytest.mark.parametrize(("count", "warning"), [(0, "reach nobody"), (16, ""), (17, "first 16")])
+def test_no_owner_or_too_many_is_only_a_warning(monkeypatch, warnings, count, warning):
+    emails = [f"owner{number:02}@example.com" for number in range(count)]
+    monkeypatch.setitem(IAM_POLICY, "roles/owner", [f"user:{each}" for each in reversed(emails)])
+    channels = declare(stack_settings("dev")).of("NotificationChannel")
+    assert sorted(each.inputs["labels"]["email_address"] for each in channels) == emails[:16]
+    assert [warning in each for each in warnings] == [True] * bool(warning)
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason"),
+    [(({}, [("project", "403")]), "403"), ({}, "no user"), ({"policyData": "{}"}, "no user")],
+)
+def test_owners_that_cannot_be_read_are_only_a_warning(monkeypatch, warnings, reply, reason):
     answer = Google.call
 
     def call(google, args):
-        return ({}, [("project", "403")]) if "getIamPolicy" in args.token else answer(google, args)
+        return reply if "getIamPolicy" in args.token else answer(google, args)
 
     monkeypatch.setattr(Google, "call", call)
-    with pytest.raises(pulumi.RunError, match=r"(?s)alerts\.emails.*403.*Give the addresses"):
-        declare(stack_settings("dev"))
+    google = declare(stack_settings("dev"))
+    assert google.of("AlertPolicy")
+    assert not google.of("NotificationChannel")
+    (warning,) = warnings
+    assert "alerts.emails" in warning
+    assert reason in warning
