@@ -133,7 +133,8 @@ class Runners(pulumi.ComponentResource):
     def _deployments(self, plan: SitePlan, secrets: Secrets, ground: list[pulumi.Resource]) -> None:
         key = secrets.github_app_key.apply(deployments.seal_key)
         access = self._declare(deployments.broker_access(plan, key), ground)
-        # The broker outlasts the runners, so that it can take them off GitHub's list.
+        # The broker outlasts the runners, so that it can take them off GitHub's list. It also
+        # starts first, and so holds a node for the trusted pods before builders take them all.
         broker = self._declare([deployments.broker(plan)], access)
         self._declare([deployments.deployment(plan, r) for r in plan.in_mode("deployment")], broker)
 

@@ -5,14 +5,7 @@ config:
   greenflag:githubApp: {id: 123456, installationId: 7890123}
   greenflag:registry: {url: registry.example.com/acme, username: ci}
   greenflag:pools:
-    b200:
-      gpu: b200
-      context: shared-gpu
-      namespace: model-perf
-      node: gpu-node-7
-      # The App's key stays on this node, and jobs keep off it.
-      # On a cluster of one node, set `allowSharedNodes: true` instead.
-      trustedLabels: {kubernetes.io/hostname: cpu-node-1}
+    b200: {gpu: b200, context: shared-gpu, namespace: model-perf, node: gpu-node-7}
   greenflag:runners:
     b200: {pool: b200, gpus: 1, max: 1, mode: deployment}
   greenflag:engines:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 
 from greenflag.doctor.finding import Finding, ok, problem
+from greenflag.doctor.runner_sets import Namespace
 from greenflag.fleet.topology import RunnerSet, Site, site_of
 from greenflag.manifests.namespace import admission_test
 from greenflag.services.kubectl import Kubectl, KubectlError
@@ -50,6 +51,8 @@ def examine(
         yield problem(subject, f"refuses runner pods: {error}. {remedy}.")
     else:
         yield ok(subject, "you have the rights, and it allows privileged pods and host paths")
+    # Asked even of a stack that is not deployed, since such a pod is what stops a first `up`.
+    yield from (problem(subject, fault) for fault in Namespace(kubectl).trusted_pod_faults())
 
 
 def _may_create(kubectl: Kubectl, kind: str, *flags: str) -> bool:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from greenflag.fleet.topology import RunnerSet
+from greenflag.manifests.placement import REQUIRED, TRUSTED_ROLES
 from greenflag.pod import labels
 from greenflag.services.kubectl import Kubectl
 
@@ -15,6 +16,11 @@ STUCK = {
     "ErrImagePull": "Check the pull secret, and that the image still exists.",
     "ImagePullBackOff": "Check the pull secret, and that the image still exists.",
 }
+SEPARATE_NODES = (
+    "Pods with the App's key and privileged pods need separate nodes. Add an untainted node, "
+    "reserve one for the key with the pool's trustedLabels, or set allowSharedNodes: true there "
+    "and accept that a job can read the key."
+)
 
 
 class Namespace:
@@ -31,17 +37,22 @@ class Namespace:
             yield from self._deployment_faults(runners.label)
         for pod in self._pods_with(labels.RUNS_ON, runners.label):
             yield from _stuck(pod)
+            yield from _shut_out(pod)
+
+    def trusted_pod_faults(self) -> Iterator[str]:
+        """Names each broker, controller or listener that privileged pods leave without a node."""
+        for pod in self._pods_with(labels.ROLE, "trusted"):
+            yield from _shut_out(pod)
 
     def waiting(self, runners: RunnerSet) -> str:
         """Why a job waits for a set that has no fault."""
         pods = self._pods_with(labels.RUNS_ON, runners.label)
         for pod in pods:
-            for condition in pod["status"].get("conditions", ()):
-                if condition.get("reason") == "Unschedulable":
-                    return (
-                        f"no node has room for {pod['metadata']['name']}: {condition['message']} "
-                        "A new node takes minutes. If none comes, check quota and maxNodes."
-                    )
+            if why := _unschedulable(pod):
+                return (
+                    f"no node has room for {pod['metadata']['name']}: {why} "
+                    "A new node takes minutes. If none comes, check quota and maxNodes."
+                )
         running = sum(pod["status"].get("phase") == "Running" for pod in pods)
         if running < len(pods):
             return "a runner is starting. Give it a few minutes."
@@ -105,6 +116,25 @@ def _label(pod: Any, key: str) -> str | None:
 def _is_ready(pod: Any) -> bool:
     conditions = pod["status"].get("conditions", ())
     return any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
+
+
+def _unschedulable(pod: Any) -> str | None:
+    """The scheduler's reason, if it has found no node for the pod."""
+    for condition in pod["status"].get("conditions", ()):
+        if condition.get("reason") == "Unschedulable":
+            return str(condition["message"])
+    return None
+
+
+def _shut_out(pod: Any) -> Iterator[str]:
+    """Names a pod that has no node because trusted and privileged pods must keep apart."""
+    why = _unschedulable(pod)
+    if not why or REQUIRED not in pod["spec"].get("affinity", {}).get("podAntiAffinity", {}):
+        return
+    # A privileged pod that lacks only room on some node is just waiting its turn.
+    is_blocked = "anti-affinity" in why and "Insufficient" not in why
+    if is_blocked or _label(pod, labels.ROLE) in TRUSTED_ROLES:
+        yield f"no node takes {pod['metadata']['name']}: {why} {SEPARATE_NODES}"
 
 
 def _stuck(pod: Any) -> Iterator[str]:

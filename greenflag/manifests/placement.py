@@ -16,6 +16,8 @@ FLEX_START_LABEL = "cloud.google.com/gke-flex-start"
 GKE_GPU_TAINTS = (GPU_RESOURCE, CLASS_LABEL, "cloud.google.com/gke-queued")
 # The images are built for this platform only, and someone else's cluster may have others.
 PLATFORM = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
+TRUSTED_ROLES = ("release", "trusted")
+PRIVILEGED_ROLES = ("build", "gpu")
 
 Term = dict[str, list[Manifest]]
 
@@ -31,7 +33,7 @@ def place_runners(plan: SitePlan, runners: RunnerSet) -> Manifest:
         return place_trusted(plan)
     affinity = {
         "nodeAffinity": {**_off_gpu_nodes(plan), **_required(plan, [{}])},
-        "podAntiAffinity": _with_pods("release", "trusted"),
+        "podAntiAffinity": _apart_from(plan, TRUSTED_ROLES),
     }
     return {"nodeSelector": PLATFORM | plan.host.builder_labels, "affinity": _tidy(affinity)}
 
@@ -40,8 +42,12 @@ def place_trusted(plan: SitePlan) -> Manifest:
     """For the App key and the release job, since a privileged pod is root on its node."""
     if not plan.host:
         return {"nodeSelector": {ROLE_LABEL: "system"}}
-    # `trustedLabels` is the rule. With `allowSharedNodes` there are only these preferences.
-    affinity = {"nodeAffinity": _off_gpu_nodes(plan), "podAntiAffinity": _with_pods("build", "gpu")}
+    affinity = {
+        "nodeAffinity": {**_off_gpu_nodes(plan), **_off_pinned_nodes(plan)},
+        # Each node that these pods spread to is closed to builders and GPU runners.
+        "podAffinity": _with_pods(*TRUSTED_ROLES) if _pods_exclude_each_other(plan) else {},
+        "podAntiAffinity": _apart_from(plan, PRIVILEGED_ROLES),
+    }
     return {"nodeSelector": PLATFORM | plan.host.trusted_labels, "affinity": _tidy(affinity)}
 
 
@@ -88,7 +94,7 @@ def _on_existing_gpus(plan: SitePlan, runners: RunnerSet) -> Manifest:
         "nodeAffinity": {**_in_order(terms), **_required(plan, terms)},
         # Packing: the node with the most GPU runners wins, and whole nodes stay free.
         "podAffinity": _with_pods("gpu"),
-        "podAntiAffinity": _with_pods("release", "trusted"),
+        "podAntiAffinity": _apart_from(plan, TRUSTED_ROLES),
     }
     return {
         "nodeSelector": PLATFORM,
@@ -131,11 +137,42 @@ def _off_gpu_nodes(plan: SitePlan) -> Manifest:
     return _tidy({PREFERRED: [{"weight": 100, "preference": term} for term in terms]})
 
 
+def _off_pinned_nodes(plan: SitePlan) -> Manifest:
+    """Keeps trusted pods off a pool's only node, where they would shut out its runners."""
+    pinned = {pool.node for pool in plan.pools.values() if isinstance(pool, ExistingPool)}
+    # A rule on a field takes just one value.
+    rules = [
+        {"key": "metadata.name", "operator": "NotIn", "values": [node]}
+        for node in sorted(filter(None, pinned))
+    ]
+    if not rules or not _pods_exclude_each_other(plan):
+        return {}
+    return {REQUIRED: {"nodeSelectorTerms": [{"matchFields": rules}]}}
+
+
+def _pods_exclude_each_other(plan: SitePlan) -> bool:
+    """Whether required anti-affinity is what separates trusted pods from privileged ones.
+
+    `trustedLabels` separates them by node instead. With both, a builder that was on a node before
+    it became trusted would block the broker, which `up` updates first.
+    """
+    assert plan.host
+    return not (plan.host.trusted_labels or plan.host.allow_shared_nodes)
+
+
+def _apart_from(plan: SitePlan, roles: Iterable[str]) -> Manifest:
+    """Anti-affinity to pods of these roles."""
+    return {REQUIRED: [_pod_term(roles)]} if _pods_exclude_each_other(plan) else _with_pods(*roles)
+
+
 def _with_pods(*roles: str) -> Manifest:
+    return {PREFERRED: [{"weight": 100, "podAffinityTerm": _pod_term(roles)}]}
+
+
+def _pod_term(roles: Iterable[str]) -> Manifest:
     """Nodes that run pods of these roles, of any stack in the namespace."""
     rule = {"key": labels.ROLE, "operator": "In", "values": list(roles)}
-    term = {"labelSelector": {"matchExpressions": [rule]}, "topologyKey": "kubernetes.io/hostname"}
-    return {PREFERRED: [{"weight": 100, "podAffinityTerm": term}]}
+    return {"labelSelector": {"matchExpressions": [rule]}, "topologyKey": "kubernetes.io/hostname"}
 
 
 def _tolerate(keys: Iterable[str]) -> list[Manifest]:

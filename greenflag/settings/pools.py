@@ -53,11 +53,11 @@ class ExistingPool(BasePool):
     builder_labels: Labels = Field(default_factory=dict)
     """Chooses the builders' nodes. By default they keep off the pool's nodes where they can."""
     trusted_labels: Labels = Field(default_factory=dict)
-    """Chooses nodes for the App key and the release runner, which privileged pods then avoid.
-    Needed, unless `allowSharedNodes` is set."""
+    """Reserves nodes for the App key and the release runner: privileged pods never run there. By
+    default, the two kinds of pod may use any node, but never the same one at the same time."""
     allow_shared_nodes: bool = False
     """Lets the App key and the release runner share a node with privileged jobs, which can then
-    read both. For a cluster of one node."""
+    read both. For a cluster with one untainted node."""
     keep_caches: bool = False
     """Leaves images and weights on the nodes after a destroy, and runs no cache cleaner there."""
     cache_path: CachePath = "/var/lib/greenflag"

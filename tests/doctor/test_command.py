@@ -12,11 +12,13 @@ from click.testing import CliRunner
 from greenflag.cli import main
 from greenflag.doctor import namespaces
 from greenflag.fleet.topology import topology
+from greenflag.manifests import deployments
 from greenflag.services.kubectl import kubectl_for
 from lab.kubernetes import write_kubeconfig
 from tests.doctor.conftest import fake_program
 from tests.support.control_plane import api_server  # noqa: F401
 from tests.support.keys import app_key
+from tests.support.sites import plans
 from tests.support.stacks import stack_config, stack_settings
 
 pytestmark = pytest.mark.slow
@@ -53,7 +55,7 @@ def tenant(api_server, program, tmp_path):  # noqa: F811
 
 
 def examine_namespace(namespace, context="shared-gpu", mode="deployment", **pool):
-    pool |= {"gpu": "b200", "context": context, "namespace": namespace, "allowSharedNodes": True}
+    pool |= {"gpu": "b200", "context": context, "namespace": namespace}
     settings = stack_settings(
         "namespace",
         pools={"b200": pool},
@@ -137,3 +139,24 @@ def test_doctor_follows_a_stack_from_nothing_to_deployed(
 
     writes = {request.path for request in service.requests if request.method != "GET"}
     assert writes == {"/app/installations/7890123/access_tokens"}
+
+
+def test_a_broker_without_a_node_is_named_before_the_stack_is_deployed(tenant, api_server):  # noqa: F811
+    tenant("one-node")
+    (plan,) = plans(stack_settings("namespace"))
+    template = deployments.broker(plan)["spec"]["template"]
+    marks, spec = (
+        template["metadata"]["labels"],
+        template["spec"] | {"serviceAccountName": "default"},
+    )
+    put(api_server, "Pod", "broker", "one-node", labels=marks, spec=spec)
+    no_node = {
+        "type": "PodScheduled",
+        "status": "False",
+        "reason": "Unschedulable",
+        "message": "0/1",
+    }
+    path = "/api/v1/namespaces/one-node/pods/broker/status"
+    api_server.patch(path, {"status": {"conditions": [no_node]}})
+    (message,) = examine_namespace("one-node")
+    assert "allowSharedNodes: true" in message

@@ -4,6 +4,7 @@ import pytest
 
 from greenflag.doctor.runner_sets import LISTENER_OF, Namespace
 from greenflag.fleet.topology import RunnerSet
+from greenflag.manifests.placement import REQUIRED
 from greenflag.pod import labels
 
 SCALE_SET = RunnerSet("gpu", "gf-gpu", "gpu", "scale-set", max=1)
@@ -12,7 +13,7 @@ READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]
 
 
 def item(status, **marks):
-    return {"metadata": {"name": "gf-gpu", "labels": marks}, "status": status}
+    return {"metadata": {"name": "gf-gpu", "labels": marks}, "spec": {}, "status": status}
 
 
 def runner(**status):
@@ -64,3 +65,29 @@ def test_each_fault_of_a_set_is_named(runners, state, expected):
 )
 def test_a_wait_on_a_healthy_set_is_explained(pods, expected):
     assert expected in namespace(pods).waiting(SCALE_SET)
+
+
+SHUT_OUT = "1 node(s) didn't match pod anti-affinity rules."
+
+
+@pytest.mark.parametrize(
+    ("role", "why", "required", "named"),
+    [
+        ("trusted", "1 node(s) didn't match Pod's node affinity/selector.", True, True),
+        ("release", SHUT_OUT, True, True),
+        ("build", SHUT_OUT, True, True),
+        ("gpu", f"1 Insufficient nvidia.com/gpu, {SHUT_OUT}", True, False),
+        ("gpu", "2 node(s) had untolerated taint(s).", True, False),
+        ("trusted", "1 Insufficient cpu.", False, False),
+    ],
+)
+def test_a_pod_that_the_separation_leaves_without_a_node_gets_the_remedy(
+    role, why, required, named
+):
+    marks = {labels.ROLE: role} | ({} if role == "trusted" else {labels.RUNS_ON: "gf-gpu"})
+    pod = item({"conditions": [NO_ROOM | {"message": why}]}, **marks)
+    if required:
+        pod["spec"] = {"affinity": {"podAntiAffinity": {REQUIRED: [{}]}}}
+    found = namespace([pod, BROKER])
+    faults = [*found.trusted_pod_faults(), *found.faults(DEPLOYMENT)]
+    assert ["allowSharedNodes: true" in fault for fault in faults] == [True] * named

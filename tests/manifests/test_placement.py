@@ -2,9 +2,11 @@
 
 import itertools
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
+from greenflag.doctor.runner_sets import Namespace
 from greenflag.fleet.cpu_pools import POOL_LABEL, ROLE_LABEL
 from greenflag.manifests import deployments, namespace
 from greenflag.manifests.placement import PLATFORM
@@ -73,7 +75,7 @@ def cluster(scheduled_api):
     made = Cluster(scheduled_api)
     yield made
     for manifest in made.made:
-        scheduled_api.delete(manifest, grace_seconds=0)
+        scheduled_api.delete(manifest, gracePeriodSeconds=0)
 
 
 def test_eight_small_jobs_fill_one_node_and_leave_the_other_for_a_large_one(cluster):
@@ -131,8 +133,9 @@ def test_with_one_other_node_the_app_key_has_it_to_itself(cluster):
     assert placed == ["cpu", "gpu-node-7", "gpu-node-7", "gpu-node-7"]
 
 
-def test_a_cluster_of_one_node_still_runs_everything(cluster):
-    cluster.serve(fleet(*SHARED))
+def test_a_cluster_of_one_node_runs_everything_if_it_may_be_shared(cluster):
+    pools, runners = SHARED
+    cluster.serve(fleet({"b200": pools["b200"] | {"allowSharedNodes": True}}, runners))
     cluster.node("gpu-node-7", GPU_NODE)
     assert {cluster.place(n) for n in ("broker", "build-sglang", "release", "b200")} == {
         "gpu-node-7"
@@ -146,10 +149,29 @@ def test_privileged_pods_never_use_a_trusted_node(cluster):
     assert placed == ["safe", "safe", None, None]
 
 
-def test_the_example_keeps_the_app_key_off_every_node_but_its_own(cluster):
+def test_the_example_keeps_the_app_key_off_the_pinned_node(cluster):
     cluster.serve(stack_settings("namespace"))
     cluster.node("gpu-node-7", GPU_NODE)
     assert [cluster.place("broker"), cluster.place("release")] == [None, None]
-    cluster.node("cpu-node-1", CPU_NODE)
-    placed = [cluster.place(name) for name in ("broker", "release", "build-sglang", "b200")]
-    assert placed == ["cpu-node-1", "cpu-node-1", "gpu-node-7", "gpu-node-7"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("broker", "build-sglang"), ("release", "r"), ("build-sglang", "release"), ("r", "broker")],
+)
+def test_by_default_trusted_and_privileged_pods_never_share_a_node(cluster, first, second):
+    cluster.serve(fleet({"a": RENTED}, {"r": {"pool": "a"}}))
+    cluster.node("only", GPU_NODE)
+    assert [cluster.place(first), cluster.place(second)] == ["only", None]
+    pod = cluster.api.get(cluster.api.path(cluster.made[0]))
+    doctor = Namespace(SimpleNamespace(items=lambda kind: [pod] if kind == "pods" else []))
+    faults = [fault for runners in cluster.plan.sets for fault in doctor.faults(runners)]
+    assert sum("allowSharedNodes" in each for each in [*faults, *doctor.trusted_pod_faults()]) == 1
+
+
+def test_trusted_pods_gather_on_one_node_and_leave_the_other_to_builders(cluster):
+    cluster.serve(fleet(*SHARED))
+    for name in ("cpu-1", "cpu-2"):
+        cluster.node(name, CPU_NODE)
+    (trusted,) = {cluster.place(name) for name in ("broker", "release", "release", "release")}
+    assert {trusted, cluster.place("build-sglang")} == {"cpu-1", "cpu-2"}

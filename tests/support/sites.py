@@ -9,7 +9,7 @@ RUNNER = f"registry.example.com/runner@sha256:{'a' * 64}"
 DIND = f"registry.example.com/dind@sha256:{'b' * 64}"
 WARM = {"runners": 2, "fromHour": 8, "toHour": 18, "timeZone": "Asia/Kathmandu"}
 OWN = {"gpu": "b200", "zones": ["us-central1-b"], "capacity": "spot"}
-RENTED = {"gpu": "b200", "context": "shared", "namespace": "team", "allowSharedNodes": True}
+RENTED = {"gpu": "b200", "context": "shared", "namespace": "team"}
 MIG = {"strategy": "mig", "profile": "1g.23gb"}
 MPS = {"strategy": "mps", "clients": 4}
 SLICED = {"strategy": "time-slicing", "clients": 4}
@@ -17,7 +17,7 @@ SLICED = {"strategy": "time-slicing", "clients": 4}
 
 def trusting(labels):
     """RENTED, with the App's key confined to the nodes that have these labels."""
-    return RENTED | {"allowSharedNodes": False, "trustedLabels": labels}
+    return RENTED | {"trustedLabels": labels}
 
 
 def fleet(pools, runners, **overrides):

@@ -165,15 +165,8 @@ def _existing(settings: Settings, pool: ExistingPool) -> Found:
 
 
 def _trust(pool: ExistingPool) -> Found:
-    """A privileged job can read every secret on its node, so the App key needs other nodes."""
+    """Refuses settings that contradict `trustedLabels`."""
     if not pool.trusted_labels:
-        if not pool.allow_shared_nodes:
-            yield (
-                "trustedLabels",
-                "is missing, so a job could share a node with the App's key and read it. Give "
-                f"the labels of nodes that jobs must keep off, such as {{{HOSTNAME}: NODE}}. "
-                "On a cluster of one node, set allowSharedNodes: true instead.",
-            )
         return
     if pool.allow_shared_nodes:
         yield "allowSharedNodes", "has no effect beside trustedLabels. Remove one of them."
