@@ -118,14 +118,18 @@ class Registry:
         self._session.request("DELETE", path, (image.scope("delete"),))
 
     def _find(
-        self, image: Image, path: str, method: str = "GET", **options: Any
+        self, image: Image, path: str, method: str = "GET", actions: str = "pull", **options: Any
     ) -> requests.Response | None:
         try:
-            return self._session.request(method, path, (image.scope(),), **options)
+            return self._session.request(method, path, (image.scope(actions),), **options)
         except RegistryError as error:
             if error.status == 404:
                 return None
             raise
+
+    def _has_blob(self, image: Image, digest: str) -> bool:
+        """Asked before an upload, with the token that the upload will use."""
+        return self._find(image, f"{image.path}/blobs/{digest}", "HEAD", "pull,push") is not None
 
     def _manifest(self, image: Image) -> requests.Response:
         path = f"{image.path}/manifests/{image.reference}"
@@ -154,15 +158,17 @@ class Registry:
 
     def _upload(self, image: Image, media_type: str, content: bytes) -> dict[str, Any]:
         scopes, digest = (image.scope("pull,push"),), digest_of(content)
-        location = _location(self._session.request("POST", f"{image.path}/blobs/uploads/", scopes))
-        self._session.request(
-            "PUT", location, scopes, params={"digest": digest}, data=content, headers=OCTETS
-        )
+        # All documents share one config blob. Uploading it again can make a registry miss it for a
+        # moment, and refuse the manifest that another job is writing.
+        if not self._has_blob(image, digest):
+            started = self._session.request("POST", f"{image.path}/blobs/uploads/", scopes)
+            options = {"params": {"digest": digest}, "data": content, "headers": OCTETS}
+            self._session.request("PUT", _location(started), scopes, **options)
         return {"mediaType": media_type, "digest": digest, "size": len(content)}
 
     def _copy_blob(self, source: Image, target: Image, blob: Mapping[str, Any]) -> None:
         digest = blob["digest"]
-        if self._find(target, f"{target.path}/blobs/{digest}", "HEAD") is not None:
+        if self._has_blob(target, digest):
             return
         for attempts_left in reversed(range(UPLOAD_ATTEMPTS)):
             started, scopes = self._mount_or_start(source, target, digest)

@@ -128,3 +128,12 @@ def test_an_answer_with_another_digest_or_a_huge_document_is_refused(httpserver)
         ours.read(Image(f"{host}/a", digest_of(b"other")))
     with pytest.raises(RegistryError, match="over the limit of 64 MiB"):
         ours.read(Image(f"{host}/a", "tag"))
+
+
+def test_a_second_document_does_not_upload_the_shared_config_again(registry, images):
+    ours, image = client(registry), images[0]
+    ours.write(image, "text/plain", b"first")
+    registry.requests.clear()
+    ours.write(image, "text/plain", b"second")
+    assert len([each for each in registry.requests if re.match("PUT .*/blobs/", each)]) == 1
+    assert ours.read(image) == b"second"

@@ -169,7 +169,7 @@ def test_the_doctor_names_what_it_could_not_delete_and_adds_nothing_next_time(fr
 def test_each_failure_of_the_doctors_trial_has_its_remedy(front, status, pattern, level, expected):
     with front() as served:
         served.fail(status, pattern=pattern)
-        finding = trial(served, "failing")
+        finding = trial(served, f"failing-{status}-{level}")
     assert finding.startswith(level)
     assert expected in finding
 
