@@ -6,8 +6,9 @@ import pulumi
 import pulumi_gcp as gcp
 
 from greenflag.fleet.compute_classes import CLASS_LABEL, compute_class_of
-from greenflag.fleet.cpu_pools import POOL_LABEL, ROLE_LABEL, CpuPool, cpu_zones
+from greenflag.fleet.cpu_pools import CpuPool, cpu_zones
 from greenflag.fleet.gpus import GPUS
+from greenflag.fleet.node_labels import POOL_LABEL, ROLE_LABEL
 from greenflag.settings.gke_pools import GkePool
 from greenflag.settings.stack import Settings
 

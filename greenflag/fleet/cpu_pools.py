@@ -4,14 +4,6 @@ from dataclasses import dataclass
 
 from greenflag.settings.stack import Settings
 
-ROLE_LABEL = "greenflag.dev/role"
-"""On every node of the stack's cluster: `system`, `build`, `release` or `gpu`.
-
-Build and release nodes carry it as a NoSchedule taint too.
-"""
-POOL_LABEL = "greenflag.dev/pool"
-"""On GPU nodes: the pool's name in the settings."""
-
 BUILDER_SSDS = {
     "n2-{shape}-{cpus}": {8: 4, 16: 4, 32: 4, 48: 8, 64: 8, 80: 8, 96: 16, 128: 16},
     "n2d-{shape}-{cpus}": {8: 4, 16: 4, 32: 4, 48: 4, 64: 4, 80: 4, 96: 8, 128: 8, 224: 8},

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from greenflag.fleet.compute_classes import CLASS_LABEL, compute_class_of
-from greenflag.fleet.cpu_pools import POOL_LABEL, ROLE_LABEL
+from greenflag.fleet.node_labels import POOL_LABEL, ROLE_LABEL
 from greenflag.fleet.topology import RunnerSet
 from greenflag.manifests.site import GPU_RESOURCE, Manifest, SitePlan
 from greenflag.pod import labels

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from greenflag.fleet.capacity import Group
-from greenflag.fleet.cpu_pools import ROLE_LABEL
 from greenflag.fleet.gpus import GPUS, Capacity
+from greenflag.fleet.node_labels import ROLE_LABEL
 from greenflag.fleet.prices import CLUSTER
 from greenflag.resources.machines import built_in_gpus, has_gpus
 from greenflag.resources.mentions import is_other_accelerator

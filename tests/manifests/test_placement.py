@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from greenflag.doctor.runner_sets import Namespace
-from greenflag.fleet.cpu_pools import POOL_LABEL, ROLE_LABEL
+from greenflag.fleet.node_labels import POOL_LABEL, ROLE_LABEL
 from greenflag.manifests import deployments, namespace
 from greenflag.manifests.placement import PLATFORM
 from greenflag.manifests.pod import pod_template

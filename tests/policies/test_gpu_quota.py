@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from greenflag.fleet.cpu_pools import ROLE_LABEL
 from greenflag.fleet.gpus import GPUS
+from greenflag.fleet.node_labels import ROLE_LABEL
 from greenflag.resources.inventory import Inventory
 from greenflag.resources.machines import built_in_gpus
 from greenflag.resources.model import UNKNOWN

@@ -1,0 +1,9 @@
+"""The labels on the nodes of the stack's own cluster."""
+
+ROLE_LABEL = "greenflag.dev/role"
+"""On every node of the stack's cluster: `system`, `build`, `release` or `gpu`.
+
+Build and release nodes carry it as a NoSchedule taint too.
+"""
+POOL_LABEL = "greenflag.dev/pool"
+"""On GPU nodes: the pool's name in the settings."""
