@@ -2,7 +2,7 @@
 
 import pulumi
 
-from components import Pipeline, PipelineArgs, require_policy_pack
+from greenflag.components import Pipeline, PipelineArgs, require_policy_pack
 
 require_policy_pack()
 pipeline = Pipeline("pipeline", PipelineArgs.from_config())

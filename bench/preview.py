@@ -11,11 +11,11 @@ from typing import Any
 
 import psutil
 
-from greenflag.pulumi_cli.outcome import Step
-from greenflag.rehearsal.run import prepare, stage
-from greenflag.rehearsal.stack import Stack
-from greenflag.rehearsal.stand_ins.base import StandIn
-from greenflag.rehearsal.world import World
+from greenflag.clients.pulumi_cli.outcome import Step
+from greenflag.commands.rehearsal.run import prepare, stage
+from greenflag.commands.rehearsal.stack import Stack
+from greenflag.commands.rehearsal.stand_ins.base import StandIn
+from greenflag.commands.rehearsal.world import World
 from greenflag.settings.files import read_stack_file
 
 ROOT = Path(__file__).resolve().parents[1]

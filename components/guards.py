@@ -2,10 +2,10 @@
 
 import pulumi
 
+from greenflag.clients.pulumi_cli.invocation import Invocation
 from greenflag.errors import Refused
-from greenflag.pulumi_cli.invocation import Invocation
-from greenflag.settings.rules.limits import excesses
 from greenflag.settings.stack import Settings
+from greenflag.stack.validation.rules.limits import excesses
 
 PIPELINE_TYPE = "greenflag:index:Pipeline"
 
@@ -16,9 +16,9 @@ def refuse_partial_excess(settings: Settings) -> None:
     if not invocation or not invocation.is_partial:
         return
     # Only a partial update needs these, and they would slow the start of every other run.
-    from greenflag.resources.inventory import Inventory
-    from greenflag.resources.partial_update import worst_case
-    from greenflag.resources.state import state_resources
+    from greenflag.audit.inventory import Inventory
+    from greenflag.audit.partial_update import worst_case
+    from greenflag.audit.state import state_resources
 
     stack = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
     try:

@@ -6,11 +6,11 @@ from pathlib import Path, PurePosixPath
 import pulumi
 import pulumi_docker as docker
 
-from greenflag.images.staging import RUNNER_BASE, Name, stage
 from greenflag.settings.stack import Settings
+from greenflag.stack.images.staging import RUNNER_BASE, Name, stage
 
 TOKEN_USER = "oauth2accesstoken"
-CONTEXTS = PurePosixPath(".greenflag/images")
+CONTEXTS = PurePosixPath(".greenflag/stack/images")
 """Relative to the project, since the path is an input and would differ between machines."""
 
 

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 
 import pulumi
 
+from greenflag.components.github.fork import Fork
 from greenflag.settings.stack import Settings
-
-from .github.fork import Fork
 
 
 def next_steps(settings: Settings, forks: Mapping[str, Fork]) -> list[pulumi.Input[str]]:

@@ -5,23 +5,22 @@ from typing import Any
 
 import pulumi
 
+from greenflag.components.gcp.cloud import GoogleCloud, GoogleCloudArgs
+from greenflag.components.github.fork import Fork, ForkArgs
+from greenflag.components.github.preflight import preflight
+from greenflag.components.github.runner_group import RunnerGroup, RunnerGroupArgs
+from greenflag.components.github.stack_ci import StackCi, StackCiArgs
+from greenflag.components.guards import refuse_partial_excess
+from greenflag.components.images import Images, ImagesArgs
+from greenflag.components.kubernetes.runners import Runners, RunnersArgs
+from greenflag.components.next_steps import next_steps
+from greenflag.components.secrets import Secrets, load_config
 from greenflag.errors import GreenflagError
-from greenflag.fleet.footprint import footprint
-from greenflag.fleet.topology import RunnerSet, Site, topology
-from greenflag.preflight import Findings
 from greenflag.settings.stack import Settings
-from greenflag.settings.warnings import warnings
-
-from .gcp.cloud import GoogleCloud, GoogleCloudArgs
-from .github.fork import Fork, ForkArgs
-from .github.preflight import preflight
-from .github.runner_group import RunnerGroup, RunnerGroupArgs
-from .github.stack_ci import StackCi, StackCiArgs
-from .guards import refuse_partial_excess
-from .images import Images, ImagesArgs
-from .kubernetes.runners import Runners, RunnersArgs
-from .next_steps import next_steps
-from .secrets import Secrets, load_config
+from greenflag.stack.fleet.footprint import footprint
+from greenflag.stack.fleet.topology import RunnerSet, Site, topology
+from greenflag.stack.validation.preflight import Findings
+from greenflag.stack.validation.warnings import warnings
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from pathlib import Path
 import pulumi
 from pulumi.runtime import config as runtime_config
 
+from greenflag.clients.pulumi_cli.project import Project
 from greenflag.errors import Refused
-from greenflag.pulumi_cli.project import Project
 from greenflag.settings import secrets
 from greenflag.settings.files import check_stack_file
-from greenflag.settings.parse import decode, parse_settings
 from greenflag.settings.stack import Settings
+from greenflag.stack.validation.parse import decode, parse_settings
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import ssl
 import tempfile
 from pathlib import Path
 
-from greenflag.images.staging import Name, stage
+from greenflag.stack.images.staging import Name, stage
 from lab.cache import PROGRAMS, cached
 from lab.debian import daemons_root, root_archive
 from lab.docker import BASE_PACKAGES

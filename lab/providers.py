@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from greenflag.commands.rehearsal.stand_ins import docker, github, kubernetes
+from greenflag.commands.rehearsal.stand_ins.base import Resource
+from greenflag.commands.rehearsal.world import Thing, World
 from greenflag.errors import Refused
-from greenflag.rehearsal.stand_ins import docker, github, kubernetes
-from greenflag.rehearsal.stand_ins.base import Resource
-from greenflag.rehearsal.world import Thing, World
 from lab.github.actions import Actions
 from lab.github.runs import Repository
 from lab.kubernetes import Api, Object

@@ -10,10 +10,10 @@ from typing import Any
 
 import yaml
 
+from greenflag.commands.rehearsal.stack import Stack
+from greenflag.commands.rehearsal.stand_ins.base import number
+from greenflag.commands.rehearsal.world import World
 from greenflag.names import Names
-from greenflag.rehearsal.stack import Stack
-from greenflag.rehearsal.stand_ins.base import number
-from greenflag.rehearsal.world import World
 from lab import providers
 from lab.cache import PROGRAMS, REPOSITORY
 from lab.chat import Chat

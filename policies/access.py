@@ -4,10 +4,9 @@ import json
 import re
 from collections.abc import Iterator
 
-from greenflag.resources.model import Resource, items, known, peek
-from greenflag.resources.tokens import REPOSITORY_TYPE
-
-from .rule import ResourceRule, Stack
+from greenflag.audit.model import Resource, items, known, peek
+from greenflag.audit.tokens import REPOSITORY_TYPE
+from greenflag.policies.rule import ResourceRule, Stack
 
 KEY_TYPES = ("gcp:serviceaccount/key:key", "gcp:storage/hmackey:hmackey")
 PRIMITIVE_ROLES = re.compile(r"roles/(owner|editor|viewer|admin|writer|reader)")

@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from greenflag.resources.model import UNKNOWN, Resource, known, peek
-from greenflag.resources.pod_sets import gpu_resources_of, quantity
-from greenflag.resources.pods import is_scale_set
-from greenflag.resources.tokens import HELM_RELEASE
-
-from .rule import ResourceRule, Stack
+from greenflag.audit.model import UNKNOWN, Resource, known, peek
+from greenflag.audit.pod_sets import gpu_resources_of, quantity
+from greenflag.audit.pods import is_scale_set
+from greenflag.audit.tokens import HELM_RELEASE
+from greenflag.policies.rule import ResourceRule, Stack
 
 SIDECAR = "dind"
 PINNED = re.compile(r".*(@sha256:[0-9a-f]{64}|:[\w.-]*(\d\.\d|[0-9a-f]{7})[\w.-]*)")

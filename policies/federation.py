@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from greenflag.resources.model import UNKNOWN, Resource, known
-
-from .access import grants
-from .rule import ResourceRule, Stack
+from greenflag.audit.model import UNKNOWN, Resource, known
+from greenflag.policies.access import grants
+from greenflag.policies.rule import ResourceRule, Stack
 
 PROVIDER = "gcp:iam/workloadIdentityPoolProvider:WorkloadIdentityPoolProvider"
 GITHUB = "token.actions.githubusercontent.com"

@@ -4,15 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from greenflag.fleet.waivers import ambiguity
-from greenflag.resources.model import Resource
+from greenflag.audit.model import Resource
+from greenflag.policies import access, containers, federation, plaintext, quota, runners, workflows
+from greenflag.policies.rule import ResourceRule, Rule, Stack, StackRule
 from greenflag.settings.base import suggest
 from greenflag.settings.limits import CEILING_KEYS, RuleName, Waiver, lapse_note
 from greenflag.settings.problems import SettingsError
 from greenflag.settings.terms import Terms, read_terms, waiver_problems
-
-from . import access, containers, federation, plaintext, quota, runners, workflows
-from .rule import ResourceRule, Rule, Stack, StackRule
+from greenflag.stack.fleet.waivers import ambiguity
 
 RULES: tuple[Rule, ...] = (
     *quota.RULES,

@@ -13,14 +13,13 @@ import pulumi
 import pulumi_policy as sdk
 from pulumi_policy.proxy import UnknownValueError
 
+from greenflag.audit.model import UNKNOWN, Resource
+from greenflag.clients.pulumi_cli.invocation import Invocation
 from greenflag.errors import Refused
-from greenflag.pulumi_cli.invocation import Invocation
-from greenflag.resources.model import UNKNOWN, Resource
+from greenflag.policies.judge import RULES, Judge
+from greenflag.policies.rule import ResourceRule, Rule, StackRule
+from greenflag.policies.state import LastingState
 from greenflag.settings.problems import Location
-
-from .judge import RULES, Judge
-from .rule import ResourceRule, Rule, StackRule
-from .state import LastingState
 
 Level = sdk.EnforcementLevel
 

@@ -4,15 +4,14 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from greenflag.resources.model import UNKNOWN, Resource, entries, items, known
-from greenflag.resources.tokens import FILE_TYPE
+from greenflag.audit.model import UNKNOWN, Resource, entries, items, known
+from greenflag.audit.tokens import FILE_TYPE
+from greenflag.contract.plan import PLAN
+from greenflag.policies.rule import ResourceRule, Stack
 from greenflag.settings.bounds import walk
 from greenflag.settings.credentials import find_credential, is_named_secret
 from greenflag.settings.secret_scan import find_in_tree
-from greenflag.steps.plan import PLAN
-from greenflag.workflows.reading import read_workflow
-
-from .rule import ResourceRule, Stack
+from greenflag.stack.workflows.reading import read_workflow
 
 IMAGE_TYPE = "docker:index/image:Image"
 SHOWN = re.compile(r"github:.*(RepositoryFile|Variable)|kubernetes:.*:ConfigMap(Patch)?")

@@ -3,19 +3,18 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
+from greenflag.audit.inventory import Inventory
+from greenflag.audit.model import Resource, known
 from greenflag.errors import GreenflagError
-from greenflag.fleet.capacity import Group, listed
-from greenflag.fleet.waivers import (
+from greenflag.policies.rule import ResourceRule, Stack, StackRule
+from greenflag.stack.fleet.capacity import Group, listed
+from greenflag.stack.fleet.waivers import (
     Holding,
     Refusal,
     cost_refusals,
     gpu_refusals,
     without_waived_gpus,
 )
-from greenflag.resources.inventory import Inventory
-from greenflag.resources.model import Resource, known
-
-from .rule import ResourceRule, Stack, StackRule
 
 Limit = Callable[[Stack, Iterable[Holding]], Iterable[Refusal]]
 Sources = dict[Holding, list[Resource]]
@@ -55,8 +54,8 @@ def _in_all(limit: Limit, stack: Stack) -> Iterator[tuple[Resource, str]]:
 
 def live_quota(stack: Stack) -> Iterator[tuple[Resource, str]]:
     # Off by default, and its HTTP and sign-in libraries would slow every other preview.
-    from greenflag.services.google_api import GoogleApi
-    from greenflag.services.quota import shortfalls
+    from greenflag.audit.live_quota import shortfalls
+    from greenflag.clients.google_api import GoogleApi
 
     sources = _holdings(stack.inventory, with_strays=False)
     waivers = [waiver for waiver in stack.terms.waivers if waiver.rule == "gpu-quota-live"]

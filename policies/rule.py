@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from greenflag.resources.clusters import Dependencies
-from greenflag.resources.inventory import Inventory
-from greenflag.resources.model import Resource
+from greenflag.audit.clusters import Dependencies
+from greenflag.audit.inventory import Inventory
+from greenflag.audit.model import Resource
+from greenflag.policies.state import LastingState
 from greenflag.settings.limits import Limits, Quota, RuleName
 from greenflag.settings.problems import Location
 from greenflag.settings.terms import Terms
-
-from .state import LastingState
 
 
 @dataclass

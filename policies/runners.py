@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator
 
-from greenflag.fleet.capacity import listed
-from greenflag.fleet.sizing import DAEMONS, allocatable
-from greenflag.resources.machines import shape
-from greenflag.resources.model import UNKNOWN, Resource, entries, items, known, peek
-from greenflag.resources.nodes import Nodes
-from greenflag.resources.pod_sets import PodSet, quantity
-from greenflag.resources.pods import namespace_of
-from greenflag.resources.rentals import is_rented
-
-from .rule import Stack, StackRule
+from greenflag.audit.model import UNKNOWN, Resource, entries, items, known, peek
+from greenflag.audit.nodes import Nodes
+from greenflag.audit.pod_sets import PodSet, quantity
+from greenflag.audit.pods import namespace_of
+from greenflag.audit.rentals import is_rented
+from greenflag.hardware.machines import shape
+from greenflag.policies.rule import Stack, StackRule
+from greenflag.stack.fleet.capacity import listed
+from greenflag.stack.fleet.sizing import DAEMONS, allocatable
 
 MIB = 2**20
 EFFECTS = {"NO_SCHEDULE": "NoSchedule", "NO_EXECUTE": "NoExecute"}

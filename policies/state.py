@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from greenflag.resources.inventory import Inventory
-from greenflag.resources.model import Resource
-from greenflag.resources.state import Entry, state_dependencies, state_resources
+from greenflag.audit.inventory import Inventory
+from greenflag.audit.model import Resource
+from greenflag.audit.state import Entry, state_dependencies, state_resources
 
 
 class LastingState:

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from greenflag.resources.model import UNKNOWN, Resource, entries, items, known
-from greenflag.resources.tokens import FILE_TYPE
+from greenflag.audit.model import UNKNOWN, Resource, entries, items, known
+from greenflag.audit.tokens import FILE_TYPE
+from greenflag.policies.rule import ResourceRule, Stack, StackRule
 from greenflag.settings.base import one_or_many, suggest
 from greenflag.settings.terms import decoded
-
-from .rule import ResourceRule, Stack, StackRule
 
 FORK_TRIGGERS = (
     "issue_comment",

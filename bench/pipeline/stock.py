@@ -4,7 +4,7 @@ import shlex
 from copy import deepcopy
 from typing import Any
 
-from greenflag.steps.plan import fill
+from greenflag.contract.plan import fill
 from lab.kubernetes import Api, Object
 from lab.rig import Lab
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from greenflag.checks import prompts
-from greenflag.checks.evidence import Evidence
-from greenflag.checks.gsm8k import Question
-from greenflag.checks.measurement import Conditions, Continuation, Load, Measurement, Round
-from greenflag.checks.noise import Array
-from greenflag.checks.probes import Replies
-from greenflag.checks.run import decide
-from greenflag.checks.side import Side
-from greenflag.checks.verdict import Acceptance, Role, Subject, Verdict
+from greenflag.runtime.checks import prompts
+from greenflag.runtime.checks.evidence import Evidence
+from greenflag.runtime.checks.gsm8k import Question
+from greenflag.runtime.checks.measurement import Conditions, Continuation, Load, Measurement, Round
+from greenflag.runtime.checks.noise import Array
+from greenflag.runtime.checks.probes import Replies
+from greenflag.runtime.checks.run import decide
+from greenflag.runtime.checks.side import Side
+from greenflag.runtime.checks.verdict import Acceptance, Role, Subject, Verdict
 from greenflag.settings.checks import Check, Speed
 
 START_SECONDS = 180

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 import pulumi
 import pulumi_gcp as gcp
 
-from greenflag.fleet.google import DEPLOY_ROLES, PREVIEW_ROLES
+from greenflag.components.gcp.accounts import AccountChain
+from greenflag.components.gcp.federation import Federation, FederationArgs, runs_of
 from greenflag.settings.ci import Ci
 from greenflag.settings.stack import Settings
-from greenflag.workflows.stack_ci import CiNames, Role
-
-from .accounts import AccountChain
-from .federation import Federation, FederationArgs, runs_of
+from greenflag.stack.fleet.google import DEPLOY_ROLES, PREVIEW_ROLES
+from greenflag.stack.workflows.stack_ci import CiNames, Role
 
 QUOTA_VIEWER = "roles/cloudquotas.viewer"
 

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 import pulumi
 import pulumi_gcp as gcp
 
+from greenflag.components.gcp.accounts import AccountChain
+from greenflag.components.gcp.apis import enable_apis, once_active
+from greenflag.components.gcp.cluster import Cluster, ClusterArgs
+from greenflag.components.gcp.monitoring import Monitoring, MonitoringArgs
+from greenflag.components.gcp.network import Network, NetworkArgs
+from greenflag.components.gcp.registry import Registry, RegistryArgs
 from greenflag.settings.stack import Settings
-
-from .accounts import AccountChain
-from .apis import enable_apis, once_active
-from .cluster import Cluster, ClusterArgs
-from .monitoring import Monitoring, MonitoringArgs
-from .network import Network, NetworkArgs
-from .registry import Registry, RegistryArgs
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,13 @@ from typing import get_args
 import pulumi
 import pulumi_gcp as gcp
 
-from greenflag.fleet.cpu_pools import cpu_pools, cpu_zones
+from greenflag.components.gcp.accounts import AccountChain
+from greenflag.components.gcp.network import PODS_RANGE, SERVICES_RANGE, Network
+from greenflag.components.gcp.node_pools import Nodes
 from greenflag.settings.cloud import Maintenance
 from greenflag.settings.runners import Day
 from greenflag.settings.stack import Settings
-
-from .accounts import AccountChain
-from .network import PODS_RANGE, SERVICES_RANGE, Network
-from .node_pools import Nodes
+from greenflag.stack.fleet.cpu_pools import cpu_pools, cpu_zones
 
 FIRST_MONDAY = datetime(2024, 1, 1, tzinfo=UTC)
 

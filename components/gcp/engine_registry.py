@@ -6,12 +6,16 @@ from typing import get_args
 import pulumi
 import pulumi_gcp as gcp
 
+from greenflag.components.gcp.accounts import AccountChain
+from greenflag.components.gcp.federation import Federation, FederationArgs, runs_of
+from greenflag.components.gcp.repositories import (
+    Existing,
+    cleaned_repository,
+    grant,
+    releases_repository,
+)
 from greenflag.names import Identity, Repository
 from greenflag.settings.stack import Settings
-
-from .accounts import AccountChain
-from .federation import Federation, FederationArgs, runs_of
-from .repositories import Existing, cleaned_repository, grant, releases_repository
 
 RIGHTS: dict[Identity, dict[str, str]] = {
     "build": {

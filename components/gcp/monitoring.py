@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import pulumi
 import pulumi_gcp as gcp
 
-from greenflag.monitoring.alerts import alerts
-from greenflag.monitoring.dashboard import dashboard
+from greenflag.components.gcp.alert_recipients import alert_recipients
 from greenflag.names import slug
 from greenflag.settings.stack import Settings
-
-from .alert_recipients import alert_recipients
+from greenflag.stack.monitoring.alerts import alerts
+from greenflag.stack.monitoring.dashboard import dashboard
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import pulumi
 import pulumi_gcp as gcp
 
-from greenflag.fleet.google import MTU
 from greenflag.settings.stack import Settings
+from greenflag.stack.fleet.google import MTU
 
 PODS_RANGE = "pods"
 SERVICES_RANGE = "services"

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import pulumi
 import pulumi_gcp as gcp
 
-from greenflag.fleet.compute_classes import CLASS_LABEL, compute_class_of
-from greenflag.fleet.cpu_pools import CpuPool, cpu_zones
-from greenflag.fleet.gpus import GPUS
-from greenflag.fleet.node_labels import POOL_LABEL, ROLE_LABEL
+from greenflag.hardware.gpus import GPUS
 from greenflag.settings.gke_pools import GkePool
 from greenflag.settings.stack import Settings
+from greenflag.stack.fleet.compute_classes import CLASS_LABEL, compute_class_of
+from greenflag.stack.fleet.cpu_pools import CpuPool, cpu_zones
+from greenflag.stack.fleet.node_labels import POOL_LABEL, ROLE_LABEL
 
 STRATEGIES = {"time-slicing": "TIME_SHARING", "mps": "MPS"}
 WEEK = "604800s"

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import pulumi
 
+from greenflag.components.gcp.accounts import AccountChain
+from greenflag.components.gcp.engine_registry import EngineRegistry, EngineRegistryArgs
+from greenflag.components.gcp.repositories import cleaned_repository, existing_repositories, grant
 from greenflag.settings.stack import Settings
-
-from .accounts import AccountChain
-from .engine_registry import EngineRegistry, EngineRegistryArgs
-from .repositories import cleaned_repository, existing_repositories, grant
 
 
 @dataclass(frozen=True)

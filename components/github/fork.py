@@ -6,14 +6,13 @@ from dataclasses import dataclass
 import pulumi
 import pulumi_github as github
 
+from greenflag.components.github.workflow_file import WorkflowFile, WorkflowFileArgs
+from greenflag.components.secrets import Secrets
+from greenflag.contract import plan
 from greenflag.names import slug
 from greenflag.settings.stack import Settings
-from greenflag.steps import plan
-from greenflag.workflows.commands import stored_name
-from greenflag.workflows.engine import DEPLOYED, engine_workflow
-
-from ..secrets import Secrets
-from .workflow_file import WorkflowFile, WorkflowFileArgs
+from greenflag.stack.workflows.commands import stored_name
+from greenflag.stack.workflows.engine import DEPLOYED, engine_workflow
 
 Values = Mapping[str, pulumi.Input[str] | None]
 

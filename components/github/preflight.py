@@ -9,10 +9,10 @@ from typing import Any
 import pulumi
 import pulumi_github as github
 
-from greenflag.preflight import Findings, inspect
-from greenflag.services.github import GitHubError
+from greenflag.clients.github import GitHubError
 from greenflag.settings.problems import SettingsError
 from greenflag.settings.stack import Settings
+from greenflag.stack.validation.preflight import Findings, inspect
 
 
 def preflight(settings: Settings, opts: pulumi.ResourceOptions | None = None) -> Findings:

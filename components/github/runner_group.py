@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import pulumi
 import pulumi_github as github
 
-from greenflag.fleet.topology import Site
 from greenflag.settings.stack import Settings
+from greenflag.stack.fleet.topology import Site
 
 
 @dataclass(frozen=True)

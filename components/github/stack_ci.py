@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import pulumi
 import pulumi_github as github
 
+from greenflag.components.gcp.ci_identity import CiIdentity, CiIdentityArgs
+from greenflag.components.github.workflow_file import WorkflowFile, WorkflowFileArgs
 from greenflag.settings.ci import Ci
 from greenflag.settings.stack import Settings
-from greenflag.workflows.stack_ci import CiNames, stack_workflow
-
-from ..gcp.ci_identity import CiIdentity, CiIdentityArgs
-from .workflow_file import WorkflowFile, WorkflowFileArgs
+from greenflag.stack.workflows.stack_ci import CiNames, stack_workflow
 
 
 @dataclass(frozen=True)

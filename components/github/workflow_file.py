@@ -8,7 +8,7 @@ from urllib.parse import quote, urlencode
 import pulumi
 import pulumi_github as github
 
-from .preflight import read
+from greenflag.components.github.preflight import read
 
 PULL_REQUEST_BODY = (
     "`pulumi up` generated this file from the stack's settings, so change those and not the file. "

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 import pulumi
 import pulumi_kubernetes as kubernetes
 
-from greenflag.fleet.topology import RunnerSet, Site
-from greenflag.manifests import cleaners, deployments, namespace, scale_sets
-from greenflag.manifests.pod import GRACE_SECONDS
-from greenflag.manifests.site import Manifest, SitePlan
+from greenflag.components.secrets import Secrets
 from greenflag.settings.stack import Settings
-
-from ..secrets import Secrets
+from greenflag.stack.fleet.topology import RunnerSet, Site
+from greenflag.stack.manifests import cleaners, deployments, namespace, scale_sets
+from greenflag.stack.manifests.pod import GRACE_SECONDS
+from greenflag.stack.manifests.site import Manifest, SitePlan
 
 REMOVAL_SECONDS = 1800
 """How long a plain object's deletion may take. After a timeout, the same command tries again."""

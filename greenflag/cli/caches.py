@@ -8,12 +8,12 @@ import click
 
 from greenflag.cli.options import stack_options
 from greenflag.cli.stack import select_stack, settings_of
-from greenflag.fleet.topology import topology
-from greenflag.manifests.site import reset_marker
-from greenflag.pod.environment import RESET
-from greenflag.pulumi_cli.project import Project
-from greenflag.pulumi_cli.real_stack import RealStack
-from greenflag.services.kubectl import KubectlError, kubectl_for
+from greenflag.clients.pulumi_cli.project import Project
+from greenflag.clients.pulumi_cli.real_stack import RealStack
+from greenflag.commands.kubectl import KubectlError, kubectl_for
+from greenflag.contract.environment import RESET
+from greenflag.stack.fleet.topology import topology
+from greenflag.stack.manifests.site import reset_marker
 
 
 @click.group("caches")

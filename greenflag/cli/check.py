@@ -10,10 +10,10 @@ from urllib.parse import urlsplit
 import click
 from pydantic import ValidationError
 
-from greenflag.checks.measurement import Conditions
-from greenflag.checks.report import show
-from greenflag.checks.verdict import Subject
 from greenflag.cli.options import STDOUT, OutputPath, write_output
+from greenflag.runtime.checks.measurement import Conditions
+from greenflag.runtime.checks.report import show
+from greenflag.runtime.checks.verdict import Subject
 from greenflag.settings.checks import Check, Correctness, Speed
 
 API_KEY = "GREENFLAG_API_KEY"
@@ -98,7 +98,7 @@ def command(
     With a baseline, measuring goes on only until the comparison is clear. Without one, the probes
     and any floor decide, and accuracy and speed are only reported.
     """
-    from greenflag.checks.run import Rival, run_checks
+    from greenflag.runtime.checks.run import Rival, run_checks
 
     verdict = run_checks(
         _check(options),

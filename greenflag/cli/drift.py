@@ -7,10 +7,10 @@ import click
 from greenflag.cli.options import write_output
 from greenflag.cli.preview import preview_options
 from greenflag.cli.stack import select_stack
-from greenflag.pulumi_cli.project import Project
-from greenflag.review.drift import drift_report
-from greenflag.review.markdown import COMMENT_BYTES, code, show
-from greenflag.review.preview import run_preview
+from greenflag.clients.pulumi_cli.project import Project
+from greenflag.commands.preview.drift import drift_report
+from greenflag.commands.preview.markdown import COMMENT_BYTES, code, show
+from greenflag.commands.preview.preview import run_preview
 
 
 @click.command("drift")

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from greenflag.scaffold.origin import requirement
-from greenflag.scaffold.project import write_project
+from greenflag.commands.init.origin import requirement
+from greenflag.commands.init.project import write_project
 
 
 @click.command("init")

@@ -9,9 +9,9 @@ from typing import Any
 
 import click
 
-from greenflag.pod.broker import Broker, Config
-from greenflag.pod.cluster import Collection
-from greenflag.services.github import API_URL
+from greenflag.clients.github import API_URL
+from greenflag.clients.kubernetes import Collection
+from greenflag.runtime.pod.broker import Broker, Config
 from greenflag.settings.runners import Warm
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)

@@ -7,10 +7,10 @@ import click
 
 from greenflag.cli.options import OutputPath, stack_option, write_output
 from greenflag.cli.stack import select_stack
-from greenflag.pulumi_cli.project import Project
-from greenflag.review.markdown import COMMENT_BYTES, show
-from greenflag.review.preview import run_preview
-from greenflag.review.report import report
+from greenflag.clients.pulumi_cli.project import Project
+from greenflag.commands.preview.markdown import COMMENT_BYTES, show
+from greenflag.commands.preview.preview import run_preview
+from greenflag.commands.preview.report import report
 
 OPTIONS = (
     stack_option,

@@ -6,7 +6,7 @@ import click
 
 from greenflag.cli.options import stack_options
 from greenflag.cli.stack import NoStackSelected, config_of
-from greenflag.pulumi_cli.project import Project
+from greenflag.clients.pulumi_cli.project import Project
 
 UNNAMED_STACK = "prod"
 """The name under which a --config-file is rehearsed when no stack is given or selected."""
@@ -26,10 +26,10 @@ def command(stack: str | None, config_file: Path | None, out: Path | None) -> No
     no account, gives the program no credential, and leaves your state and stack files alone.
     """
     # Imported here so that --help does not wait for Pulumi's SDK.
-    from greenflag.rehearsal import output
-    from greenflag.rehearsal.report import report
-    from greenflag.rehearsal.run import prepare, rehearse, stage
-    from greenflag.rehearsal.world import World
+    from greenflag.commands.rehearsal import output
+    from greenflag.commands.rehearsal.report import report
+    from greenflag.commands.rehearsal.run import prepare, rehearse, stage
+    from greenflag.commands.rehearsal.world import World
 
     project = Project.around(Path.cwd())
     try:

@@ -13,22 +13,22 @@ import click
 from rich.console import Console
 from rich.table import Column, Table
 
-from greenflag.checks import report
 from greenflag.cli.options import stack_options
+from greenflag.clients.github import API_URL, GitHub, GitHubError
+from greenflag.clients.registry_session import RegistryError
+from greenflag.contract.plan import ACCEPT_NO_BASELINE, ACCEPT_SLOWDOWN, Plan
 from greenflag.errors import Refused
 from greenflag.names import slug
-from greenflag.releases import catalog
-from greenflag.releases.index import SHORT
-from greenflag.releases.ledger import REBUILD_DIGITS, Ledger
-from greenflag.services.github import API_URL, GitHub, GitHubError
-from greenflag.services.registry_session import RegistryError
+from greenflag.runtime.checks import report
+from greenflag.runtime.releases import catalog
+from greenflag.runtime.releases.index import SHORT
+from greenflag.runtime.releases.ledger import REBUILD_DIGITS, Ledger
+from greenflag.runtime.steps.credentials import own_registry
+from greenflag.runtime.steps.decisions import COMMIT, NIGHTLY, resolve_checks
 from greenflag.settings.base import suggest
 from greenflag.settings.stack import Settings
-from greenflag.steps.credentials import own_registry
-from greenflag.steps.decisions import COMMIT, NIGHTLY, resolve_checks
-from greenflag.steps.plan import ACCEPT_NO_BASELINE, ACCEPT_SLOWDOWN, Plan
+from greenflag.stack.workflows.planning import plan_of
 from greenflag.text import printable
-from greenflag.workflows.planning import plan_of
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 reason_option = click.option("--reason", required=True, help="Why. It is recorded and announced.")

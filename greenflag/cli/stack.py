@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
+from greenflag.clients.pulumi_cli.project import Project, stack_of
+from greenflag.clients.pulumi_cli.real_stack import RealStack, is_stack_reference, short_name
 from greenflag.errors import Refused
-from greenflag.pulumi_cli.project import Project, stack_of
-from greenflag.pulumi_cli.real_stack import RealStack, is_stack_reference, short_name
 from greenflag.settings.base import suggest
 from greenflag.settings.files import read_stack_file
-from greenflag.settings.parse import parse_settings
 from greenflag.settings.stack import Settings
+from greenflag.stack.validation.parse import parse_settings
 
 
 class NoStackSelected(click.UsageError):

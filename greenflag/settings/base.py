@@ -16,7 +16,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from greenflag.fleet.gpus import GPUS, find_gpu
+from greenflag.hardware.gpus import GPUS, find_gpu
 from greenflag.names import slug
 
 MAX_NAME = 63

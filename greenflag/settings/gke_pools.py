@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
-from greenflag.fleet.gpus import GPUS, Capacity, Machine
+from greenflag.hardware.gpus import GPUS, Capacity, Machine
 from greenflag.settings.base import Count, GpuName, Model, Positive
 from greenflag.settings.cloud import Zones
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from greenflag.fleet.gpus import ANY_CAPACITY, GPUS, Capacity, find_gpu
+from greenflag.hardware.gpus import ANY_CAPACITY, GPUS, Capacity, find_gpu
 from greenflag.names import slug
 from greenflag.settings.base import Amount, Count, Model, Text
 

@@ -11,10 +11,10 @@ from click.testing import CliRunner
 
 from greenflag.cli import caches, main
 from greenflag.cli.stack import NoStackSelected, select_stack, settings_of
+from greenflag.clients.pulumi_cli import real_stack
+from greenflag.clients.pulumi_cli.project import Project
+from greenflag.clients.pulumi_cli.real_stack import RealStack
 from greenflag.errors import Refused
-from greenflag.pulumi_cli import real_stack
-from greenflag.pulumi_cli.project import Project
-from greenflag.pulumi_cli.real_stack import RealStack
 from tests.support.rehearsal import isolate_pulumi
 from tests.support.stacks import ROOT
 

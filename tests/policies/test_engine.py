@@ -6,8 +6,8 @@ from datetime import date
 
 import pytest
 
-from greenflag.rehearsal.world import Thing
-from greenflag.resources.tokens import POOL_TYPE
+from greenflag.audit.tokens import POOL_TYPE
+from greenflag.commands.rehearsal.world import Thing
 from tests.support.policies import pool, raw_stack
 from tests.support.rehearsal import PACK, our_stack
 from tests.support.stacks import stack_config

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from greenflag.fleet.gpus import GPUS
-from greenflag.fleet.node_labels import ROLE_LABEL
-from greenflag.resources.inventory import Inventory
-from greenflag.resources.machines import built_in_gpus
-from greenflag.resources.model import UNKNOWN
-from greenflag.resources.tokens import VM_TYPE
+from greenflag.audit.inventory import Inventory
+from greenflag.audit.model import UNKNOWN
+from greenflag.audit.tokens import VM_TYPE
+from greenflag.hardware.gpus import GPUS
+from greenflag.hardware.machines import built_in_gpus
+from greenflag.stack.fleet.node_labels import ROLE_LABEL
 from tests.support.policies import (
     NO_SURGE,
     cluster,

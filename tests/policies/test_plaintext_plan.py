@@ -2,10 +2,10 @@
 
 import pytest
 
-from greenflag.resources.model import UNKNOWN
-from greenflag.resources.tokens import FILE_TYPE
+from greenflag.audit.model import UNKNOWN
+from greenflag.audit.tokens import FILE_TYPE
 from greenflag.settings.stack import Settings
-from greenflag.workflows.engine import engine_workflow
+from greenflag.stack.workflows.engine import engine_workflow
 from tests.support.policies import resource, violations
 from tests.support.stacks import stack_settings
 

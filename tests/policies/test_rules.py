@@ -5,8 +5,8 @@ from typing import get_args
 
 import pytest
 
+from greenflag.audit.model import UNKNOWN
 from greenflag.policies.judge import RULES
-from greenflag.resources.model import UNKNOWN
 from greenflag.settings.limits import RuleName
 from tests.support.policies import (
     cluster,

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from greenflag.settings import secrets
-from greenflag.settings.parse import decode, parse_settings
 from greenflag.settings.problems import SettingsError
+from greenflag.stack.validation.parse import decode, parse_settings
 from tests.support.keys import app_key
 from tests.support.stack_ci import CI
 from tests.support.stacks import stack_config

@@ -5,8 +5,8 @@ import os
 import subprocess
 from dataclasses import dataclass
 
-from greenflag.steps.plan import PLAN, REGISTRY_PASSWORD
-from greenflag.workflows.planning import plan_of, plan_text
+from greenflag.contract.plan import PLAN, REGISTRY_PASSWORD
+from greenflag.stack.workflows.planning import plan_of, plan_text
 from tests.support.stacks import stack_settings
 
 CHECKS = [{"runner": "b200", "model": "tiny"}]

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from aiohttp import web
 
-from greenflag.checks import prompts
-from greenflag.checks.measurement import Conditions
-from greenflag.checks.run import Rival, run_checks
-from greenflag.checks.verdict import Subject
+from greenflag.runtime.checks import prompts
+from greenflag.runtime.checks.measurement import Conditions
+from greenflag.runtime.checks.run import Rival, run_checks
+from greenflag.runtime.checks.verdict import Subject
 from greenflag.settings.checks import Check
 from lab.web import Service
 

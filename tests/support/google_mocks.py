@@ -10,7 +10,7 @@ import pulumi
 from pulumi.runtime.mocks import MockMonitor
 from pulumi.runtime.stack import run_pulumi_func
 
-from components.gcp.cloud import GoogleCloud, GoogleCloudArgs
+from greenflag.components.gcp.cloud import GoogleCloud, GoogleCloudArgs
 
 PROJECT_NUMBER = 424242
 ACCESS_TOKEN = "ya29.deployer-token"

@@ -4,11 +4,11 @@ import json
 from collections import defaultdict
 from types import SimpleNamespace
 
-from greenflag.services import chat
-from greenflag.services.registry import digest_of
-from greenflag.services.registry_session import RegistryError
-from greenflag.steps import credentials
-from greenflag.steps.context import Job
+from greenflag.clients import chat
+from greenflag.clients.registry import digest_of
+from greenflag.clients.registry_session import RegistryError
+from greenflag.runtime.steps import credentials
+from greenflag.runtime.steps.context import Job
 from tests.support.releases import Pipeline
 
 

@@ -1,11 +1,11 @@
 """Plain provider resources as the pack meets them, and the pack's verdict without an engine."""
 
+from greenflag.audit.model import Resource
+from greenflag.audit.tokens import CLUSTER_TYPE, POOL_TYPE
+from greenflag.commands.rehearsal.stand_ins.base import StandIn
+from greenflag.commands.rehearsal.world import World
 from greenflag.policies.judge import RULES, Judge
 from greenflag.policies.rule import ResourceRule
-from greenflag.rehearsal.stand_ins.base import StandIn
-from greenflag.rehearsal.world import World
-from greenflag.resources.model import Resource
-from greenflag.resources.tokens import CLUSTER_TYPE, POOL_TYPE
 from tests.support.rehearsal import program_stack
 
 NO_SURGE = {"maxSurge": 0, "maxUnavailable": 1}

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from greenflag.commands.rehearsal.run import Rehearsal, committed_files, prepare, rehearse, stage
+from greenflag.commands.rehearsal.stack import Stack
+from greenflag.commands.rehearsal.world import World
 from greenflag.errors import Refused
-from greenflag.rehearsal.run import Rehearsal, committed_files, prepare, rehearse, stage
-from greenflag.rehearsal.stack import Stack
-from greenflag.rehearsal.world import World
 from tests.support.stacks import ROOT, stack_config
 
 PACK = ROOT / "policies"

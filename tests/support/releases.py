@@ -11,19 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from greenflag.checks.measurement import Conditions, Measurement
-from greenflag.checks.verdict import Change, Finding, Metric, Subject, Verdict
-from greenflag.errors import Inconclusive, Refused
-from greenflag.releases.baseline import comparison
-from greenflag.releases.ledger import Ledger
-from greenflag.releases.records import Checked
-from greenflag.services.registry import OCI_MANIFEST, Image, Registry
-from greenflag.settings.checks import Check
-from greenflag.steps import verdicts
-from greenflag.steps.content import content_of
-from greenflag.steps.context import WORKFLOW_VERSION, Job
-from greenflag.steps.nightly import nightly
-from greenflag.steps.plan import (
+from greenflag.clients.registry import OCI_MANIFEST, Image, Registry
+from greenflag.contract.plan import (
     COMMIT_LABEL,
     NEEDS,
     REGISTRY_PASSWORD,
@@ -33,7 +22,18 @@ from greenflag.steps.plan import (
     ServePlan,
     check_job,
 )
-from greenflag.steps.release import release
+from greenflag.errors import Inconclusive, Refused
+from greenflag.runtime.checks.measurement import Conditions, Measurement
+from greenflag.runtime.checks.verdict import Change, Finding, Metric, Subject, Verdict
+from greenflag.runtime.releases.baseline import comparison
+from greenflag.runtime.releases.ledger import Ledger
+from greenflag.runtime.releases.records import Checked
+from greenflag.runtime.steps import verdicts
+from greenflag.runtime.steps.content import content_of
+from greenflag.runtime.steps.context import WORKFLOW_VERSION, Job
+from greenflag.runtime.steps.nightly import nightly
+from greenflag.runtime.steps.release import release
+from greenflag.settings.checks import Check
 from tests.support.branch import Branch
 
 REVISION = "1" * 40

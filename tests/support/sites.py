@@ -1,8 +1,8 @@
 """Stacks that between them have every kind of runner pod, and their rendered sites."""
 
-from greenflag.fleet.topology import topology
-from greenflag.manifests.pod import pod_template
-from greenflag.manifests.site import SitePlan
+from greenflag.stack.fleet.topology import topology
+from greenflag.stack.manifests.pod import pod_template
+from greenflag.stack.manifests.site import SitePlan
 from tests.support.stacks import stack_settings
 
 RUNNER = f"registry.example.com/runner@sha256:{'a' * 64}"

@@ -1,6 +1,6 @@
 """Settings for the stack's own CI, and the workflow that they give."""
 
-from greenflag.workflows.stack_ci import stack_workflow
+from greenflag.stack.workflows.stack_ci import stack_workflow
 from tests.support.stacks import stack_settings
 
 CI = {

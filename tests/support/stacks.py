@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from greenflag.settings.files import read_stack_file
-from greenflag.settings.parse import parse_settings
+from greenflag.stack.validation.parse import parse_settings
 
 ROOT = Path(__file__).resolve().parents[2]
 STACK_FILES = {

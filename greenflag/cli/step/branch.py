@@ -1,8 +1,8 @@
 import click
 
 from greenflag.cli.step.options import pass_job
-from greenflag.steps.branch import branch
-from greenflag.steps.context import Job
+from greenflag.runtime.steps.branch import branch
+from greenflag.runtime.steps.context import Job
 
 
 @click.command()

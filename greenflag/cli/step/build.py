@@ -1,11 +1,11 @@
 import click
 
 from greenflag.cli.step.options import pass_job
-from greenflag.steps.build import build
-from greenflag.steps.context import Job
-from greenflag.steps.credentials import signed_in
-from greenflag.steps.decisions import accepted_checks
-from greenflag.steps.timings import Timings
+from greenflag.runtime.steps.build import build
+from greenflag.runtime.steps.context import Job
+from greenflag.runtime.steps.credentials import signed_in
+from greenflag.runtime.steps.decisions import accepted_checks
+from greenflag.runtime.steps.timings import Timings
 
 
 @click.command()

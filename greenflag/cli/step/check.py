@@ -1,8 +1,8 @@
 import click
 
 from greenflag.cli.step.options import digest_option, pass_job
-from greenflag.steps.context import Job
-from greenflag.steps.gpu.check import check
+from greenflag.runtime.steps.context import Job
+from greenflag.runtime.steps.gpu.check import check
 
 
 @click.command()

@@ -1,8 +1,8 @@
 import click
 
 from greenflag.cli.step.options import digest_option, pass_job, verdict_option
-from greenflag.steps.context import Job
-from greenflag.steps.nightly import nightly
+from greenflag.runtime.steps.context import Job
+from greenflag.runtime.steps.nightly import nightly
 
 
 @click.command()

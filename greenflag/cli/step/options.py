@@ -10,9 +10,9 @@ from typing import Any
 import click
 from pydantic import ValidationError
 
+from greenflag.contract.plan import DIGEST, PLAN, Plan
 from greenflag.errors import GreenflagError, Refused
-from greenflag.steps.context import Job
-from greenflag.steps.plan import DIGEST, PLAN, Plan
+from greenflag.runtime.steps.context import Job
 
 OUTCOMES = {1: "fail", 3: "inconclusive", 4: "runner-fault"}
 

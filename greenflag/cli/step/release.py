@@ -1,8 +1,8 @@
 import click
 
 from greenflag.cli.step.options import digest_option, pass_job, verdict_option
-from greenflag.steps.context import Job
-from greenflag.steps.release import release
+from greenflag.runtime.steps.context import Job
+from greenflag.runtime.steps.release import release
 
 
 @click.command()

@@ -1,9 +1,9 @@
 import click
 
 from greenflag.cli.step.options import as_digest, pass_job
-from greenflag.steps.context import Job
-from greenflag.steps.plan import DIGEST
-from greenflag.steps.reuse import reuse, reuse_nightly
+from greenflag.contract.plan import DIGEST
+from greenflag.runtime.steps.context import Job
+from greenflag.runtime.steps.reuse import reuse, reuse_nightly
 
 
 @click.command()

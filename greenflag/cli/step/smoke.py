@@ -1,10 +1,10 @@
 import click
 
 from greenflag.cli.step.options import digest_option, pass_job
-from greenflag.services.docker import Docker
-from greenflag.steps.context import Job
-from greenflag.steps.smoke import smoke
-from greenflag.steps.timings import Timings
+from greenflag.clients.docker import Docker
+from greenflag.runtime.steps.context import Job
+from greenflag.runtime.steps.smoke import smoke
+from greenflag.runtime.steps.timings import Timings
 
 
 @click.command()

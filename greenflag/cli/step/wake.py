@@ -1,8 +1,8 @@
 import click
 
 from greenflag.cli.step.options import pass_job
-from greenflag.steps.context import Job
-from greenflag.steps.gpu.wake import wake
+from greenflag.runtime.steps.context import Job
+from greenflag.runtime.steps.gpu.wake import wake
 
 
 @click.command()

@@ -1,9 +1,9 @@
 import click
 
 from greenflag.cli.step.options import pass_job
-from greenflag.steps.context import Job
-from greenflag.steps.decisions import given
-from greenflag.steps.withdraw import withdraw
+from greenflag.runtime.steps.context import Job
+from greenflag.runtime.steps.decisions import given
+from greenflag.runtime.steps.withdraw import withdraw
 
 
 @click.command()

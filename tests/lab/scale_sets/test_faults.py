@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from greenflag.steps.plan import PLAN
+from greenflag.contract.plan import PLAN
 from lab.process import wait_for
 from tests.support.lab import CHECK, MARKS, output
 

@@ -65,7 +65,7 @@ echo "image=$(docker image inspect "$BASE_IMAGE" --format kept)"
     first = output(site.job("x1", f"{LOGIN}\n{leave}\ntouch /tmp/left ~/left ~/_work/left{look}"))
     left = {"containers": "1", "volumes": "1", "logins": "1", "files": "3"}
     assert first.items() >= {**left, "tokens": "0", "image": "kept"}.items()
-    wait_for("the pod's end", lambda: not site.node.box.processes("greenflag.pod.sidecar"))
+    wait_for("the pod's end", lambda: not site.node.box.processes("greenflag.runtime.pod.sidecar"))
 
     second = output(site.job("x1", look))
     assert second.items() >= dict.fromkeys(left, "0").items()
@@ -83,7 +83,7 @@ def test_a_pod_killed_in_the_middle_of_a_pull_spoils_no_later_job(site):
     killed = site.job("x1", script)
     wait_for("the pull", lambda: any(registry.stall in line for line in registry.requests))
     box = site.node.box
-    box.kill(box.processes("greenflag.pod."))
+    box.kill(box.processes("greenflag.runtime.pod."))
     assert killed.wait().conclusion == "failure"
 
     registry.stall = None

@@ -2,8 +2,8 @@
 
 import pytest
 
-from greenflag.releases.ledger import Ledger
-from greenflag.services.registry import Registry
+from greenflag.clients.registry import Registry
+from greenflag.runtime.releases.ledger import Ledger
 from tests.support.lab import CHECK, ENGINE, MARKS
 
 pytestmark = [*MARKS, pytest.mark.xdist_group("scale-sets")]

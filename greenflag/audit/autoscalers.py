@@ -1,0 +1,74 @@
+"""Resources that change the number of another's replicas."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from greenflag.audit.documents import maps_in
+from greenflag.audit.model import UNKNOWN, Resource, known, peek
+from greenflag.audit.pods import namespace_of
+from greenflag.audit.workloads import KEDA_MAX_REPLICAS, READERS, api_kind, count
+
+SCALER_KINDS = ("HorizontalPodAutoscaler", "ScaledObject")
+
+
+@dataclass(frozen=True, eq=False)
+class Autoscaler:
+    resource: Resource
+    kind: Any
+    name: Any
+    """Of its target. Either may be unknown, and then stands for any."""
+    namespace: str
+    most: int | None
+    """None if its maximum is not known."""
+
+    def scales(self, workload: Resource) -> bool:
+        # The provider names an object that has no name after the resource.
+        name = peek(workload.props, "metadata", "name") or workload.name
+        pairs = (
+            (self.kind, api_kind(workload)[1]),
+            (self.name, name),
+            (self.namespace, namespace_of(workload)),
+        )
+        is_target = all(UNKNOWN in pair or pair[0] == pair[1] for pair in pairs)
+        return is_target and workload is not self.resource
+
+
+def read_autoscalers(resource: Resource, props: dict[str, Any]) -> Iterator[Autoscaler]:
+    """`props` are the resource's inputs with their manifests opened."""
+    kind, namespace = api_kind(resource)[1], namespace_of(resource)
+    own, is_patch = peek(props, "spec"), resource.kind.endswith("Patch")
+    if kind in SCALER_KINDS:
+        if own == UNKNOWN:
+            yield Autoscaler(resource, UNKNOWN, UNKNOWN, namespace, None)
+        elif is_patch and own and not peek(own, "scaleTargetRef"):
+            # It may raise the maximum of an autoscaler whose target it does not repeat.
+            yield Autoscaler(resource, UNKNOWN, UNKNOWN, namespace, _maximum(kind, own))
+    elif is_patch and own and (api_kind(resource) in READERS or peek(own, "replicas") is not None):
+        name = peek(props, "metadata", "name")
+        yield Autoscaler(resource, kind, name, namespace, _patched_replicas(own))
+    for _, manifest in maps_in(props):
+        spec = manifest.get("spec")
+        if target := peek(spec, "scaleTargetRef") or peek(spec, "workloadRef"):
+            yield Autoscaler(
+                resource,
+                peek(target, "kind") or "Deployment",
+                peek(target, "name"),
+                peek(manifest, "metadata", "namespace") or namespace,
+                _maximum(known(manifest, "kind") or kind, spec),
+            )
+
+
+def _patched_replicas(spec: Any) -> int | None:
+    """None if the patch may change the count another way, as by `parallelism` or a surge."""
+    if not isinstance(spec, dict) or set(spec) - {"replicas", "selector", "template"}:
+        return None
+    return count(spec.get("replicas"), 0)
+
+
+def _maximum(kind: str, spec: Any) -> int | None:
+    if kind != "ScaledObject":
+        return count(peek(spec, "maxReplicas"), None)
+    most = count(peek(spec, "maxReplicaCount"), KEDA_MAX_REPLICAS)
+    fallback = count(peek(spec, "fallback", "replicas"), 0)
+    return None if most is None or fallback is None else max(most, fallback)

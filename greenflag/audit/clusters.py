@@ -1,0 +1,98 @@
+"""Which cluster a node pool is in, and which one a Kubernetes provider talks to."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from greenflag.audit.model import UNKNOWN, Resource, items, known
+from greenflag.audit.tokens import CLUSTER_TYPE, POOL_TYPE
+from greenflag.audit.zones import location_of
+
+PROVIDER_KEYS = ("kubeconfig", "context", "cluster")
+Dependencies = Mapping[str, Mapping[str, Sequence[str]]]
+"""By URN and then by input: the resources whose outputs that input is made from."""
+
+
+class Cluster(NamedTuple):
+    name: str
+    location: str | None
+    resource: Resource | None = None
+    """None for a cluster of another stack, which only a node pool names."""
+
+
+class Clusters:
+    """The clusters that a stack's resources declare or name."""
+
+    def __init__(self, resources: Sequence[Resource], dependencies: Dependencies) -> None:
+        self._dependencies = dependencies
+        self._declared = {each.urn: each for each in resources if each.type == CLUSTER_TYPE}
+        self.of: dict[str, Cluster] = {urn: _declared(c) for urn, c in self._declared.items()}
+        """By the URN of a cluster or a node pool."""
+        for pool in (each for each in resources if each.type == POOL_TYPE):
+            owners = self.owners(pool)
+            self.of[pool.urn] = self.of[owners[0].urn] if len(owners) == 1 else _named_by(pool)
+
+    def owners(self, pool: Resource) -> list[Resource]:
+        """The stack's clusters that a pool may be in."""
+        sources = self._dependencies.get(pool.urn, {}).get("cluster", ())
+        owners = [self._declared[urn] for urn in sources if urn in self._declared]
+        if not owners:
+            name = _named_by(pool).name
+            owners = [
+                cluster
+                for cluster in self._declared.values()
+                if name == UNKNOWN or known(cluster.props, "name") in (name, None)
+            ]
+        nearby = [each for each in owners if location_of(each, []) == location_of(pool, [])]
+        return nearby or owners
+
+    def reached_by(self, resource: Resource) -> Cluster | None:
+        """The cluster that a Kubernetes resource's provider is made from, or names."""
+        inputs = self._dependencies.get(resource.provider_urn, {})
+        sources = [urn for key in PROVIDER_KEYS for urn in inputs.get(key, ())]
+        found = {self.of[urn] for urn in sources if urn in self.of}
+        if not found:
+            given = (known(resource.provider, key) for key in PROVIDER_KEYS)
+            names = _cluster_names(*(each if isinstance(each, str) else None for each in given))
+            found = {c for c in self.of.values() if any(_is_called(c, name) for name in names)}
+        return found.pop() if len(found) == 1 else None
+
+    def presumed_for(self, resource: Resource) -> Cluster | None:
+        """The stack's only cluster, for a provider that takes the machine's current context."""
+        clusters = set(self.of.values())
+        is_configured = any(resource.provider.get(key) for key in PROVIDER_KEYS)
+        return clusters.pop() if len(clusters) == 1 and not is_configured else None
+
+
+def _declared(cluster: Resource) -> Cluster:
+    name = known(cluster.props, "name") or cluster.name
+    return Cluster(str(name), location_of(cluster, []), cluster)
+
+
+def _named_by(pool: Resource) -> Cluster:
+    name = str(pool.props.get("cluster") or UNKNOWN).rpartition("/")[2]
+    return Cluster(name, location_of(pool, []))
+
+
+@lru_cache(maxsize=64)
+def _cluster_names(kubeconfig: str | None, context: str | None, cluster: str | None) -> set[str]:
+    """What the provider's settings call its cluster. A kubeconfig may also be a path."""
+    if cluster:
+        return {cluster}
+    document: Any = None
+    with suppress(YAMLError, ValueError):
+        document = YAML(typ="safe", pure=True).load(kubeconfig or "")
+    context = context or known(document, "current-context")
+    entries = [each for each in items(document, "contexts") if known(each, "name") == context]
+    names = [context, *(known(each, "context", "cluster") for each in entries)]
+    return {str(name) for name in names if name}
+
+
+def _is_called(cluster: Cluster, name: str) -> bool:
+    """By its own name, or as gcloud calls it: `gke_PROJECT_LOCATION_NAME`."""
+    location = f"_{cluster.location}" if cluster.location else ""
+    return name == cluster.name or name.endswith(f"{location}_{cluster.name}")

@@ -1,0 +1,158 @@
+"""The GPUs that a stack's pods take beyond its own nodes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from greenflag.audit.autoscalers import Autoscaler
+from greenflag.audit.model import Resource, Uncountable, peek
+from greenflag.audit.nodes import Nodes
+from greenflag.audit.pod_sets import MODEL_LABELS, PodSet
+from greenflag.audit.rentals import is_rented, read_rental
+from greenflag.audit.scheduling import SPOT_LABEL, selects_a_pool
+from greenflag.audit.supply import Supply
+from greenflag.audit.zones import region_of
+from greenflag.hardware.gpus import Capacity
+from greenflag.stack.fleet.capacity import RENTAL_ANNOTATION, Group, Rental
+
+TIE_TO_POOLS = "give it a provider that is made from a cluster of this stack with GPU pools"
+
+
+class Tally(NamedTuple):
+    groups: dict[Group, list[Resource]]
+    """Each with the resources that it comes from."""
+    uncountable: dict[Resource, str]
+    """Each with the reason."""
+
+
+class Demand:
+    """Sorts every request for GPUs into one that the stack's nodes cap, a group, or a refusal."""
+
+    def __init__(
+        self,
+        supply: Supply,
+        sets: Sequence[PodSet],
+        autoscalers: Sequence[Autoscaler],
+        other_requests: Mapping[Resource, str],
+    ) -> None:
+        """`other_requests` are those outside any container's resources, each with its place."""
+        self._supply, self._autoscalers, self._other_requests = supply, autoscalers, other_requests
+        self._sets = [each for each in sets if each.gpu_resources]
+
+    @cached_property
+    def rentals(self) -> Tally:
+        """The GPUs that pods declare with the rental annotation."""
+        tally = Tally({}, {})
+        users: dict[tuple[str, Rental], list[PodSet]] = defaultdict(list)
+        for pods in filter(is_rented, self._sets):
+            try:
+                rental = read_rental(pods)
+                self._replicas(pods)
+                users[rental.name or pods.resource.urn, rental].append(pods)
+            except Uncountable as reason:
+                tally.uncountable.update(dict.fromkeys(self._sources([pods]), str(reason)))
+        for (_, rental), sharing in users.items():
+            name = rental.name or sharing[0].resource.name
+            tally.groups[rental.group(name, sum(map(self._peak, sharing)))] = self._sources(sharing)
+        return tally
+
+    @cached_property
+    def strays(self) -> Tally:
+        """The GPUs of other pods that no node of the stack serves, as on Autopilot."""
+        tally = Tally({}, {})
+        taken: Counter[Nodes] = Counter()
+        for pods in self._sets:
+            try:
+                if not is_rented(pods) and not self._is_served(pods, taken):
+                    tally.groups[self._stray_group(pods)] = self._sources([pods])
+            except Uncountable as reason:
+                tally.uncountable.update(dict.fromkeys(self._sources([pods]), str(reason)))
+        for resource, place in self._other_requests.items():
+            if not self._has_only_our_gpus(resource):
+                tally.uncountable[resource] = (
+                    f"{place} asks for GPUs, and the pack cannot tell how many this "
+                    f"{resource.kind} leads to. Either {TIE_TO_POOLS}, "
+                    "or add a waiver with maxGpus."
+                )
+        return tally
+
+    def _is_served(self, pods: PodSet, taken: Counter[Nodes]) -> bool:
+        """Whether the stack's nodes already count for the pods' GPUs. Adds those to `taken`."""
+        servers = self._supply.pools_for(pods) + [
+            nodes
+            for nodes in self._supply.nodes_for(pods.resource)
+            if nodes.pool is None and nodes.group.gpu and pods.model in (None, nodes.group.gpu)
+        ]
+        cluster = self._supply.clusters.reached_by(pods.resource)
+        if not servers or (cluster and (cluster.resource or selects_a_pool(pods))):
+            return bool(servers)
+        # The cluster is a guess, or has other stacks' nodes too. So the pods have to fit.
+        wanted = self._replicas(pods) * pods.pods_per_replica * pods.gpus
+        if wanted > sum(nodes.group.units - taken[nodes] for nodes in servers):
+            return False
+        for nodes in servers:
+            share = min(wanted, nodes.group.units - taken[nodes])
+            taken[nodes] += share
+            wanted -= share
+        return True
+
+    def _has_only_our_gpus(self, resource: Resource) -> bool:
+        cluster = self._supply.clusters.reached_by(resource)
+        has_gpus = any(nodes.group.gpu for nodes in self._supply.nodes_for(resource))
+        return bool(cluster and cluster.resource and has_gpus)
+
+    def _peak(self, pods: PodSet) -> int:
+        """The GPU units that the pods take at most."""
+        return pods.peak_gpus(self._replicas(pods))
+
+    def _replicas(self, pods: PodSet) -> int:
+        """The most that the resource or any of its autoscalers asks for."""
+        counts = [pods.replicas, *(a.most for a in self._autoscalers_of(pods.resource))]
+        if None in counts:
+            raise Uncountable(
+                f"the pods of {pods.resource.name} may take GPUs outside the stack's pools, and "
+                "their number has no known cap. Give replicas and any autoscaler's maximum as "
+                f"plain numbers in a kind that the pack counts, {TIE_TO_POOLS}, "
+                "or add a waiver with maxGpus."
+            )
+        return max(count or 0 for count in counts)
+
+    def _autoscalers_of(self, workload: Resource) -> list[Autoscaler]:
+        return [each for each in self._autoscalers if each.scales(workload)]
+
+    def _sources(self, sets: Sequence[PodSet]) -> list[Resource]:
+        """The pods' own resources, and then those of their autoscalers."""
+        own = [pods.resource for pods in sets]
+        scaling = [a.resource for each in own for a in self._autoscalers_of(each)]
+        return list(dict.fromkeys([*own, *scaling]))
+
+    def _stray_group(self, pods: PodSet) -> Group:
+        gpus = self._peak(pods)
+        if pods.model is None:
+            raise Uncountable(
+                f"each pod of {pods.resource.name} takes {pods.gpus}, the GPU pools of this stack "
+                f"are not known to serve it, and it names no model. Either {TIE_TO_POOLS}, select "
+                f"{MODEL_LABELS[0]}, or annotate the pod with "
+                f'{RENTAL_ANNOTATION}: {{"gpu": "b200"}}.'
+            )
+        cluster = self._supply.clusters.reached_by(pods.resource)
+        return Group(
+            pods.resource.name,
+            gpus,
+            gpu=pods.model,
+            gpus_per_node=1,
+            region=region_of(cluster.location) if cluster else None,
+            capacity=_capacity(pods),
+            of_pods=True,
+        )
+
+
+def _capacity(pods: PodSet) -> Capacity | None:
+    """None where the pods say anything else about their nodes, which may be the capacity type."""
+    if pods.node_selector.get(SPOT_LABEL) == "true":
+        return "spot"
+    says_more = set(pods.node_selector) - set(MODEL_LABELS) or peek(
+        pods.template, "spec", "affinity"
+    )
+    return None if says_more else "on-demand"

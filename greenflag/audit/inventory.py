@@ -1,0 +1,120 @@
+"""What a stack's resources add up to: nodes, pods, and which pods can land on which nodes."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from greenflag.audit.autoscalers import Autoscaler, read_autoscalers
+from greenflag.audit.clusters import Dependencies
+from greenflag.audit.demand import Demand
+from greenflag.audit.documents import KUBERNETES_PACKAGES, opened
+from greenflag.audit.model import Resource, Uncountable
+from greenflag.audit.nodes import NODE_TYPES
+from greenflag.audit.pod_sets import PodSet
+from greenflag.audit.pods import Pods, may_start_pods, read_pods
+from greenflag.audit.supply import Supply
+from greenflag.audit.unknown_kinds import pod_gpu_request, possible_requests
+from greenflag.stack.fleet.capacity import Group
+
+
+class Inventory:
+    """Totals do not depend on the order in which resources are added."""
+
+    def __init__(self, resources: Iterable[Resource] = ()) -> None:
+        self.resources: dict[str, Resource] = {}
+        self.pods: dict[str, Pods] = {}
+        self._other_requests: dict[Resource, str] = {}
+        """Kubernetes resources that ask for GPUs outside any pod spec, and the path where."""
+        self._autoscalers: list[Autoscaler] = []
+        self._unreadable: dict[Resource, str] = {}
+        self._dependencies: Dependencies = {}
+        self._counted: set[str] = set()
+        for resource in resources:
+            self.add(resource)
+
+    def add(self, resource: Resource) -> None:
+        """Takes the place of any resource with the same URN."""
+        self.remove(resource.urn)
+        self.resources[resource.urn] = resource
+        try:
+            bears_on_totals = resource.type in NODE_TYPES or self._read(resource)
+        except Uncountable as reason:
+            self._unreadable[resource] = str(reason)
+            bears_on_totals = True
+        if bears_on_totals:
+            self._counted.add(resource.urn)
+            self._forget_totals(nodes_too=resource.type in NODE_TYPES)
+
+    def remove(self, urn: str) -> None:
+        if resource := self.resources.pop(urn, None):
+            self.pods.pop(urn, None)
+            self._other_requests.pop(resource, None)
+            self._unreadable.pop(resource, None)
+            self._autoscalers = [
+                each for each in self._autoscalers if each.resource is not resource
+            ]
+            self._counted.discard(urn)
+            self._forget_totals()
+
+    def link(self, dependencies: Dependencies) -> None:
+        """Learns what inputs are made from, which ties pools and providers to their clusters."""
+        self._dependencies = {**self._dependencies, **dependencies}
+        self._forget_totals()
+
+    def bears_on_totals(self, resource: Resource) -> bool:
+        """False for the many resources that add no node and no GPU."""
+        return resource.urn in self._counted
+
+    @property
+    def pod_sets(self) -> list[PodSet]:
+        return [each for pods in self.pods.values() for each in pods.sets]
+
+    @cached_property
+    def supply(self) -> Supply:
+        return Supply(self.resources.values(), self._dependencies)
+
+    @cached_property
+    def demand(self) -> Demand:
+        sets = self.pod_sets
+        requests = self._other_requests | dict(possible_requests(sets, self.resources.values()))
+        return Demand(self.supply, sets, self._autoscalers, requests)
+
+    @property
+    def uncountable(self) -> dict[str, str]:
+        """By URN: why a resource that may have GPUs is in no group. Strays are apart."""
+        reasons = self._unreadable | self.supply.uncountable | self.demand.rentals.uncountable
+        return {resource.urn: reason for resource, reason in reasons.items()}
+
+    def groups(self) -> dict[Group, list[Resource]]:
+        """Each group of nodes or rented GPUs, with the resources that it comes from."""
+        return {
+            each.group: [each.resource] for each in self.supply.nodes
+        } | self.demand.rentals.groups
+
+    def strays(self) -> tuple[dict[Group, Resource], dict[Resource, str]]:
+        """Pods whose GPUs are in none of `groups`, as on Autopilot or another stack's cluster.
+
+        Gives those that can be counted, and for each of the others the reason.
+        """
+        groups, reasons = self.demand.strays
+        return {group: sources[0] for group, sources in groups.items()}, reasons
+
+    def _read(self, resource: Resource) -> bool:
+        """Notes a resource's pods, autoscalers and other requests. True if GPUs may follow."""
+        is_inert = resource.package in KUBERNETES_PACKAGES and not may_start_pods(resource)
+        if resource.is_component or is_inert:
+            return False
+        props, pods = opened(resource), read_pods(resource)
+        if pods:
+            self.pods[resource.urn] = pods
+        autoscalers = list(read_autoscalers(resource, props)) if may_start_pods(resource) else []
+        self._autoscalers += autoscalers
+        if not (pods and pods.is_known_kind) and (path := pod_gpu_request(resource, props)):
+            self._other_requests[resource] = path
+        is_claim = resource.kind.startswith("ResourceClaim")
+        may_take_gpus = pods and any(each.may_take_gpus for each in pods.sets)
+        return bool(may_take_gpus or autoscalers or is_claim or resource in self._other_requests)
+
+    def _forget_totals(self, nodes_too: bool = True) -> None:
+        vars(self).pop("demand", None)
+        if nodes_too:
+            vars(self).pop("supply", None)

@@ -1,0 +1,206 @@
+"""The nodes that pulumi-gcp resources can bring up: pools, pools inline in a cluster, and VMs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from greenflag.audit.mentions import is_other_accelerator
+from greenflag.audit.model import (
+    UNKNOWN,
+    Resource,
+    Uncountable,
+    entries,
+    items,
+    known,
+    need,
+    peek,
+)
+from greenflag.audit.tokens import CLUSTER_TYPE, POOL_TYPE, VM_TYPE
+from greenflag.audit.zones import location_of, region_of, zone_count
+from greenflag.hardware.gpus import GPUS, Capacity
+from greenflag.hardware.machines import built_in_gpus, has_gpus
+from greenflag.hardware.prices import CLUSTER
+from greenflag.settings.limits import gpu_model
+from greenflag.stack.fleet.capacity import Group
+from greenflag.stack.fleet.node_labels import ROLE_LABEL
+
+DEFAULT_MACHINE = "e2-medium"
+DEFAULT_SURGE = 1
+NODE_TYPES = (CLUSTER_TYPE, POOL_TYPE, VM_TYPE)
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes:
+    group: Group
+    resource: Resource
+    pool: dict[str, Any] | None = None
+    """The inputs of a node pool, whether it is a resource or inline in its cluster."""
+
+
+def read_nodes(resource: Resource, owners: Sequence[Resource]) -> list[Nodes]:
+    """Reads a resource of one of `NODE_TYPES`. `owners` are the clusters that a pool may be in.
+
+    Raises Uncountable, unless the nodes can be counted or surely have no GPU.
+    """
+    if resource.type == CLUSTER_TYPE:
+        return list(_cluster(resource))
+    if resource.type == POOL_TYPE:
+        return list(_pool(resource, _as_it_scales(resource), _name(resource), owners))
+    return [_vm(resource)]
+
+
+def _as_it_scales(pool: Resource) -> dict[str, Any]:
+    """An ignored starting count may be long past, or about to start: the inputs are the same.
+
+    Only greenflag's own pools are known never to start above their maximum.
+    """
+    is_ours = ROLE_LABEL in entries(pool.props, "nodeConfig", "labels")
+    if is_ours and "initialNodeCount" in pool.ignore_changes and entries(pool.props, "autoscaling"):
+        return pool.props | {"initialNodeCount": None}
+    return pool.props
+
+
+def _cluster(resource: Resource) -> Iterator[Nodes]:
+    props, name = resource.props, _name(resource)
+    yield Nodes(Group(name, 1, 1, machine=CLUSTER), resource)
+    pools = need(props, "nodePools") or []
+    for index, pool in enumerate(pools):
+        yield from _pool(resource, pool, known(pool, "name") or f"{name}[{index}]", [resource])
+    if not pools and not known(props, "enableAutopilot"):
+        default = {key: props.get(key) for key in ("nodeConfig", "initialNodeCount")}
+        for nodes in _pool(resource, default, f"{name} (default pool)", [resource]):
+            # A default pool that is removed still takes its GPUs while the cluster is created.
+            if nodes.group.gpu or not known(props, "removeDefaultNodePool"):
+                yield nodes
+
+    if peek(props, "clusterAutoscaling", "enabled") and not known(props, "enableAutopilot"):
+        for limit in need(props, "clusterAutoscaling", "resourceLimits") or []:
+            kind = need(limit, "resourceType")
+            if kind not in ("cpu", "memory") and not is_other_accelerator(kind):
+                group = Group(
+                    f"{name} (auto-provisioning)",
+                    int(need(limit, "maximum") or 0),
+                    gpu=gpu_model(kind),
+                    gpus_per_node=1,
+                    region=region_of(location_of(resource, [])),
+                    capacity=None,
+                )
+                yield Nodes(group, resource)
+
+
+def _pool(resource: Resource, pool: Any, name: str, owners: Sequence[Resource]) -> Iterator[Nodes]:
+    config = need(pool, "nodeConfig")
+    group = _hardware(name, config)
+    try:
+        location = location_of(resource, owners)
+        least, most, basis = _node_range(pool, location, owners)
+        surge = _surge(pool, most) if most else 0
+    except Uncountable:
+        if group.gpu:
+            raise
+        return  # CPU nodes only bear on cost, and the update itself checks that.
+    affinity = entries(config, "reservationAffinity")
+    group = replace(
+        group,
+        max_nodes=most,
+        idle_nodes=least,
+        surge=surge,
+        basis=basis,
+        region=region_of(location),
+        zones=tuple(items(pool, "nodeLocations")) or (str(location),),
+        reservation=next(iter(items(affinity, "values")), None),
+        capacity=_capacity(
+            spot=peek(config, "spot") or peek(config, "preemptible"),
+            flex_start=peek(config, "flexStart") or peek(pool, "queuedProvisioning", "enabled"),
+            affinity=peek(config, "reservationAffinity", "consumeReservationType"),
+        ),
+    )
+    yield Nodes(group, resource, pool)
+
+
+def _vm(resource: Resource) -> Nodes:
+    props = resource.props
+    model = peek(props, "scheduling", "provisioningModel")
+    group = replace(
+        _hardware(_name(resource), props),
+        max_nodes=1,
+        idle_nodes=1,
+        region=region_of(peek(props, "zone") or known(resource.provider, "zone")),
+        capacity=_capacity(
+            spot=peek(props, "scheduling", "preemptible") or model == "SPOT",
+            flex_start=UNKNOWN if model == UNKNOWN else model == "FLEX_START",
+            affinity=peek(props, "reservationAffinity", "type"),
+        ),
+    )
+    return Nodes(group, resource)
+
+
+def _hardware(name: str, config: Any) -> Group:
+    """One node's machine type and GPUs. Naming the GPUs that it implies does not add to them."""
+    machine = str(need(config, "machineType") or DEFAULT_MACHINE).rpartition("/")[2].lower()
+    counts: dict[str, int] = {}
+    shares = 1
+    for each in need(config, "guestAccelerators") or []:
+        count = int(need(each, "count") or 0)
+        if count and not is_other_accelerator(known(each, "type")):
+            gpu = gpu_model(str(need(each, "type")).rpartition("/")[2])
+            counts[gpu] = counts.get(gpu, 0) + count
+            slices = GPUS[gpu].mig_slices if gpu in GPUS else {}
+            shares = slices.get(known(each, "gpuPartitionSize"), 1)
+            shares *= int(known(each, "gpuSharingConfig", "maxSharedClientsPerGpu") or 1)
+    if built_in := built_in_gpus(machine):
+        counts[built_in[0]] = max(built_in[1], counts.get(built_in[0], 0))
+    if len(counts) > 1:
+        raise Uncountable(
+            f"{machine} and guestAccelerators give it {' and '.join(counts)} GPUs at once. "
+            "Name one model."
+        )
+    if not counts and has_gpus(machine):
+        raise Uncountable(f"the pack does not know the GPUs of {machine}. Set guestAccelerators.")
+    gpu_name, count = next(iter(counts.items()), (None, 0))
+    return Group(name, 0, machine=machine, gpu=gpu_name, gpus_per_node=count, shares=shares)
+
+
+def _node_range(
+    pool: Any, location: str | None, owners: Sequence[Resource]
+) -> tuple[int, int, str]:
+    """The least and most nodes over all zones, and how the most comes about."""
+
+    def count(*path: str) -> int:
+        return int(need(pool, *path) or 0)
+
+    fixed = max(count("nodeCount"), count("initialNodeCount"))
+    total, each = count("autoscaling", "totalMaxNodeCount"), count("autoscaling", "maxNodeCount")
+    least_total = int(known(pool, "autoscaling", "totalMinNodeCount") or 0)
+    least_each = int(known(pool, "autoscaling", "minNodeCount") or 0) if total or each else fixed
+    starts_larger = (total or each) and fixed > each
+    each = max(each, fixed)
+    zones, why = zone_count(pool, location, owners) if each else (1, "")
+    notes = ["at its start"] * bool(starts_larger)
+    notes += [f"{each} in each of {zones} zones{why}"] * (zones > 1)
+    basis = ", ".join(notes) if each * zones > total else ""
+    return max(least_total, least_each * zones), max(total, each * zones), basis
+
+
+def _surge(pool: Any, most: int) -> int:
+    if known(pool, "nodeConfig", "flexStart") or known(pool, "queuedProvisioning", "enabled"):
+        return 0
+    if need(pool, "upgradeSettings", "strategy") == "BLUE_GREEN":
+        return most
+    surge = int(need(pool, "upgradeSettings", "maxSurge") or 0)
+    # An upgrade must add or take away a node, so with neither GKE's default holds.
+    return surge or (0 if known(pool, "upgradeSettings", "maxUnavailable") else DEFAULT_SURGE)
+
+
+def _capacity(spot: Any, flex_start: Any, affinity: Any) -> Capacity | None:
+    if UNKNOWN in (spot, flex_start, affinity):
+        return None
+    if affinity in ("SPECIFIC_RESERVATION", "ANY_RESERVATION_THEN_FAIL"):
+        return "reservation"
+    return "spot" if spot else "flex-start" if flex_start else "on-demand"
+
+
+def _name(resource: Resource) -> str:
+    """The name in the cloud, unless the provider made it up."""
+    generated = "name" in items(resource.props, "__defaults")
+    return str((not generated and known(resource.props, "name")) or resource.name)

@@ -1,0 +1,155 @@
+"""A set of identical pods: what each asks for, where it may run, and how many there can be."""
+
+import math
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from greenflag.audit.mentions import GPU_RESOURCE
+from greenflag.audit.model import UNKNOWN, Resource, entries, items, known, peek
+from greenflag.settings.limits import gpu_model
+
+MODEL_LABELS = ("cloud.google.com/gke-accelerator", "nvidia.com/gpu.product")
+REQUIRED_NODES = ("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
+PART_OF_A_GPU = re.compile(r"mem|core")
+"""In the name of an extended resource whose unit is not a device, such as `nvidia.com/gpumem`."""
+SUFFIXES = {"": 1, "m": 1e-3} | {
+    suffix: base**power
+    for base, suffixes in ((1000, "k M G T P"), (1024, "Ki Mi Gi Ti Pi"))
+    for power, suffix in enumerate(suffixes.split(), 1)
+}
+
+
+@dataclass(frozen=True, eq=False)
+class PodSet:
+    resource: Resource
+    template: Any
+    namespace: str
+    replicas: int | None
+    """None if nothing caps them, or the cap is not known."""
+    pods_per_replica: int = 1
+    surge: int | str = 0
+    """The replicas that a rolling update adds: a number, or a percentage such as `25%`."""
+    labels: tuple[str, ...] = ()
+    """What a workflow's `runs-on` may say to reach them."""
+
+    @cached_property
+    def containers(self) -> list[dict[str, Any]]:
+        lists = ("containers", "initContainers", "ephemeralContainers")
+        return [each for key in lists for each in self._containers(key)]
+
+    @property
+    def is_runner(self) -> bool:
+        return bool(self.labels) or any(known(each, "name") == "runner" for each in self.containers)
+
+    @cached_property
+    def gpu_resources(self) -> set[str]:
+        return {name for container in self.containers for name in gpu_resources_of(container)}
+
+    @property
+    def device_claims(self) -> list[Any]:
+        """The names of the claims and claim templates of Dynamic Resource Allocation."""
+        claims = items(self.template, "spec", "resourceClaims")
+        # Before Kubernetes 1.31, the names stood under `source`.
+        sources = [known(claim, "source") or claim for claim in claims]
+        return [
+            peek(each, "resourceClaimName") or peek(each, "resourceClaimTemplateName")
+            for each in sources
+        ]
+
+    @property
+    def has_unknown_gpus(self) -> bool:
+        """Whether the pods select GPU nodes, and the preview does not show what they ask for."""
+        limits = [peek(each, "resources", "limits") for each in self.containers]
+        return bool(self.model) and UNKNOWN in (peek(self.template, "spec", "containers"), *limits)
+
+    @property
+    def may_take_gpus(self) -> bool:
+        return bool(self.gpu_resources or self.device_claims or self.has_unknown_gpus)
+
+    @property
+    def most(self) -> int | None:
+        """The pods that run outside an update, if no autoscaler changes that."""
+        return None if self.replicas is None else self.replicas * self.pods_per_replica
+
+    @property
+    def gpus(self) -> int:
+        """What one pod takes. A part of a GPU counts as one."""
+        whole = sum(self.request(n) for n in self.gpu_resources if not PART_OF_A_GPU.search(n))
+        return max(math.ceil(whole), bool(self.gpu_resources))
+
+    @cached_property
+    def node_selector(self) -> dict[str, Any]:
+        """The labels that a node must have, by `nodeSelector` or by a required node affinity."""
+        required = [
+            {
+                rule["key"]: rule["values"][0]
+                for key in ("matchExpressions", "matchFields")
+                for rule in items(term, key)
+                if known(rule, "key")
+                and known(rule, "operator") == "In"
+                and len(items(rule, "values")) == len(rule.get("values") or ()) == 1
+            }
+            for term in items(self.template, "spec", *REQUIRED_NODES, "nodeSelectorTerms")
+        ]
+        # A node needs to match only one of the terms.
+        first = required[0] if required else {}
+        common = {k: v for k, v in first.items() if all(term.get(k) == v for term in required)}
+        return common | entries(self.template, "spec", "nodeSelector")
+
+    @property
+    def model(self) -> str | None:
+        """The GPU model that the pods select."""
+        names = (known(self.node_selector, label) for label in MODEL_LABELS)
+        return next((gpu_model(str(name)) for name in names if name), None)
+
+    @property
+    def is_on_one_node(self) -> bool:
+        by_label = {"metadata.name", "kubernetes.io/hostname"} & set(self.node_selector)
+        return bool(by_label or peek(self.template, "spec", "nodeName"))
+
+    def peak_gpus(self, replicas: int) -> int:
+        """What so many replicas take during a rolling update."""
+        surge = self.surge
+        if isinstance(surge, str):
+            surge = math.ceil(replicas * int(surge.removesuffix("%")) / 100)
+        return (replicas + min(surge, replicas)) * self.pods_per_replica * self.gpus
+
+    def request(self, name: str) -> float:
+        """As the scheduler counts: sidecars add to the containers, and other init containers to
+        the sidecars that started before them."""
+        sidecars = start_up = 0.0
+        for container in self._containers("initContainers"):
+            if known(container, "restartPolicy") == "Always":
+                sidecars += _request(container, name)
+            else:
+                start_up = max(start_up, sidecars + _request(container, name))
+        main = sum(_request(each, name) for each in self._containers("containers"))
+        return max(start_up, sidecars + main)
+
+    def _containers(self, key: str) -> list[dict[str, Any]]:
+        return [each for each in items(self.template, "spec", key) if isinstance(each, dict)]
+
+
+def gpu_resources_of(container: dict[str, Any]) -> set[str]:
+    return {
+        name
+        for side in ("requests", "limits")
+        for name, amount in entries(container, "resources", side).items()
+        if GPU_RESOURCE.fullmatch(str(name)) and quantity(amount) != 0
+    }
+
+
+def quantity(amount: Any) -> float | None:
+    """A Kubernetes quantity as a number. None if it is absent, unknown or malformed."""
+    match = re.fullmatch(r"\+?(\d*\.?\d+(?:[eE][+-]?\d{1,2})?)([A-Za-z]*)", str(amount))
+    return float(match[1]) * SUFFIXES[match[2]] if match and match[2] in SUFFIXES else None
+
+
+def _request(container: dict[str, Any], name: str) -> float:
+    """Kubernetes takes the limit where there is no request."""
+    request = quantity(peek(container, "resources", "requests", name))
+    return (
+        quantity(peek(container, "resources", "limits", name)) if request is None else request
+    ) or 0

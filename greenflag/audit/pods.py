@@ -1,0 +1,130 @@
+"""The pods that a Kubernetes resource or a runner scale set starts, whatever its kind."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from greenflag.audit.documents import KUBERNETES_PACKAGES, maps_in, opened
+from greenflag.audit.model import Resource, Uncountable, items, known, peek
+from greenflag.audit.pod_sets import PodSet
+from greenflag.audit.tokens import HELM_RELEASE
+from greenflag.audit.workloads import READERS, api_kind, count
+from greenflag.contract.labels import ADMISSION_GATE, RUNS_ON
+
+INERT_KINDS = ("ConfigMap", "CustomResourceDefinition", "ResourceQuota", "Secret")
+"""They start nothing, whatever they hold."""
+CONTAINER_KEYS = ("container", "script", "steps", "sidecars", "model")
+"""Where Argo Workflows, Tekton and KServe put a container that is in no pod spec."""
+
+
+@dataclass(frozen=True, eq=False)
+class Pods:
+    """All the pods of one resource."""
+
+    resource: Resource
+    sets: tuple[PodSet, ...]
+    is_known_kind: bool = True
+    """In any other kind, pod specs are found by their shape, and have no known count."""
+
+    @property
+    def containers(self) -> list[dict[str, Any]]:
+        return [container for each in self.sets for container in each.containers]
+
+    @property
+    def is_runner(self) -> bool:
+        return any(each.is_runner for each in self.sets)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(label for each in self.sets for label in each.labels)
+
+
+def read_pods(resource: Resource) -> Pods | None:
+    if not may_start_pods(resource):
+        return None
+    if resource.type == HELM_RELEASE and is_scale_set(resource):
+        return Pods(resource, (_scale_set(resource),))
+    if api_kind(resource) in READERS:
+        sets = tuple(_of_known_kind(resource))
+        return Pods(resource, sets) if sets else None
+    try:
+        templates = list(_templates_in(opened(resource)))
+    except Uncountable:
+        return None  # The inventory refuses a manifest that is too large to open.
+    sets = tuple(PodSet(resource, each, namespace_of(resource), None) for each in templates)
+    return Pods(resource, sets, is_known_kind=False) if sets else None
+
+
+def may_start_pods(resource: Resource) -> bool:
+    is_kubernetes = resource.package in KUBERNETES_PACKAGES and not resource.is_component
+    return is_kubernetes and api_kind(resource)[1] not in INERT_KINDS
+
+
+def is_scale_set(release: Resource) -> bool:
+    chart = str(known(release.props, "chart"))
+    return bool(re.search(r"gha-runner-scale-set(?!-controller)", chart)) or bool(
+        known(release.props, "values", "githubConfigUrl")
+    )
+
+
+def namespace_of(resource: Resource) -> str:
+    given = peek(resource.props, "metadata", "namespace") or peek(resource.props, "namespace")
+    return str(given or peek(resource.provider, "namespace") or "default")
+
+
+def _scale_set(release: Resource) -> PodSet:
+    values = peek(release.props, "values")
+    name = peek(values, "runnerScaleSetName") or peek(release.props, "name") or release.name
+    return PodSet(
+        release,
+        peek(values, "template"),
+        namespace_of(release),
+        # The chart leaves out a count that is given as text.
+        count(peek(values, "maxRunners"), None),
+        labels=(name, *items(values, "scaleSetLabels")),
+    )
+
+
+def _of_known_kind(resource: Resource) -> Iterator[PodSet]:
+    props, kind = resource.props, api_kind(resource)[1]
+    if kind == "Pod" and _is_admission_test(props):
+        return
+    is_patch = resource.kind.endswith("Patch")
+    if is_patch and peek(props, "spec") is None:
+        return
+    for each in READERS[api_kind(resource)](peek(props, "spec")):
+        template = props if kind == "Pod" else each.template
+        label = peek(template, "metadata", "annotations", RUNS_ON)
+        if kind == "AutoscalingRunnerSet":
+            label = peek(props, "spec", "runnerScaleSetName") or peek(props, "metadata", "name")
+        yield PodSet(
+            resource,
+            template,
+            namespace_of(resource),
+            # An object keeps its own count under a patch that gives none.
+            None if is_patch and peek(props, "spec", "replicas") is None else each.replicas,
+            each.pods_per_replica,
+            each.surge,
+            (label, *items(props, "spec", "runnerScaleSetLabels")) if known(label) else (),
+        )
+
+
+def _is_admission_test(pod: dict[str, Any]) -> bool:
+    """That pod only asks whether the namespace admits runners, and never starts."""
+    return {"name": ADMISSION_GATE} in items(pod, "spec", "schedulingGates")
+
+
+def _templates_in(props: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Each pod spec, and each container that stands alone, as a pod template."""
+    for key, found in maps_in(props):
+        if key in ("containers", "initContainers", "ephemeralContainers"):
+            continue
+        if any(isinstance(found.get(each), list) for each in ("containers", "initContainers")):
+            yield {"spec": found}
+        elif known(found, "securityContext", "privileged") or (
+            key in CONTAINER_KEYS and isinstance(found.get("image"), str) and "tag" not in found
+        ):
+            # Elsewhere `image` is often a bare repository, with its tag under another key.
+            image = found.get("image") if key in CONTAINER_KEYS else None
+            yield {"spec": {"containers": [{"name": key, **found, "image": image}]}}

@@ -1,0 +1,53 @@
+"""Which nodes a pod's selector allows."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from greenflag.audit.model import UNKNOWN, entries, peek
+from greenflag.audit.nodes import Nodes
+from greenflag.audit.pod_sets import PodSet
+
+POOL_NAME_LABEL = "cloud.google.com/gke-nodepool"
+SPOT_LABEL = "cloud.google.com/gke-spot"
+SYSTEM_LABEL = re.compile(
+    r"(kubernetes\.io|k8s\.io|gke\.io|nvidia\.com)/|cloud\.google\.com/(?!compute-class)"
+    r"|^metadata\.name$"
+)
+"""Labels that nodes may have though no pool declares them. A compute class may add pools."""
+
+
+def allowed_pools(pods: PodSet, candidates: Sequence[Nodes]) -> list[Nodes]:
+    """The pools that the pods' node selector allows, with GPUs if they need any."""
+    pools = {nodes: _labels(nodes) for nodes in candidates if nodes.pool is not None}
+    declared = {key for labels in pools.values() for key in labels}
+    selector = {
+        key: value
+        for key, value in pods.node_selector.items()
+        if value != UNKNOWN and (key in declared or not SYSTEM_LABEL.search(key))
+    }
+    return [
+        nodes
+        for nodes, labels in pools.items()
+        if (nodes.group.gpu or not pods.gpu_resources)
+        and pods.model in (None, nodes.group.gpu)
+        and (
+            peek(nodes.pool, "nodeConfig", "labels") == UNKNOWN
+            or all(labels.get(key) in (value, UNKNOWN) for key, value in selector.items())
+        )
+    ]
+
+
+def selects_a_pool(pods: PodSet) -> bool:
+    """Whether the pods ask for a pool by its name or by a label of its own."""
+    return any(key == POOL_NAME_LABEL or not SYSTEM_LABEL.search(key) for key in pods.node_selector)
+
+
+def _labels(nodes: Nodes) -> dict[str, Any]:
+    """Those that the pool declares, and those of GKE's that follow from it."""
+    group = nodes.group
+    return {
+        POOL_NAME_LABEL: peek(nodes.pool, "name") or UNKNOWN,
+        SPOT_LABEL: str(group.capacity == "spot").lower(),
+        "node.kubernetes.io/instance-type": group.machine,
+    } | entries(nodes.pool, "nodeConfig", "labels")

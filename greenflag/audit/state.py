@@ -1,0 +1,54 @@
+"""The resources of an exported Pulumi state."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from greenflag.audit.clusters import Dependencies
+from greenflag.audit.model import UNKNOWN, Resource
+from greenflag.clients.pulumi_cli.urns import name_of
+
+SIGNATURE_KEY = "4dabf18193072939515e22adb298388d"
+"""Marks a value that is no plain data, such as a secret."""
+Entry = Mapping[str, Any]
+
+
+def state_resources(entries: Sequence[Entry]) -> list[Resource]:
+    """Those that the stack manages. A secret that was exported sealed is unknown."""
+    inputs = {entry["urn"]: _unsealed(entry.get("inputs") or {}) for entry in entries}
+    resources = []
+    for entry in entries:
+        if not entry.get("external") and not entry.get("delete"):
+            urn, provider = entry["urn"], entry.get("provider", "").rpartition("::")[0]
+            resources.append(
+                Resource(
+                    entry["type"],
+                    name_of(urn),
+                    urn,
+                    _unsealed(entry.get("inputs") or {}),
+                    inputs.get(provider, {}),
+                    tuple(entry.get("ignoreChanges") or ()),
+                    provider,
+                    is_component=not entry.get("custom"),
+                )
+            )
+    return resources
+
+
+def state_dependencies(entries: Sequence[Entry]) -> Dependencies:
+    return {
+        entry["urn"]: {k: v or () for k, v in (entry.get("propertyDependencies") or {}).items()}
+        for entry in entries
+    }
+
+
+def _unsealed(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_unsealed(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if SIGNATURE_KEY in value and "plaintext" in value:
+        return _unsealed(json.loads(value["plaintext"]))
+    if SIGNATURE_KEY in value and "ciphertext" in value:
+        return UNKNOWN
+    return {key: _unsealed(item) for key, item in value.items()}

@@ -1,0 +1,66 @@
+"""What resources of unknown kinds ask for: GPU machines, GPUs for pods, or neither."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from greenflag.audit.mentions import gpu_machine, gpu_request
+from greenflag.audit.model import Resource, Uncountable, items, peek
+from greenflag.audit.pod_sets import PodSet
+from greenflag.audit.pods import may_start_pods
+from greenflag.audit.workloads import api_kind
+
+CLOUD_GROUPS = re.compile(r"karpenter|cnrm\.cloud|crossplane|upbound|cluster\.x-k8s|services\.k8s")
+"""Kubernetes API groups whose objects create machines, which no pool of the cluster caps."""
+WITHOUT_MACHINES = re.compile(r"pulumi:|github:|random:|tls:|gcp:(tpu|monitoring|logging)/")
+
+
+def pod_gpu_request(resource: Resource, props: dict[str, Any]) -> str | None:
+    """The path at which a Kubernetes resource asks for GPUs for pods, or None.
+
+    `props` are its inputs with their manifests opened. Raises Uncountable for a resource of any
+    package that asks for machines with GPUs.
+    """
+    if WITHOUT_MACHINES.match(resource.type):
+        return None
+    if api_kind(resource) == ("cloud.google.com", "ComputeClass") and not _adds_pools(props):
+        return None
+    if resource.kind == "LimitRange":  # Its defaults go into pods, and the rest only bounds them.
+        ranges = items(props, "spec", "limits")
+        props = {key: [peek(each, key) for each in ranges] for key in ("default", "defaultRequest")}
+    request, machine = gpu_request(props), gpu_machine(props)
+    if machine or (request and _creates_machines(resource)):
+        raise Uncountable(
+            f"{machine or request} asks for GPUs, and the pack cannot tell how many this "
+            f"{resource.kind} leads to. Use a GKE node pool, or add a waiver with maxGpus."
+        )
+    return request
+
+
+def possible_requests(
+    sets: Iterable[PodSet], resources: Iterable[Resource]
+) -> Iterator[tuple[Resource, str]]:
+    """Resources whose pods may ask for GPUs by a value or a claim that the stack does not show."""
+    declared = {
+        peek(each.props, "metadata", "name") or each.name
+        for each in resources
+        if each.kind in ("ResourceClaim", "ResourceClaimTemplate")
+    }
+    for pods in sets:
+        if any(str(name) not in declared for name in pods.device_claims):
+            yield pods.resource, "a device claim from outside the stack perhaps"
+        if pods.has_unknown_gpus:
+            yield pods.resource, "a value that is unknown in the preview perhaps"
+
+
+def _creates_machines(resource: Resource) -> bool:
+    group, kind = api_kind(resource)
+    return (
+        not may_start_pods(resource) or kind == "ComputeClass" or bool(CLOUD_GROUPS.search(group))
+    )
+
+
+def _adds_pools(compute_class: dict[str, Any]) -> bool:
+    """Otherwise a compute class only chooses among the pools that there are."""
+    switches = ("nodePoolAutoCreation", "autopilot")
+    return any(peek(compute_class, "spec", switch, "enabled") for switch in switches)

@@ -1,0 +1,58 @@
+"""Where a node pool is, and over how many zones it spreads."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from greenflag.audit.model import UNKNOWN, Resource, Uncountable, known, need, peek
+
+DEFAULT_ZONES = 3
+REGION_ZONES = {"us-central1": 4}
+"""The regions that have more zones than a regional cluster takes by default."""
+
+
+def zone_count(pool: Any, location: str | None, owners: Sequence[Resource]) -> tuple[int, str]:
+    """The count, and what a message adds to explain it. `owners` may be the pool's cluster."""
+    if own := need(pool, "nodeLocations"):
+        return len(own), ""
+    if location is None:
+        places = [location_of(cluster, []) for cluster in owners]
+        if not places or None in places:
+            raise Uncountable(
+                "its zones are unknown in the preview. Set nodeLocations or location."
+            )
+        # An id is unknown until its cluster exists, so it may be that of any new cluster.
+        return max(zone_count(pool, place, owners) for place in places)
+    regional = location == region_of(location)
+    owners = [cluster for cluster in owners if location_of(cluster, []) in (location, None)]
+    if not owners:
+        # A zonal cluster, too, may have nodes in every zone of its region.
+        most = REGION_ZONES.get(str(region_of(location)), DEFAULT_ZONES)
+        return most, ", all that the region has, since nodeLocations is not set"
+    counts = []
+    for cluster in owners:
+        listed = need(cluster.props, "nodeLocations") or []
+        if regional:
+            counts.append(len(listed) or DEFAULT_ZONES)
+        else:
+            counts.append(1 + sum(zone != location for zone in listed))
+    return max(counts), " of its cluster"
+
+
+def location_of(resource: Resource, owners: Sequence[Resource]) -> str | None:
+    """A zone or a region. None if it is not known."""
+    given = peek(resource.props, "location")
+    if given not in (None, UNKNOWN):
+        return str(given)
+    if match := re.search(r"/(?:locations|zones)/([^/]+)/", str(resource.props.get("cluster"))):
+        return match[1]
+    if clusters := [owner for owner in owners if owner is not resource]:
+        places = {location_of(cluster, []) for cluster in clusters}
+        return places.pop() if len(places) == 1 else None
+    default = known(resource.provider, "zone") or known(resource.provider, "region")
+    return None if given else default
+
+
+def region_of(location: str | None) -> str | None:
+    match = re.search(r"[a-z]+-[a-z]+\d+", location) if location not in (None, UNKNOWN) else None
+    return match[0] if match else None

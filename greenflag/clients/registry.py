@@ -1,0 +1,230 @@
+"""Images and small JSON documents in one OCI registry, with no Docker daemon.
+
+Written here because oras-py neither mounts nor copies, and a 39 GB copy must move no bytes.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any
+
+import requests
+
+from greenflag.clients.registry_session import Login, RegistryError, RegistrySession
+
+OCI_MANIFEST = "application/vnd.oci.image.manifest.v1+json"
+MANIFEST_TYPES = (
+    OCI_MANIFEST,
+    "application/vnd.oci.image.index.v1+json",
+    "application/vnd.docker.distribution.manifest.v2+json",
+    "application/vnd.docker.distribution.manifest.list.v2+json",
+)
+ACCEPT = {"Accept": ", ".join(MANIFEST_TYPES)}
+OCTETS = {"Content-Type": "application/octet-stream"}
+CHUNK_BYTES = 1 << 20
+MAX_DOCUMENT_BYTES = 64 << 20
+MAX_TAG_PAGES = 1000
+PARALLEL = 8
+UPLOAD_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class Image:
+    repository: str
+    """With its host."""
+    reference: str = ""
+    """A tag or a digest."""
+
+    def at(self, reference: str) -> "Image":
+        return replace(self, reference=reference)
+
+    @property
+    def path(self) -> str:
+        return self.repository.partition("/")[2]
+
+    def scope(self, actions: str = "pull") -> str:
+        return f"repository:{self.path}:{actions}"
+
+    def __str__(self) -> str:
+        return f"{self.repository}{'@' if ':' in self.reference else ':'}{self.reference}"
+
+
+def digest_of(content: bytes) -> str:
+    return f"sha256:{hashlib.sha256(content).hexdigest()}"
+
+
+class Registry:
+    def __init__(self, host: str, login: Login) -> None:
+        self._session = RegistrySession(host, login)
+
+    def digest(self, image: Image) -> str | None:
+        """None if the registry has no such image."""
+        reply = self._find(image, f"{image.path}/manifests/{image.reference}", headers=ACCEPT)
+        return None if reply is None else digest_of(reply.content)
+
+    def tags(self, image: Image) -> list[str]:
+        tags: list[str] = []
+        # No page size: Artifact Registry would cut the list there, with no link to the rest.
+        reply = self._find(image, f"{image.path}/tags/list")
+        if reply is None:
+            return tags
+        for _ in range(MAX_TAG_PAGES):
+            tags += reply.json().get("tags") or []
+            if "next" not in reply.links:
+                return tags
+            reply = self._session.request("GET", reply.links["next"]["url"], (image.scope(),))
+        raise RegistryError(f"{image.repository} lists over {MAX_TAG_PAGES} pages of tags")
+
+    def config(self, image: Image) -> dict[str, Any]:
+        """The image's configuration: `config`, `rootfs` and so on."""
+        manifest = self._manifest(image).json()
+        if "manifests" in manifest:  # Beside the image, an index holds BuildKit's attestations.
+            first = next(m for m in manifest["manifests"] if m["platform"]["os"] == "linux")
+            return self.config(image.at(first["digest"]))
+        return dict(json.loads(self._blob(image, manifest["config"])))
+
+    def read(self, image: Image) -> bytes:
+        """A document that `write` stored."""
+        return self._blob(image, self._manifest(image).json()["layers"][0])
+
+    def write(self, image: Image, media_type: str, content: bytes) -> str:
+        """Stores a document as an OCI artifact, and gives its digest. It needs no tag."""
+        manifest = {
+            "schemaVersion": 2,
+            "mediaType": OCI_MANIFEST,
+            "artifactType": media_type,
+            "config": self._upload(image, "application/vnd.oci.empty.v1+json", b"{}"),
+            "layers": [self._upload(image, media_type, content)],
+        }
+        return self._put_manifest(image, OCI_MANIFEST, json.dumps(manifest).encode())
+
+    def copy(self, source: Image, target: Image) -> None:
+        """Keeps the digest. The target appears last, so a copy that is cut short shows nothing."""
+        reply = self._manifest(source)
+        manifest = reply.json()
+        for child in manifest.get("manifests", ()):
+            self.copy(source.at(child["digest"]), target.at(child["digest"]))
+        blobs = [manifest["config"], *manifest["layers"]] if "config" in manifest else []
+        with ThreadPoolExecutor(PARALLEL) as pool:
+            unique = {blob["digest"]: blob for blob in blobs}.values()
+            list(pool.map(lambda blob: self._copy_blob(source, target, blob), unique))
+        self._put_manifest(target, reply.headers["Content-Type"], reply.content)
+
+    def delete(self, image: Image) -> None:
+        """Removes a manifest, given by digest. Many registries and accounts do not allow it."""
+        path = f"{image.path}/manifests/{image.reference}"
+        self._session.request("DELETE", path, (image.scope("delete"),))
+
+    def _find(
+        self, image: Image, path: str, method: str = "GET", actions: str = "pull", **options: Any
+    ) -> requests.Response | None:
+        try:
+            return self._session.request(method, path, (image.scope(actions),), **options)
+        except RegistryError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def _has_blob(self, image: Image, digest: str) -> bool:
+        """Asked before an upload, with the token that the upload will use."""
+        return self._find(image, f"{image.path}/blobs/{digest}", "HEAD", "pull,push") is not None
+
+    def _manifest(self, image: Image) -> requests.Response:
+        path = f"{image.path}/manifests/{image.reference}"
+        reply = self._session.request("GET", path, (image.scope(),), headers=ACCEPT)
+        if ":" in image.reference:
+            _verify(reply.content, image)
+        return reply
+
+    def _put_manifest(self, image: Image, media_type: str, content: bytes) -> str:
+        self._session.request(
+            "PUT",
+            f"{image.path}/manifests/{image.reference or digest_of(content)}",
+            (image.scope("pull,push"),),
+            data=content,
+            headers={"Content-Type": media_type},
+        )
+        return digest_of(content)
+
+    def _blob(self, image: Image, blob: Mapping[str, Any]) -> bytes:
+        if blob["size"] > MAX_DOCUMENT_BYTES:
+            raise RegistryError(f"{image} is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB")
+        path = f"{image.path}/blobs/{blob['digest']}"
+        content = self._session.request("GET", path, (image.scope(),)).content
+        _verify(content, image.at(blob["digest"]))
+        return content
+
+    def _upload(self, image: Image, media_type: str, content: bytes) -> dict[str, Any]:
+        scopes, digest = (image.scope("pull,push"),), digest_of(content)
+        # All documents share one config blob. Uploading it again can make a registry miss it for a
+        # moment, and refuse the manifest that another job is writing.
+        if not self._has_blob(image, digest):
+            started = self._session.request("POST", f"{image.path}/blobs/uploads/", scopes)
+            options = {"params": {"digest": digest}, "data": content, "headers": OCTETS}
+            self._session.request("PUT", _location(started), scopes, **options)
+        return {"mediaType": media_type, "digest": digest, "size": len(content)}
+
+    def _copy_blob(self, source: Image, target: Image, blob: Mapping[str, Any]) -> None:
+        digest = blob["digest"]
+        if self._has_blob(target, digest):
+            return
+        for attempts_left in reversed(range(UPLOAD_ATTEMPTS)):
+            started, scopes = self._mount_or_start(source, target, digest)
+            if started.status_code == 201:
+                return
+            # No mount. One PUT carries the whole blob: Artifact Registry takes no chunks.
+            path = f"{source.path}/blobs/{digest}"
+            with self._session.request("GET", path, (source.scope(),), stream=True) as download:
+                try:
+                    self._session.put_once(
+                        _location(started),
+                        scopes,
+                        params={"digest": digest},
+                        data=_Relay(download, blob["size"]),
+                        headers=OCTETS,
+                    )
+                    return
+                except RegistryError:
+                    if not attempts_left:
+                        raise
+
+    def _mount_or_start(
+        self, source: Image, target: Image, digest: str
+    ) -> tuple[requests.Response, tuple[str, ...]]:
+        """Mounts a blob (201) or starts its upload (202). Also gives the scopes that it used."""
+        path, push = f"{target.path}/blobs/uploads/", target.scope("pull,push")
+        mount, both = {"mount": digest, "from": source.path}, (push, source.scope())
+        try:
+            return self._session.request("POST", path, both, params=mount), both
+        except RegistryError as error:
+            if error.status in (None, requests.codes.too_many_requests):
+                raise
+        # A registry that cannot mount should start an upload instead, but some answer an error.
+        return self._session.request("POST", path, (push,)), (push,)
+
+
+@dataclass(frozen=True)
+class _Relay:
+    """A download as a request body. Having a length keeps it from being sent in chunks."""
+
+    download: requests.Response
+    size: int
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self.download.iter_content(CHUNK_BYTES))
+
+    def __len__(self) -> int:
+        return self.size
+
+
+def _location(started: requests.Response) -> str:
+    if "Location" not in started.headers:
+        raise RegistryError(f"The answer from {started.url} does not say where to upload")
+    return started.headers["Location"]
+
+
+def _verify(content: bytes, image: Image) -> None:
+    if digest_of(content) != image.reference:
+        raise RegistryError(f"The registry's answer for {image} has another digest")

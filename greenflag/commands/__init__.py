@@ -1,0 +1,1 @@
+"""The logic of the commands that people run on a stack. `cli` has their options."""

@@ -1,0 +1,129 @@
+"""Compares the CPUs and SSDs of the stack's nodes with the project's quota.
+
+`pulumi up` passes without this quota, since most pools start empty. The first build then waits for
+a node that never comes.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from greenflag.clients.quota_limits import REQUEST_MORE, QuotaLimits
+from greenflag.commands.doctor.finding import Finding, ok, problem, warning
+from greenflag.settings.stack import Settings
+from greenflag.stack.fleet.capacity import listed
+from greenflag.stack.fleet.cpu_pools import cpu_pools
+
+SUBJECT = "CPU and disk quota"
+ALL_CPUS = "CPUS-ALL-REGIONS-per-project"
+SHARED_CPUS = "CPUS-per-project-region"
+FAMILY_CPUS = "CPUS-PER-VM-FAMILY-per-project-region"
+BOOT_DISKS = "SSD-TOTAL-GB-per-project-region"
+LOCAL_SSDS = "LOCAL-SSD-TOTAL-GB-per-project-region"
+FAMILY_LOCAL_SSDS = "LOCAL-SSD-TOTAL-GB-PER-VM-FAMILY-per-project-region"
+LOCAL_SSD_GB = 375
+
+
+class Quota(NamedTuple):
+    id: str
+    family: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.id} ({self.family})" if self.family else self.id
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What one node pool takes of one quota."""
+
+    quota: Quota
+    pool: str
+    per_node: int
+    least_nodes: int
+    """Enough for one push to get through."""
+    peak_nodes: int
+
+
+def examine(settings: Settings, limits: QuotaLimits) -> Iterator[Finding]:
+    by_quota: dict[Quota, list[Demand]] = defaultdict(list)
+    for demand in (*_cpu_pool_demands(settings, limits), *_gpu_pool_demands(settings, limits)):
+        if demand.per_node:
+            by_quota[demand.quota].append(demand)
+
+    findings: list[Finding] = []
+    unlisted = []
+    for quota, demands in by_quota.items():
+        limit = limits.limit(quota.id, region=settings.region, vm_family=quota.family)
+        if limit is not None:
+            findings += _compare(quota, limit, demands)
+        elif quota.id != ALL_CPUS:  # Only some projects have that one.
+            unlisted.append(str(quota))
+    if unlisted:
+        cause = f"Google lists no {', '.join(unlisted)} for {settings.region}, so it is unchecked."
+        findings.append(warning(SUBJECT, f"{cause} Look under IAM & Admin, Quotas."))
+    yield from findings or [ok(SUBJECT, "covers the CPU pools and the boot disks at their peak")]
+
+
+def _compare(quota: Quota, limit: float, demands: list[Demand]) -> Iterator[Finding]:
+    least = sum(each.per_node * each.least_nodes for each in demands)
+    peak = sum(each.per_node * each.peak_nodes for each in demands)
+    parts = listed([f"{each.per_node} for each node of {each.pool}" for each in demands])
+    state = f"{quota} is {limit:.0f}"
+    remedy = f"Use fewer or smaller nodes, or {REQUEST_MORE}."
+    if least > limit:
+        cause = f"{state}, and one push needs {least} ({parts}), so its jobs would stay queued."
+        yield problem(SUBJECT, f"{cause} The peak is {peak}. {remedy}")
+    elif peak > limit:
+        cause = f"{state}, and the peak is {peak} ({parts}), so jobs would wait at busy times."
+        yield warning(SUBJECT, f"{cause} {remedy}")
+
+
+def _cpu_pool_demands(settings: Settings, limits: QuotaLimits) -> Iterator[Demand]:
+    builds_here = any(engine.build_on is None for engine in settings.engines.values())
+    for role, pool in cpu_pools(settings).items():
+        family, _, cpus, *_ = pool.machine_type.upper().split("-")
+        takes = {
+            _cpu_quota(family, limits): int(cpus),
+            Quota(ALL_CPUS): int(cpus),
+            Quota(BOOT_DISKS): pool.disk_gb,
+            _local_ssd_quota(family, limits): pool.local_ssds * LOCAL_SSD_GB,
+        }
+        if role == "build" and not builds_here:
+            least, peak = pool.min_nodes, pool.min_nodes
+        else:
+            least, peak = max(pool.min_nodes, 1), pool.max_nodes
+        for quota, amount in takes.items():
+            yield Demand(quota, settings.names.node_pool(role), amount, least, peak)
+
+
+def _gpu_pool_demands(settings: Settings, limits: QuotaLimits) -> Iterator[Demand]:
+    """Only disks: Google asks no CPU quota for GPU machines."""
+    first_choices = {runner.pool[0] for runner in settings.runners.values()}
+    for name, pool in settings.gke_pools.items():
+        machine, takes = pool.machine, {}
+        if machine.boot_disk == "pd-balanced":
+            takes[Quota(BOOT_DISKS)] = machine.boot_disk_gb
+        # Other SSDs come with the machine or its reservation, or may draw on preemptible quota.
+        if machine.ssds_are_optional and pool.capacity == "on-demand":
+            family = machine.name.partition("-")[0].upper()
+            takes[_local_ssd_quota(family, limits)] = machine.local_ssds * LOCAL_SSD_GB
+        least = max(pool.min_nodes, int(name in first_choices))
+        for quota, amount in takes.items():
+            yield Demand(quota, settings.names.node_pool(name), amount, least, pool.max_nodes)
+
+
+def _cpu_quota(family: str, limits: QuotaLimits) -> Quota:
+    """E2 draws on the shared quota, older families on their own, and newer ones on a split one."""
+    if family == "E2":
+        return Quota(SHARED_CPUS)
+    own = f"{family}-CPUS-per-project-region"
+    if own not in limits.entries and limits.names_family(FAMILY_CPUS, family):
+        return Quota(FAMILY_CPUS, family)
+    return Quota(own)
+
+
+def _local_ssd_quota(family: str, limits: QuotaLimits) -> Quota:
+    if limits.names_family(FAMILY_LOCAL_SSDS, family):
+        return Quota(FAMILY_LOCAL_SSDS, family)
+    return Quota(LOCAL_SSDS)

@@ -1,0 +1,107 @@
+"""The GCP project: the deployer's rights, APIs, quota and reservations."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from greenflag.audit.live_quota import shortfalls
+from greenflag.clients.google_api import GoogleApi, GoogleError
+from greenflag.clients.quota_limits import read_limits
+from greenflag.clients.reservations import locate, read_reservation
+from greenflag.commands.doctor import cpu_quota
+from greenflag.commands.doctor.finding import Finding, ok, problem, warning
+from greenflag.settings.pools import GkePool
+from greenflag.settings.stack import Settings
+from greenflag.stack.fleet.footprint import footprint
+from greenflag.stack.fleet.google import APIS, DEPLOY_ROLES, FIRST_APIS
+
+PROJECTS_URL = "https://cloudresourcemanager.googleapis.com/v1/"
+SERVICES_URL = "https://serviceusage.googleapis.com/v1/"
+
+
+def examine(settings: Settings, config: Mapping[str, Any], deployed: bool) -> Iterator[Finding]:
+    project = str(settings.project)
+    try:
+        api = GoogleApi(config, project)
+    except GoogleError as error:
+        yield problem(project, str(error))
+        return
+    try:
+        yield _roles(api)
+        yield _apis(api)
+    except GoogleError as error:
+        hint = f" Check gcp:project, and run: {_enable(project, FIRST_APIS)}" * (
+            error.status in (403, 404)
+        )
+        yield problem(project, f"{error}{hint}")
+        return
+    try:
+        yield from _gpu_quota(api, settings)
+        if not deployed:
+            yield from _reservations_in_use(api, settings)
+    except GoogleError as error:
+        yield warning("GPU quota", f"cannot be read: {error}")
+    try:
+        yield from cpu_quota.examine(settings, read_limits(api))
+    except GoogleError as error:
+        yield warning(cpu_quota.SUBJECT, f"cannot be read: {error}")
+
+
+def _gpu_quota(api: GoogleApi, settings: Settings) -> Iterator[Finding]:
+    breaches = list(shortfalls(api, footprint(settings).groups))
+    yield from (problem("GPU quota", breach.message) for breach in breaches)
+    if not breaches:
+        yield ok("GPU quota", "quota and reservations cover every GPU pool at its peak")
+
+
+def _reservations_in_use(api: GoogleApi, settings: Settings) -> Iterator[Finding]:
+    """For a stack that is not deployed. Later, the machines in use may be its own."""
+    users: dict[tuple[str, str, str], list[GkePool]] = defaultdict(list)
+    for pool in settings.gke_pools.values():
+        if pool.reservation:
+            project, name = locate(pool.reservation, api.project)
+            users[project, name, pool.zones[0]].append(pool)
+    for place, pools in users.items():
+        reservation = read_reservation(api, *place)
+        if not reservation or not reservation.in_use:
+            continue
+        free = reservation.count - reservation.in_use
+        if free < sum(pool.min_nodes for pool in pools):
+            effect = "`pulumi up` would wait for one and then fail"
+        elif free < sum(pool.max_nodes for pool in pools):
+            effect = "jobs may wait for a node"
+        else:
+            continue
+        yield warning(
+            f"reservation {reservation.name}",
+            f"has {reservation.in_use} of its {reservation.count} machines in use. Unless they "
+            f"are this stack's, {effect}. Free them, or lower minNodes and maxNodes.",
+        )
+
+
+def _roles(api: GoogleApi) -> Finding:
+    url = (
+        f"{api.endpoint('resourceManager', PROJECTS_URL)}projects/{api.project}:testIamPermissions"
+    )
+    held = api.post(url, {"permissions": list(DEPLOY_ROLES.values())}).get("permissions", ())
+    if missing := [role for role, permission in DEPLOY_ROLES.items() if permission not in held]:
+        return problem(api.project, f"you lack rights. Have these granted: {', '.join(missing)}.")
+    return ok(api.project, "you have every role that `pulumi up` takes")
+
+
+def _apis(api: GoogleApi) -> Finding:
+    url = f"{api.endpoint('serviceUsage', SERVICES_URL)}projects/{api.project}/services"
+    services = api.pages(url, "services", filter="state:ENABLED", pageSize=200)
+    enabled = {service["name"].rpartition("/")[2] for service in services}
+    missing = [name for name in (*FIRST_APIS, *APIS) if name not in enabled]
+    if not missing:
+        return ok(api.project, "every API that the stack uses is on")
+    remedy = f"Run: {_enable(api.project, missing)}"
+    if first := [name for name in FIRST_APIS if name in missing]:
+        return problem(api.project, f"{', '.join(first)} is off. {remedy}")
+    cause = "some APIs are off. `pulumi up` turns them on, but may fail before they work."
+    return warning(api.project, f"{cause} {remedy}")
+
+
+def _enable(project: str, apis: Iterable[str]) -> str:
+    return f"gcloud services enable {' '.join(apis)} --project {project}"

@@ -1,0 +1,81 @@
+"""Tries on `greenflag:registry` what a release does: write a document, copy it and read it back.
+
+The document is always the same and gets no tag. It goes to two image names that nothing else uses,
+and is deleted afterwards where the registry allows that.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from greenflag.clients.registry import Image, Registry
+from greenflag.clients.registry_session import CertificateError, RegistryError
+from greenflag.commands.doctor.finding import Finding, ok, problem, warning
+from greenflag.settings import secrets
+from greenflag.settings.stack import Settings
+
+SUBJECT = "greenflag:registry"
+MEDIA_TYPE = "application/vnd.greenflag.trial.v1+json"
+DOCUMENT = b'{"note": "Written by greenflag doctor. It is safe to delete."}'
+
+
+def examine(settings: Settings, config: Mapping[str, Any], read_only: bool) -> Iterator[Finding]:
+    if not settings.registry:
+        return
+    password = secrets.given(config).get("registryPassword")
+    if read_only:
+        yield warning(SUBJECT, "no write was tried. Run without --read-only to try one.")
+    elif not password:
+        yield warning(SUBJECT, "no write was tried, for want of greenflag:registryPassword.")
+    else:
+        login = (settings.registry.username, password)
+        registry = Registry(settings.registry_url.partition("/")[0], lambda: login)
+        yield _trial(registry, f"{settings.registry_url}/{settings.names.support_repository}")
+
+
+def _trial(registry: Registry, folder: str) -> Finding:
+    source, target = Image(f"{folder}/doctor"), Image(f"{folder}/doctor-copy")
+    written: list[Image] = []
+    step = f"writing to {source.repository}"
+    try:
+        digest = registry.write(source, MEDIA_TYPE, DOCUMENT)
+        written.append(source.at(digest))
+        step = f"copying to {target.repository}"
+        registry.copy(source.at(digest), target.at(digest))
+        written.append(target.at(digest))
+        step = "reading back"
+        for image in written:
+            registry.read(image)  # This checks the digests.
+    except RegistryError as error:
+        finding = _failure(step, error)
+    else:
+        finding = ok(SUBJECT, "took a write and a copy, and gave both back")
+    if left := [str(image) for image in written if not _deleted(registry, image)]:
+        note = f"it does not allow deleting, so these stay, untagged: {', '.join(left)}"
+        return finding._replace(message=f"{finding.message} ({note})")
+    return finding
+
+
+def _failure(step: str, error: RegistryError) -> Finding:
+    if isinstance(error, CertificateError):
+        return problem(SUBJECT, str(error))
+    if error.status == 404 and not step.startswith("reading"):
+        return warning(
+            SUBJECT,
+            f"the trial could not be finished. While {step}: {error}. "
+            "Let the registry create image names on a push, or create that one.",
+        )
+    if error.status in (401, 403):
+        remedy = "Check its username and greenflag:registryPassword, and the account's rights."
+    elif error.is_outage:
+        remedy = "Check its url, and that this machine can reach it."
+    else:
+        remedy = "It must accept OCI artifacts and nested image names."
+    return problem(SUBJECT, f"failed while {step}: {error}. {remedy}")
+
+
+def _deleted(registry: Registry, image: Image) -> bool:
+    try:
+        registry.delete(image)
+    except RegistryError:
+        return False
+    return True

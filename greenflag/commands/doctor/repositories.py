@@ -1,0 +1,48 @@
+"""The forks and their organisation: what `pulumi up` would refuse, and what would fail later."""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from greenflag.clients.github import GitHub, GitHubError
+from greenflag.commands.doctor.finding import Finding, ok, problem, warning
+from greenflag.settings.stack import Settings
+from greenflag.stack.validation import preflight
+
+
+def examine(settings: Settings, github: GitHub, deployed: bool) -> Iterator[Finding]:
+    found = preflight.inspect(settings, github.read)
+    yield from (problem(*each) for each in found.problems)
+    yield from (warning(*each) for each in found.warnings)
+    if preflight.RUNNER_KEY not in dict([*found.problems, *found.warnings]):
+        days = preflight.NOTICE.days
+        yield ok(preflight.RUNNER_KEY, f"{settings.runner_version} is good for {days} days or more")
+    try:
+        github.get(f"/orgs/{settings.owner}/actions/runner-groups", per_page=1)
+    except GitHubError as error:
+        remedy = "Use the credential of an owner of the organisation."
+        yield problem(settings.owner, f"its runner groups cannot be read: {error} {remedy}")
+    for engine, repository_id in found.repository_ids.items():
+        if repository_id:
+            yield _fork(settings, engine, github, deployed)
+
+
+def path_of(settings: Settings, engine: str) -> str:
+    return f"repos/{settings.owner}/{settings.repository_name(settings.engines[engine].repository)}"
+
+
+def _fork(settings: Settings, engine: str, github: GitHub, deployed: bool) -> Finding:
+    path, file = path_of(settings, engine), PurePosixPath(settings.names.workflow_path(engine)).name
+    name = path.removeprefix("repos/")
+    try:
+        actions = github.get(f"/{path}/actions/permissions")
+        workflow = github.read(f"{path}/actions/workflows/{file}") if deployed else None
+    except GitHubError as error:
+        return warning(name, f"its Actions settings cannot be read: {error} Give admin access.")
+    if not actions["enabled"] or actions.get("allowed_actions") == "local_only":
+        remedy = "Allow Actions, and actions made by GitHub, under Settings, Actions, General."
+        return problem(name, f"would not run the workflow. {remedy}")
+    if deployed and workflow is None:
+        return problem(name, f"has no {file}. Merge its pull request, or run `pulumi up`.")
+    if workflow and workflow["state"] != "active":
+        return problem(name, f"{file} is {workflow['state']}. Run: gh workflow enable {file}")
+    return ok(name, f"runs {file}" if deployed else "is private, and can take the workflow")

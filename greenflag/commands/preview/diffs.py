@@ -1,0 +1,71 @@
+"""One resource's change as a unified diff."""
+
+import difflib
+from typing import Any
+
+import yaml
+
+from greenflag.audit.model import UNKNOWN, Resource
+from greenflag.audit.pods import read_pods
+from greenflag.audit.tokens import FILE_TYPE
+from greenflag.commands.preview.preview import Change, Entry, inputs_of
+from greenflag.settings.credentials import SECRET, is_named_secret
+from greenflag.settings.secret_scan import mask
+from greenflag.settings.terms import decoded
+
+CONTEXT_LINES = 3
+MAX_LINES = 5_000
+"""Longer texts are not compared: the time that takes grows with the square of their length."""
+
+
+def diff(change: Change) -> str:
+    """Empty for a deletion, and for a new resource that is neither a file nor a runner."""
+    old, new = _shown(change.old), _shown(change.new)
+    pods = read_pods(Resource(change.type, change.name, change.urn, new))
+    is_file = change.type == FILE_TYPE
+    if change.op == "delete" or not (old or is_file or (pods and pods.is_runner)):
+        return ""
+    if is_file:
+        texts = (str(side.pop("content", "")).splitlines() for side in (old, new))
+        text = _unified(*texts)
+        return "\n".join([*_unified(_yaml(old), _yaml(new)), *text] if old else text)
+    return "\n".join(_unified(_yaml(old), _yaml(new)))
+
+
+def _unified(old: list[str], new: list[str]) -> list[str]:
+    if max(len(old), len(new)) > MAX_LINES:
+        return [f"@@ {len(old):,} lines become {len(new):,}: too long to compare @@"]
+    lines = list(difflib.unified_diff(old, new, lineterm="", n=CONTEXT_LINES))[2:]
+    # Line numbers mean nothing in YAML that is written only for this report.
+    return ["@@" if line.startswith("@@") else line for line in lines][1:]
+
+
+def _yaml(inputs: dict[str, Any]) -> list[str]:
+    return (
+        yaml.dump(inputs, Dumper=yaml.CSafeDumper, allow_unicode=True).splitlines()
+        if inputs
+        else []
+    )
+
+
+def _shown(entry: Entry) -> dict[str, Any]:
+    """JSON text, such as a dashboard or an IAM policy, is unfolded so that its diff is short."""
+    inputs = inputs_of(entry, SECRET)
+    return dict(_masked({k: v if k == "content" else decoded(v) for k, v in inputs.items()}))
+
+
+def _masked(value: Any) -> Any:
+    """Hides what should have been a Pulumi secret, so that mending a leak does not repeat it."""
+    if isinstance(value, list):
+        return [_masked(item) for item in value]
+    if isinstance(value, str):
+        # Before the diff, which could cut a key off from the line that says what it is.
+        return "[known after the update]" if value == UNKNOWN else mask(value)
+    if not isinstance(value, dict):
+        return value
+    label = value.get("name") or value.get("variableName")
+    return {
+        key: SECRET if is_named_secret(label if key == "value" else key, item) else _masked(item)
+        for key, item in value.items()
+        if item is not None
+    }

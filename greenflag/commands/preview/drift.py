@@ -1,0 +1,45 @@
+"""The nightly report: what a deployed stack needs from a person, if anything."""
+
+import math
+from datetime import UTC, datetime
+
+from greenflag.commands.preview.markdown import code, size, within
+from greenflag.commands.preview.preview import Preview
+from greenflag.commands.preview.report import changes, errors, section, unread_report
+from greenflag.stack.validation.preflight import NOTICE, RUNNER_KEY
+
+UNDO = (
+    "What is deployed differs from the program. To undo that, run the stack's workflow by hand or "
+    "`pulumi up --refresh`. To keep it, change the settings."
+)
+
+
+def drift_report(preview: Preview, budget: float = math.inf) -> str | None:
+    """From a preview with a refresh. None when there is nothing to do."""
+    if not preview.is_state_read:
+        return unread_report(preview, budget)
+    # Forgetting a retained resource, such as a merged pull request, changes nothing real.
+    drifted = [change for change in preview.changes if not change.is_retained]
+    soon = datetime.now(UTC).date() + NOTICE
+    # Other warnings are advice on a working stack, and would make every night red.
+    warnings = [text for text in preview.warnings if text.startswith(RUNNER_KEY)]
+    warnings += [
+        f"The waiver of {waiver.rule} for {waiver.resource} ends on {waiver.until}. "
+        "Mend the cause, or renew it."
+        for waiver in (preview.terms.waivers if preview.terms else ())
+        if not waiver.expired and waiver.until <= soon
+    ]
+    if preview.outcome.ok and not drifted and not warnings:
+        return None
+    parts = [
+        f"## {code(preview.stack)} needs attention",
+        section("The next deployment would fail", errors(preview, budget / 4)),
+        section(
+            "Warnings", within((f"- {code(text)}" for text in warnings), budget / 4, "warnings")
+        ),
+    ]
+    text = "\n\n".join(filter(None, parts))
+    if drifted:
+        text += f"\n\n### Drift\n\n{UNDO}\n\n"
+        text += changes(drifted, budget - size(text))
+    return text + "\n"

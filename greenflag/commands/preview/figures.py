@@ -1,0 +1,86 @@
+"""The report's table of GPUs and cost, with notes on whatever is unknown."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from greenflag.commands.preview import totals
+from greenflag.commands.preview.limits import gpu_limits
+from greenflag.commands.preview.markdown import block, code, within
+from greenflag.commands.preview.preview import Preview
+from greenflag.commands.preview.totals import Totals
+from greenflag.hardware.prices import AS_OF
+from greenflag.settings.problems import SettingsError
+from greenflag.settings.terms import Terms
+from greenflag.stack.fleet.capacity import listed
+from greenflag.stack.fleet.cost import usd
+
+MAX_CAUSE = 1_000
+UNKNOWN = "unknown"
+NOT_PRICED = "not priced"
+
+Figure = float | str
+"""A number, or the words that say why there is none."""
+
+
+class Figures(NamedTuple):
+    markdown: str
+    is_complete: bool
+    """False if the totals after the change are unknown, or leave a resource out."""
+
+
+def cost_figures(preview: Preview, budget: float) -> Figures:
+    """The table, in at most `budget` bytes, and the notes under it."""
+    old, new, notes = totals.before(preview), None, []
+    try:
+        new = totals.after(preview)
+    except SettingsError as error:
+        if preview.outcome.ok:  # Otherwise the preview's own errors give the cause.
+            cause = block(str(error), most=None if math.isinf(budget) else MAX_CAUSE)
+            notes.append(f"⚠️ The totals are unknown, because of these settings.\n\n{cause}")
+    if left_out := sorted({*old.left_out, *(new.left_out if new else ())}):
+        names = listed([code(name) for name in left_out])
+        notes.append(
+            f"⚠️ These figures are too low. A count or a price is unknown or secret for: {names}."
+        )
+    notes.append(f"List prices of {AS_OF} unless overridden, for machines only.")
+    table = within(_table(old, new, preview.terms or Terms()), budget, "rows")
+    return Figures("\n\n".join([table, *notes]), is_complete=bool(new and not new.left_out))
+
+
+def _table(old: Totals, new: Totals | None, terms: Terms) -> Iterator[str]:
+    yield "| | Before | After | Limit |\n|---|--:|--:|--:|"
+    limits = gpu_limits(terms)
+    for label in sorted({*old.gpus, *(new.gpus if new else ())}):
+        peak = new.gpus[label] if new else UNKNOWN
+        yield _row(f"{label} GPUs at peak", old.gpus[label], peak, limits.get(label), str)
+    old_idle, old_peak = _costs(old)
+    new_idle, new_peak = _costs(new)
+    yield _row("A month, idle", old_idle, new_idle, None, usd)
+    yield _row("A month at peak", old_peak, new_peak, terms.limits.monthly_usd, usd)
+
+
+def _costs(total: Totals | None) -> tuple[Figure, Figure]:
+    """A month idle, and a month at peak."""
+    if total is None:
+        return UNKNOWN, UNKNOWN
+    if not total.is_priced:
+        return NOT_PRICED, NOT_PRICED
+    if total.left_out and not total.idle_usd:
+        return UNKNOWN, total.peak_usd
+    return total.idle_usd, total.peak_usd
+
+
+def _row(
+    title: str, old: Figure, new: Figure, limit: float | None, show: Callable[[float], str]
+) -> str:
+    before = old if isinstance(old, str) else show(old)
+    bound = "" if limit is None else show(limit)
+    if isinstance(new, str):
+        return f"| {title} | {before} | {new} | {bound} |"
+    after = show(new)
+    if not isinstance(old, str) and new != old:
+        after = f"**{after}** ({'+' if new > old else '-'}{show(abs(new - old))})"
+    if limit is not None and new > limit:
+        bound += " ❌"
+    return f"| {title} | {before} | {after} | {bound} |"

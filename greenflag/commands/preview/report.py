@@ -1,0 +1,128 @@
+"""The report on a preview: the verdict, GPUs and cost, raised limits, risks, then the changes."""
+
+import math
+from collections import Counter, defaultdict
+
+from greenflag.clients.pulumi_cli.urns import STACK, name_of, type_of
+from greenflag.commands.preview.diffs import diff
+from greenflag.commands.preview.figures import cost_figures
+from greenflag.commands.preview.limits import raised_limits
+from greenflag.commands.preview.markdown import block, code, size, within
+from greenflag.commands.preview.preview import CHANGING, Change, Preview
+from greenflag.commands.preview.risks import risk
+
+MAX_ERROR = 3_000
+MAX_DIFF = 8_000
+CLOSING_LINES = 500
+"""Room for the headings, and for the lines that count what was left out."""
+
+
+def report(preview: Preview, budget: float = math.inf) -> str:
+    """Markdown of at most `budget` bytes. The earlier a section, the surer it is of its room."""
+    if not preview.is_state_read:
+        return unread_report(preview, budget)
+    figures = cost_figures(preview, budget / 10)
+    raised = _raised_limits(preview)
+    risks = [f"- {_line(change)}: {text}" for change in preview.changes if (text := risk(change))]
+
+    cautions = []
+    if risks:
+        cautions.append(f"{len(risks):,} with a risk")
+    if raised:
+        cautions.append("limits raised")
+    if raised is None:
+        cautions.append("limits not compared")
+    if not figures.is_complete:
+        cautions.append("figures incomplete")
+
+    sections = [
+        f"## {code(preview.stack)}: {_verdict(preview, cautions)}",
+        errors(preview, budget / 5),
+        within((f"⚠️ {code(text)}" for text in preview.warnings), budget / 20, "warnings", "\n\n"),
+        section("GPUs and cost", figures.markdown),
+        section("Raised limits", _limit_lines(preview, raised, budget / 10)),
+        section("Risks", within(risks, budget / 5, "risks")),
+    ]
+    text = "\n\n".join(filter(None, sections))
+    rest = section("Changes", changes(preview.changes, budget - size(text)))
+    return f"{text}\n\n{rest}".strip() + "\n"
+
+
+def unread_report(preview: Preview, budget: float) -> str:
+    """The report on a stack whose state could not be read. It has the cause, and no figure."""
+    heading = f"## {code(preview.stack)}: ❌ the stack could not be read"
+    return f"{heading}\n\n{errors(preview, budget / 2)}\n"
+
+
+def errors(preview: Preview, budget: float) -> str:
+    most = None if math.isinf(budget) else MAX_ERROR
+    causes = (block(error, most=most) for error in preview.outcome.errors)
+    return within(causes, budget, "errors", "\n\n")
+
+
+def changes(steps: list[Change], budget: float) -> str:
+    """A list by component, and then the diffs: those of workflows and runners first."""
+    by_component: dict[str, list[Change]] = defaultdict(list)
+    for change in sorted(steps, key=lambda change: change.urn):
+        by_component[_component(change)].append(change)
+    lines = (
+        f"\n**{component}**\n\n" * (change is group[0]) + f"- {_line(change)}"
+        for component, group in sorted(by_component.items())
+        for change in group
+    )
+    budget -= CLOSING_LINES
+    overview = within(lines, budget / 2, "changes").lstrip()
+
+    most = None if math.isinf(budget) else MAX_DIFF
+    in_order = sorted(steps, key=lambda c: (not c.old, c.type.startswith("gcp:"), c.urn))
+    diffs = (
+        f"{_line(change)}\n\n{block(text, 'diff', most)}"
+        for change in in_order
+        if (text := diff(change))
+    )
+    shown = within(diffs, budget - size(overview) if overview else 0, "diffs", "\n\n")
+    folded = f"<details><summary>Diffs</summary>\n\n{shown}\n\n</details>" if shown else ""
+    return f"{overview}\n\n{folded}".strip()
+
+
+def _verdict(preview: Preview, cautions: list[str]) -> str:
+    if not preview.outcome.ok:
+        return "❌ refused by policy" if preview.is_complete else "❌ the preview failed"
+    counts = Counter(change.op for change in preview.changes)
+    steps = ", ".join(f"{counts[op]:,} to {op}" for op in CHANGING if counts[op])
+    summary = steps or "no change to any resource"
+    return f"⚠️ {summary} ({', '.join(cautions)})" if cautions else f"✅ {summary}"
+
+
+def _raised_limits(preview: Preview) -> list[str] | None:
+    """None if either side's limits are unknown. A first deployment raises none."""
+    if not preview.is_deployed:
+        return []
+    if preview.deployed_terms is None or preview.terms is None:
+        return None
+    return list(raised_limits(preview.deployed_terms, preview.terms))
+
+
+def _limit_lines(preview: Preview, raised: list[str] | None, budget: float) -> str:
+    if raised is not None:
+        return within((f"- {code(line)}" for line in raised), budget, "lines")
+    if preview.terms is None:
+        return "Unknown: the limits of this change could not be read."
+    return "Unknown: the deployed stack has no readable record of its limits. Compare them by hand."
+
+
+def _line(change: Change) -> str:
+    why = f", because of {code(', '.join(change.forced_by))}" if change.forced_by else ""
+    kept = " (it stays, unmanaged)" * change.is_retained
+    return f"{change.op} {code(change.kind)} {code(change.name)}{why}{kept}"
+
+
+def _component(change: Change) -> str:
+    parent = (change.new or change.old).get("parent")
+    if not parent or type_of(parent) == STACK:
+        return "Outside any component"
+    return f"{code(type_of(parent).rpartition(':')[2])} {code(name_of(parent))}"
+
+
+def section(title: str, body: str) -> str:
+    return f"### {title}\n\n{body}" if body else ""

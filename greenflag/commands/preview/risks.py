@@ -1,0 +1,49 @@
+"""Which changes would kill running jobs or lose images."""
+
+from greenflag.audit.model import UNKNOWN, Resource
+from greenflag.audit.pods import read_pods
+from greenflag.audit.properties import differences, is_within
+from greenflag.audit.tokens import CLUSTER_TYPE, POOL_TYPE, REPOSITORY_TYPE
+from greenflag.commands.preview.preview import Change, inputs_of
+
+ON_REMOVAL = {
+    CLUSTER_TYPE: "kills every running job, and drops every cache",
+    POOL_TYPE: "kills the jobs on its nodes, and drops their caches",
+    REPOSITORY_TYPE: "loses every image in it",
+    "gcp:iam/workloadIdentityPool:WorkloadIdentityPool": "signs running jobs out of the registry",
+    "gcp:serviceaccount/account:Account": "fails the running jobs that use it",
+    "github:index/actionsRunnerGroup:ActionsRunnerGroup": "cuts its runners off from jobs",
+    "kubernetes:core/v1:Namespace": "kills the jobs in it",
+}
+# GKE applies these in place, by recreating or removing nodes.
+NEW_NODES = (
+    "nodeConfig.diskSizeGb",
+    "nodeConfig.diskType",
+    "nodeConfig.gcfsConfig",
+    "nodeConfig.gvnic",
+    "nodeConfig.imageType",
+    "nodeConfig.kubeletConfig",
+    "nodeConfig.linuxNodeConfig",
+    "nodeConfig.machineType",
+    "nodeLocations",
+    "version",
+)
+
+
+def risk(change: Change) -> str | None:
+    old, new = inputs_of(change.old, UNKNOWN), inputs_of(change.new, UNKNOWN)
+    if change.op in ("replace", "delete"):
+        if change.old.get("retainOnDelete"):
+            return None
+        pods = read_pods(Resource(change.type, change.name, change.urn, old))
+        if pods and pods.is_runner:
+            return "stops its runners, and may kill their jobs"
+        return ON_REMOVAL.get(change.type)
+    if change.op != "update":
+        return None
+    paths = [path for path, _ in differences(old, new)]
+    if change.type == POOL_TYPE and any(is_within(path, NEW_NODES) for path in paths):
+        return "recreates nodes, which kills their jobs and drops their caches"
+    if change.type == REPOSITORY_TYPE and any(path.startswith("cleanupPolic") for path in paths):
+        return "changes which images are deleted"
+    return None

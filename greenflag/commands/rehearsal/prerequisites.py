@@ -1,0 +1,53 @@
+"""Sets up what a stack's settings refer to and the stack does not create."""
+
+from typing import NamedTuple
+
+from greenflag.commands.rehearsal.stand_ins.docker import artifact_repository
+from greenflag.commands.rehearsal.stand_ins.github import DEFAULT_BRANCH, GitHub
+from greenflag.commands.rehearsal.world import Thing, World
+from greenflag.settings.stack import Settings
+
+
+class Branch(NamedTuple):
+    """A branch that the stack puts a workflow on."""
+
+    repository: str
+    name: str
+    delivery: str
+    has_schedule: bool
+
+
+def add_existing_registry(settings: Settings, world: World) -> None:
+    """Adds the Artifact Registry repository that `greenflag:registry` points into, if any."""
+    if not settings.registry:
+        return
+    image = f"{settings.registry_url}/{settings.names.support_repository}/runner"
+    if repository := artifact_repository(image):
+        world.add(Thing(repository), overwrite=True)
+
+
+def github_for(settings: Settings, world: World) -> GitHub:
+    """A GitHub stand-in whose default and protected branches suit the settings."""
+    branches = _branches(settings)
+    protected = {(b.repository, b.name) for b in branches if b.delivery == "pull-request"}
+    defaults: dict[str, str] = {}
+    # Several engines can share a repository, and only its default branch gets scheduled runs.
+    for branch in sorted(branches, key=_default_first):
+        defaults.setdefault(branch.repository, branch.name)
+    return GitHub(world, protected, defaults)
+
+
+def _branches(settings: Settings) -> list[Branch]:
+    branches = []
+    for engine in settings.engines.values():
+        repository = settings.repository_name(engine.repository)
+        is_nightly = any(check.nightly for check in engine.checks)
+        branches.append(Branch(repository, engine.release_branch, engine.delivery, is_nightly))
+    if ci := settings.ci:
+        repository = settings.repository_name(ci.repository)
+        branches.append(Branch(repository, ci.branch, ci.delivery, has_schedule=True))
+    return branches
+
+
+def _default_first(branch: Branch) -> tuple[bool, bool, str]:
+    return not branch.has_schedule, branch.name != DEFAULT_BRANCH, branch.name

@@ -1,0 +1,61 @@
+"""A folder in which the engine runs a project, apart from the user's state and credentials."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from greenflag.clients.pulumi_cli.project import Project, read_declaration
+
+PASSPHRASE = "rehearsal"
+"""It guards only throwaway values, and lets anyone open a rehearsal's state."""
+INHERITED = ("PATH", "LANG", "LC_ALL", "TMPDIR", "PYTHONPATH")
+RUNTIME = {"name": "python", "options": {"toolchain": "pip"}}
+
+
+def write_yaml(path: Path, document: Any) -> None:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.default_flow_style = False
+    yaml.representer.ignore_aliases = lambda _: True
+    yaml.width = sys.maxsize
+    yaml.dump(document, path)
+
+
+class Sandbox:
+    def __init__(self, project: Project, folder: Path) -> None:
+        self.project, self.folder = project, folder
+        self.program = project.main.parent if project.main.is_file() else project.main
+        (folder / "home").mkdir(parents=True, exist_ok=True)
+        # Its backend and its plugins are left out, so nothing real can be reached through them.
+        kept = {"name": project.name, "config": project.config, "main": str(project.main)}
+        write_yaml(folder / "Pulumi.yaml", {**kept, "runtime": RUNTIME})
+
+    def environment(self) -> dict[str, str]:
+        """Built from nothing, with an empty home, since credentials hide in both."""
+        return {
+            **{name: os.environ[name] for name in INHERITED if name in os.environ},
+            "HOME": str(self.folder / "home"),
+            "USER": "rehearsal",
+            "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+            "PULUMI_BACKEND_URL": f"file://{self.folder}",
+            "PULUMI_CONFIG_PASSPHRASE": PASSPHRASE,
+            "PULUMI_DEBUG_COMMANDS": "true",  # For --event-log.
+            "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
+            "PULUMI_HOME": str(self.folder / "home/.pulumi"),  # Pulumi does not go by HOME.
+            "PULUMI_IGNORE_AMBIENT_PLUGINS": "true",
+            "PULUMI_PYTHON_CMD": self.project.python,
+            "PULUMI_SKIP_CHECKPOINTS": "true",  # Saving after each step doubles the time of `up`.
+            "PULUMI_SKIP_UPDATE_CHECK": "true",
+        }
+
+    def policy_pack(self, source: Path) -> Path:
+        """The pack as it is, but run by the program's Python: its own may not be set up yet."""
+        pack = self.folder / "packs" / source.name
+        shutil.rmtree(pack, ignore_errors=True)
+        shutil.copytree(source, pack, ignore=shutil.ignore_patterns(".*", "venv", "__pycache__"))
+        declared = read_declaration(source / "PulumiPolicy.yaml")
+        write_yaml(pack / "PulumiPolicy.yaml", {**declared, "runtime": "python"})
+        return pack

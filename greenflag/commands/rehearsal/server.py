@@ -1,0 +1,153 @@
+"""Serves stand-ins to the engine from this process, over Pulumi's provider protocol."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from importlib.metadata import version
+from typing import Any
+
+import grpc
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.struct_pb2 import ListValue, Struct
+from pulumi.runtime.proto import plugin_pb2, provider_pb2_grpc
+from pulumi.runtime.proto import provider_pb2 as rpc
+
+from greenflag.audit.properties import Props, merged
+from greenflag.commands.rehearsal.stand_ins.base import Diff, Resource, StandIn
+from greenflag.commands.rehearsal.world import Thing
+from greenflag.errors import Refused
+
+WORKERS = 16
+
+
+@contextmanager
+def serve(stand_ins: Iterable[StandIn]) -> Iterator[str]:
+    """Yields the value of PULUMI_DEBUG_PROVIDERS that makes the engine use them."""
+    with ExitStack() as servers:
+        ports = []
+        for stand_in in stand_ins:
+            server = grpc.server(servers.enter_context(ThreadPoolExecutor(WORKERS)))
+            provider_pb2_grpc.add_ResourceProviderServicer_to_server(Servicer(stand_in), server)
+            ports.append(f"{stand_in.package}:{server.add_insecure_port('127.0.0.1:0')}")
+            server.start()
+            servers.callback(server.stop, None)
+        yield ",".join(ports)
+
+
+def _refusals_as_errors(method: Callable[[Any, Any, Any], Any]) -> Callable[[Any, Any, Any], Any]:
+    def call(self: Any, request: Any, context: Any) -> Any:
+        try:
+            return method(self, request, context)
+        except Refused as error:
+            context.abort(grpc.StatusCode.UNKNOWN, str(error))
+
+    return call
+
+
+class Servicer(provider_pb2_grpc.ResourceProviderServicer):
+    def __init__(self, stand_in: StandIn) -> None:
+        self.stand_in = stand_in
+        # Each provider resource has a connection of its own, which is all that tells them apart.
+        self.providers: dict[str, Props] = {}
+
+    def Attach(self, request: Any, context: Any) -> Empty:
+        return Empty()
+
+    def GetPluginInfo(self, request: Any, context: Any) -> plugin_pb2.PluginInfo:
+        return plugin_pb2.PluginInfo(version=version(f"pulumi-{self.stand_in.package}"))
+
+    def CheckConfig(self, request: Any, context: Any) -> rpc.CheckResponse:
+        return rpc.CheckResponse(inputs=request.news)
+
+    def DiffConfig(self, request: Any, context: Any) -> rpc.DiffResponse:
+        return _reply(self.stand_in.diff_provider(_plain(request.old_inputs), _plain(request.news)))
+
+    def Configure(self, request: Any, context: Any) -> rpc.ConfigureResponse:
+        config = {key.partition(":config:")[2]: value for key, value in request.variables.items()}
+        self.providers[context.peer()] = config
+        return rpc.ConfigureResponse(supportsPreview=True)
+
+    @_refusals_as_errors
+    def Check(self, request: Any, context: Any) -> rpc.CheckResponse:
+        resource = self._resource(request.urn, request.news, context)
+        return rpc.CheckResponse(inputs=_struct(self.stand_in.check(resource)))
+
+    def Diff(self, request: Any, context: Any) -> rpc.DiffResponse:
+        resource = self._resource(request.urn, request.news, context)
+        return _reply(self.stand_in.diff(_plain(request.old_inputs), resource))
+
+    @_refusals_as_errors
+    def Create(self, request: Any, context: Any) -> rpc.CreateResponse:
+        resource = self._resource(request.urn, request.properties, context)
+        if request.preview:
+            return rpc.CreateResponse(properties=_struct(self.stand_in.preview(resource, None)))
+        thing = self.stand_in.create(resource)
+        return rpc.CreateResponse(id=thing.id, properties=_state(thing))
+
+    @_refusals_as_errors
+    def Update(self, request: Any, context: Any) -> rpc.UpdateResponse:
+        resource = self._resource(request.urn, request.news, context)
+        if request.preview:
+            outputs = self.stand_in.preview(resource, _plain(request.olds))
+            return rpc.UpdateResponse(properties=_struct(outputs))
+        thing = self.stand_in.update(_plain(request.old_inputs), resource)
+        return rpc.UpdateResponse(properties=_state(thing))
+
+    @_refusals_as_errors
+    def Delete(self, request: Any, context: Any) -> Empty:
+        self.stand_in.delete(self._resource(request.urn, request.old_inputs, context))
+        return Empty()
+
+    def Read(self, request: Any, context: Any) -> rpc.ReadResponse:
+        resource = self._resource(request.urn, request.inputs, context)
+        if not (thing := self.stand_in.read(resource.type, request.id)):
+            return rpc.ReadResponse()
+        return rpc.ReadResponse(id=thing.id, properties=_state(thing), inputs=_struct(thing.inputs))
+
+    @_refusals_as_errors
+    def Invoke(self, request: Any, context: Any) -> rpc.InvokeResponse:
+        provider = self.providers[context.peer()]
+        result = self.stand_in.invoke(request.tok, _plain(request.args), provider)
+        fields: dict[str, Any] = {"return": _struct(result)}
+        return rpc.InvokeResponse(**fields)
+
+    def _resource(self, urn: str, inputs: Struct, context: Any) -> Resource:
+        return Resource(urn, _plain(inputs), self.providers[context.peer()])
+
+
+def _reply(diff: Diff) -> rpc.DiffResponse:
+    detailed = {}
+    for path, change in diff.changes.items():
+        kind = rpc.PropertyDiff.Kind.Value(change + "_REPLACE" * (path in diff.replaces))
+        detailed[path] = rpc.PropertyDiff(kind=kind, inputDiff=True)
+    return rpc.DiffResponse(
+        changes=rpc.DiffResponse.DIFF_SOME if detailed else rpc.DiffResponse.DIFF_NONE,
+        diffs=_top_keys(diff.changes),
+        replaces=_top_keys(diff.replaces),
+        deleteBeforeReplace=diff.delete_first and bool(diff.replaces),
+        detailedDiff=detailed,
+        hasDetailedDiff=True,
+    )
+
+
+def _top_keys(paths: Iterable[str]) -> list[str]:
+    return sorted({path.partition(".")[0].partition("[")[0] for path in paths})
+
+
+def _state(thing: Thing) -> Struct:
+    return _struct(merged(thing.inputs, thing.outputs))
+
+
+def _struct(props: Props) -> Struct:
+    struct = Struct()
+    struct.update(props)
+    return struct
+
+
+def _plain(value: Any) -> Any:
+    """The protocol has only floats, which a real API would refuse for a count."""
+    if isinstance(value, Struct):
+        return {key: _plain(item) for key, item in sorted(value.items())}
+    if isinstance(value, ListValue):
+        return [_plain(item) for item in value.items()]
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -1,0 +1,106 @@
+"""What every stand-in does. Raising `Refused` fails the step, as a provider's error does."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+from greenflag.audit.properties import Change, Props, differences, is_within, merged, unknown
+from greenflag.clients.pulumi_cli.urns import name_of, type_of
+from greenflag.commands.rehearsal.world import Thing, World
+from greenflag.errors import Refused
+
+
+@dataclass(frozen=True)
+class Resource:
+    urn: str
+    inputs: Props
+    """Secrets are in clear here. The engine marks the outputs of secret inputs as secret."""
+    provider: Props
+    """The provider's configuration. Values that are not strings are JSON."""
+
+    @property
+    def type(self) -> str:
+        return type_of(self.urn)
+
+    @property
+    def name(self) -> str:
+        return name_of(self.urn)
+
+
+@dataclass(frozen=True)
+class Diff:
+    changes: dict[str, Change]
+    replaces: list[str]
+    """The changed paths that force a replacement."""
+    delete_first: bool = False
+
+    def within(self, roots: Iterable[str]) -> list[str]:
+        """The changed paths at or under any of `roots`."""
+        return [path for path in self.changes if is_within(path, roots)]
+
+
+def digest(*values: Any) -> str:
+    """Stands for what a service would choose at random, so that rehearsals repeat exactly."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def number(*values: Any) -> int:
+    return 10**8 + int(digest(*values), 16) % 10**8
+
+
+class StandIn:
+    """As it stands, it accepts any resource. A subclass adds what its service would refuse."""
+
+    package: ClassVar[str]
+    replacing: ClassVar[dict[str, list[str]]] = {}
+    """By type, the properties whose change forces a replacement."""
+
+    def __init__(self, world: World) -> None:
+        self.world = world
+
+    def describe(self, resource: Resource) -> Thing:
+        """Its address, parents and computed outputs."""
+        return Thing(f"{resource.type}/{resource.inputs.get('name', resource.name)}")
+
+    def check(self, resource: Resource) -> Props:
+        """The inputs with the provider's defaults."""
+        return resource.inputs
+
+    def diff(self, old: Props, resource: Resource) -> Diff:
+        diff = Diff(dict(differences(old, resource.inputs)), [])
+        return replace(diff, replaces=diff.within(self.replacing.get(resource.type, [])))
+
+    def diff_provider(self, old: Props, new: Props) -> Diff:
+        return Diff(dict(differences(old, new)), [])
+
+    def preview(self, resource: Resource, old_outputs: Props | None) -> Props:
+        """The outputs in a preview. An update keeps the computed values that it had."""
+        if old_outputs is None:
+            return merged(resource.inputs, unknown(self.describe(resource).outputs))
+        return merged(old_outputs, resource.inputs)
+
+    def create(self, resource: Resource) -> Thing:
+        return self.put(resource, overwrite=False)
+
+    def update(self, old: Props, resource: Resource) -> Thing:
+        before = self.describe(replace(resource, inputs=old)).address
+        thing = self.put(resource, overwrite=self.describe(resource).address == before)
+        if thing.address != before:
+            self.world.remove(before)
+        return thing
+
+    def delete(self, resource: Resource) -> None:
+        self.world.remove(self.describe(resource).address)
+
+    def read(self, type: str, id: str) -> Thing | None:
+        return next((thing for thing in self.world.of_type(type) if thing.id == id), None)
+
+    def invoke(self, token: str, args: Props, provider: Props) -> Props:
+        raise Refused(f"A rehearsal cannot answer {token}. Use `pulumi preview` for this program.")
+
+    def put(self, resource: Resource, *, overwrite: bool) -> Thing:
+        thing = replace(self.describe(resource), type=resource.type, inputs=resource.inputs)
+        self.world.add(thing, overwrite=overwrite)
+        return thing

@@ -1,0 +1,103 @@
+"""pulumi-docker's `Image`: it builds nothing, and its digest follows the build context."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatch
+from pathlib import Path
+
+from greenflag.audit.model import UNKNOWN
+from greenflag.audit.properties import Props, is_within, merged
+from greenflag.commands.rehearsal.stand_ins.base import Diff, Resource, StandIn, digest
+from greenflag.commands.rehearsal.world import Thing, World
+from greenflag.errors import Refused
+
+LOGIN = ["registry.username", "registry.password"]
+# Only a domain has a dot: the project `example.com:shop` is written `example.com/shop`.
+# An image's own name can have any number of slashes.
+ARTIFACT_IMAGE = re.compile(
+    r"(?P<location>[^/]+)-docker\.pkg\.dev"
+    r"/(?P<project>([^/]+\.[^/]+/)?[^/.]+)/(?P<repository>[^/]+)/.+"
+)
+
+
+class Docker(StandIn):
+    package = "docker"
+
+    def __init__(self, world: World, program: Path) -> None:
+        super().__init__(world)
+        self.program = program
+        """The folder that relative paths start from."""
+
+    def describe(self, resource: Resource) -> Thing:
+        if resource.type != "docker:index/image:Image":
+            return super().describe(resource)
+        image, build = resource.inputs["imageName"], resource.inputs["build"]
+        path, _, name = image.rpartition("/")
+        content = digest({**build, "context": None, "dockerfile": None})
+        outputs = {
+            "baseImageName": image,
+            "repoDigest": f"{path}/{name.partition(':')[0]}@sha256:{content}",
+        }
+        repository = artifact_repository(image)
+        return Thing(image, [repository] if repository else [], outputs)
+
+    def check(self, resource: Resource) -> Props:
+        build = resource.inputs.get("build", {})
+        if build == UNKNOWN or UNKNOWN in (build.get("context"), build.get("dockerfile")):
+            return resource.inputs
+        context = self.program / build.get("context", ".")
+        dockerfile = self.program / build.get("dockerfile", context / "Dockerfile")
+        if not dockerfile.is_file():
+            raise Refused(f"could not open dockerfile at {dockerfile}")
+        files = {str(file.relative_to(context)): _hash(file) for file in _files(context)}
+        summary = digest(_hash(dockerfile), files)
+        return merged(resource.inputs, {"build": {"contextDigest": summary}})
+
+    def diff(self, old: Props, resource: Resource) -> Diff:
+        changes = super().diff(old, resource).changes
+        return Diff(
+            {path: kind for path, kind in changes.items() if not is_within(path, LOGIN)}, []
+        )
+
+    def preview(self, resource: Resource, old_outputs: Props | None) -> Props:
+        return resource.inputs
+
+    def create(self, resource: Resource) -> Thing:
+        return self.put(resource, overwrite=True)
+
+    def update(self, old: Props, resource: Resource) -> Thing:
+        return self.create(resource)
+
+    def delete(self, resource: Resource) -> None:
+        """A pushed image stays in its registry."""
+
+
+def artifact_repository(image: str) -> str | None:
+    """The address of the Artifact Registry repository that holds an image. None elsewhere."""
+    if not image.partition("/")[0].endswith("-docker.pkg.dev"):
+        return None
+    if not (found := ARTIFACT_IMAGE.fullmatch(image)):
+        raise Refused(f"400: {image} is not LOCATION-docker.pkg.dev/PROJECT/REPOSITORY/IMAGE")
+    project = found["project"].replace("/", ":")
+    return f"projects/{project}/locations/{found['location']}/repositories/{found['repository']}"
+
+
+def _files(context: Path) -> Iterator[Path]:
+    """Without what .dockerignore names. Its exceptions are not followed."""
+    listing = context / ".dockerignore"
+    ignored = [line.strip("/") for line in listing.read_text().split()] if listing.exists() else []
+    folders = [context]
+    while folders:
+        for path in folders.pop().glob("*"):
+            if any(fnmatch(str(path.relative_to(context)), pattern) for pattern in ignored):
+                continue
+            if path.is_file():
+                yield path
+            elif not path.is_symlink():
+                folders.append(path)
+
+
+def _hash(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()

@@ -1,0 +1,148 @@
+"""pulumi-gcp, in a new project: no API is on, and nothing exists."""
+
+import json
+import re
+import secrets
+from dataclasses import replace
+from typing import ClassVar
+
+from greenflag.audit.model import UNKNOWN
+from greenflag.audit.properties import Props
+from greenflag.commands.rehearsal.stand_ins import gcp_things as kinds
+from greenflag.commands.rehearsal.stand_ins.base import Diff, Resource, StandIn, number
+from greenflag.commands.rehearsal.world import Thing
+from greenflag.errors import Refused
+
+TOKEN_PREFIX = "ya29.rehearsal-"
+WHERE = ["project", "region", "location", "name"]
+GRANT = [*WHERE, "role", "member", "condition", "repository", "serviceAccountId", "bucket"]
+NODE_CONFIG = [
+    f"nodeConfig.{field}"
+    for field in (
+        *("guestAccelerators", "spot", "preemptible", "flexStart", "maxRunDuration"),
+        *("reservationAffinity", "localSsdCount", "ephemeralStorageLocalSsdConfig"),
+        *("localNvmeSsdBlockConfig", "serviceAccount", "oauthScopes", "metadata"),
+        *("shieldedInstanceConfig", "secondaryBootDisks", "bootDiskKmsKey", "minCpuPlatform"),
+    )
+]
+FIXED_LOCAL_SSDS = ("a2-ultragpu-", "a3-", "a4-")
+OWNERS = {"role": "roles/owner", "members": ["user:owner@example.com"]}
+LISTINGS = {
+    "gcp:compute/getRegions:getRegions": ("compute", "names"),
+    "gcp:container/getEngineVersions:getEngineVersions": ("container", "validMasterVersions"),
+    "gcp:serviceaccount/getS:getS": ("iam", "accounts"),
+}
+"""Reads that the program makes only to learn whether an API answers: that API, and the list."""
+ID_RULES = {
+    kinds.ACCOUNT: ("accountId", r"[a-z][-a-z0-9]{4,28}[a-z0-9]"),
+    kinds.POOL: ("workloadIdentityPoolId", r"(?!gcp-)[-a-z0-9]{4,32}"),
+    kinds.POOL_PROVIDER: ("workloadIdentityPoolProviderId", r"(?!gcp-)[-a-z0-9]{4,32}"),
+    kinds.CLUSTER: ("name", r"[a-z]([-a-z0-9]{0,38}[a-z0-9])?"),
+    kinds.NODE_POOL: ("name", r"[a-z]([-a-z0-9]{0,38}[a-z0-9])?"),
+    kinds.REPOSITORY: ("repositoryId", r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"),
+}
+
+
+class Gcp(StandIn):
+    package = "gcp"
+    replacing: ClassVar = {
+        kinds.SERVICE: ["project", "service"],
+        kinds.NETWORK: [*WHERE, "autoCreateSubnetworks", "description"],
+        kinds.SUBNETWORK: [*WHERE, "network", "description"],
+        kinds.ROUTER: [*WHERE, "network"],
+        kinds.NAT: [*WHERE, "router"],
+        kinds.CLUSTER: [
+            *WHERE,
+            *NODE_CONFIG,
+            *("description", "network", "subnetwork", "networkingMode", "ipAllocationPolicy"),
+            *("datapathProvider", "initialNodeCount", "defaultMaxPodsPerNode", "nodePools"),
+            "privateClusterConfig.masterIpv4CidrBlock",
+        ],
+        kinds.NODE_POOL: [
+            *WHERE,
+            *NODE_CONFIG,
+            *("cluster", "initialNodeCount", "maxPodsPerNode", "placementPolicy"),
+            "queuedProvisioning",
+        ],
+        kinds.REPOSITORY: [*WHERE, "repositoryId", "format", "mode", "kmsKeyName"],
+        kinds.ACCOUNT: ["project", "accountId"],
+        kinds.POOL: ["project", "workloadIdentityPoolId"],
+        kinds.POOL_PROVIDER: [
+            "project",
+            "workloadIdentityPoolId",
+            "workloadIdentityPoolProviderId",
+        ],
+    }
+
+    def describe(self, resource: Resource) -> Thing:
+        return kinds.Place(resource, self.world).describe() or super().describe(resource)
+
+    def check(self, resource: Resource) -> Props:
+        key, pattern = ID_RULES.get(resource.type, ("", ""))
+        value = resource.inputs.get(key, UNKNOWN)
+        if value != UNKNOWN and not re.fullmatch(pattern, value):
+            raise Refused(f"400: {key} {value!r} does not match {pattern}")
+        return resource.inputs
+
+    def diff(self, old: Props, resource: Resource) -> Diff:
+        diff = super().diff(old, resource)
+        if kinds.is_grant(resource.type):
+            return replace(diff, replaces=diff.within(GRANT))
+        # GKE fills in these machines' disk count, and the provider reads that as a change.
+        nodes = resource.inputs.get("nodeConfig", {}) if resource.type == kinds.NODE_POOL else {}
+        disks = "ephemeralStorageLocalSsdConfig"
+        if nodes.get("machineType", "").startswith(FIXED_LOCAL_SSDS) and disks not in nodes:
+            path = f"nodeConfig.{disks}"
+            diff = Diff({**diff.changes, path: "DELETE"}, [*diff.replaces, path])
+        # Pulumi deletes first where the program, not the provider, chose the name.
+        return replace(diff, delete_first="name" in resource.inputs)
+
+    def create(self, resource: Resource) -> Thing:
+        address = self.describe(resource).address
+        if resource.type in (kinds.POOL, kinds.POOL_PROVIDER) and self.world.deletions[address]:
+            raise Refused(f"409: {address} was deleted, and its id stays taken for 30 days")
+        is_idempotent = resource.type == kinds.SERVICE or kinds.is_grant(resource.type)
+        return self.put(resource, overwrite=is_idempotent)
+
+    def delete(self, resource: Resource) -> None:
+        address = self.describe(resource).address
+        if resource.type == kinds.SERVICE and not resource.inputs.get("disableOnDestroy"):
+            return
+        if resource.type == kinds.CLUSTER and resource.inputs.get("deletionProtection", True):
+            raise Refused("Cannot destroy cluster because deletion_protection is set to true")
+        users = self.world.children(address)
+        if resource.type in (kinds.NETWORK, kinds.SUBNETWORK) and users:
+            raise Refused(f"400: {address} is already being used by {users[0].address}")
+        super().delete(resource)
+
+    def invoke(self, token: str, args: Props, provider: Props) -> Props:
+        project = args.get("project") or provider.get("project")
+        match token:
+            case "gcp:organizations/getClientConfig:getClientConfig":
+                return {"project": project, "accessToken": TOKEN_PREFIX + secrets.token_hex(8)}
+            case "gcp:organizations/getProject:getProject":
+                return {"projectId": project, "number": str(number(project))}
+            case "gcp:projects/getProjectService:getProjectService":
+                address = f"{project}/{args['service']}"
+                return {"id": address} if address in self.world else {}
+            case "gcp:artifactregistry/getRepositories:getRepositories":
+                return {"repositories": self._repositories(str(project), args["location"])}
+            case "gcp:projects/getIamPolicy:getIamPolicy":
+                return {"policyData": json.dumps({"bindings": [OWNERS]})}
+            case _ if token in LISTINGS:
+                api, key = LISTINGS[token]
+                self._require_api(str(project), api)
+                return {key: []}
+        return super().invoke(token, args, provider)
+
+    def _require_api(self, project: str, api: str) -> None:
+        if f"{project}/{api}.googleapis.com" not in self.world:
+            raise Refused(f"403: the {api} API has not been used in {project}")
+
+    def _repositories(self, project: str, location: str) -> list[Props]:
+        self._require_api(project, "artifactregistry")
+        return [
+            {"id": thing.id, "description": "", **thing.inputs}
+            for thing in self.world.of_type(kinds.REPOSITORY)
+            if thing.address.startswith(f"projects/{project}/locations/{location}/")
+        ]

@@ -1,0 +1,131 @@
+"""For each kind of GCP resource: where it lives, what it stands on, and what Google fills in."""
+
+from greenflag.commands.rehearsal.stand_ins.base import Resource, digest, number
+from greenflag.commands.rehearsal.world import Thing, World
+
+SERVICE = "gcp:projects/service:Service"
+NETWORK = "gcp:compute/network:Network"
+SUBNETWORK = "gcp:compute/subnetwork:Subnetwork"
+ROUTER = "gcp:compute/router:Router"
+NAT = "gcp:compute/routerNat:RouterNat"
+CLUSTER = "gcp:container/cluster:Cluster"
+NODE_POOL = "gcp:container/nodePool:NodePool"
+REPOSITORY = "gcp:artifactregistry/repository:Repository"
+ACCOUNT = "gcp:serviceaccount/account:Account"
+POOL = "gcp:iam/workloadIdentityPool:WorkloadIdentityPool"
+POOL_PROVIDER = "gcp:iam/workloadIdentityPoolProvider:WorkloadIdentityPoolProvider"
+
+
+def endpoint(cluster: str) -> str:
+    return f"gke-{digest(cluster)[:36]}.gke.goog"
+
+
+def is_grant(type: str) -> bool:
+    return type.lower().endswith(("iammember", "iambinding"))
+
+
+class Place:
+    """A resource in its project."""
+
+    def __init__(self, resource: Resource, world: World) -> None:
+        self.urn, self.type, self.inputs = resource.urn, resource.type, resource.inputs
+        self.world = world
+        self.values = {"name": resource.name, **resource.provider, **resource.inputs}
+        self.project = self.values.get("project")
+        self.root = f"projects/{self.project}"
+        self.regional = f"{self.root}/regions/{self.values.get('region')}"
+        location = self.values.get("location", self.values.get("region"))
+        self.located = f"{self.root}/locations/{location}"
+
+    def describe(self) -> Thing | None:
+        """None for a kind that is not modelled."""
+        if is_grant(self.type):
+            return self._grant()
+        if self.type.startswith("gcp:monitoring/"):
+            return self._monitoring()
+        if self.type == SERVICE:
+            return Thing(f"{self.project}/{self.inputs['service']}")
+        return self._network() or self._container() or self._identity()
+
+    def _network(self) -> Thing | None:
+        networks, routers = f"{self.root}/global/networks", f"{self.regional}/routers"
+        collections = {
+            NETWORK: networks,
+            SUBNETWORK: f"{self.regional}/subnetworks",
+            ROUTER: routers,
+            NAT: f"{self._link('router', routers)}/nats",
+        }
+        if self.type not in collections:
+            return None
+        address = self._link("name", collections[self.type])
+        parents = [self._api("compute"), *self._links(network=networks, router=routers)]
+        link = f"https://www.googleapis.com/compute/v1/{address}"
+        return Thing(address, parents, {"selfLink": link})
+
+    def _container(self) -> Thing | None:
+        if self.type == REPOSITORY:
+            address = self._link("repositoryId", f"{self.located}/repositories")
+            name = self.inputs["repositoryId"]
+            return Thing(address, [self._api("artifactregistry")], {"name": name})
+        if self.type == NODE_POOL:
+            cluster = self._link("cluster", f"{self.located}/clusters")
+            return Thing(self._link("name", f"{cluster}/nodePools"), [cluster])
+        if self.type != CLUSTER:
+            return None
+        address = self._link("name", f"{self.located}/clusters")
+        parents = self._links(
+            network=f"{self.root}/global/networks", subnetwork=f"{self.regional}/subnetworks"
+        )
+        dns = {"dnsEndpointConfig": {"endpoint": endpoint(address)}}
+        outputs = {"controlPlaneEndpointsConfig": dns}
+        return Thing(address, [self._api("container"), *parents], outputs)
+
+    def _identity(self) -> Thing | None:
+        if self.type == ACCOUNT:
+            name, _, domain = str(self.project).partition(":")
+            host = f"{domain}.{name}" if domain else name
+            email = f"{self.inputs['accountId']}@{host}.iam.gserviceaccount.com"
+            address = f"{self.root}/serviceAccounts/{email}"
+            # An account that is made again under its old name is another account.
+            unique = f"100000000000{number(address, self.world.deletions[address])}"
+            outputs = {"email": email, "member": f"serviceAccount:{email}", "uniqueId": unique}
+            return Thing(address, [self._api("iam")], {**outputs, "name": address})
+        if self.type not in (POOL, POOL_PROVIDER):
+            return None
+        pools = f"{self.root}/locations/global/workloadIdentityPools"
+        address, parent = f"{pools}/{self.inputs['workloadIdentityPoolId']}", self._api("iam")
+        if self.type == POOL_PROVIDER:
+            provider = self.inputs["workloadIdentityPoolProviderId"]
+            address, parent = f"{address}/providers/{provider}", address
+        name = address.replace(self.root, f"projects/{number(self.project)}", 1)
+        return Thing(address, [parent], {"name": name})
+
+    def _grant(self) -> Thing:
+        parents = self._links(
+            repository=f"{self.located}/repositories",
+            serviceAccountId=f"{self.root}/serviceAccounts",
+        )
+        target = next(iter(parents), self.inputs.get("bucket") or self.root)
+        on_key = self.inputs.get("cryptoKeyId", "")
+        grant = [target, on_key, self.inputs["role"], self.inputs.get("member")]
+        return Thing("/".join(filter(None, grant)), parents)
+
+    def _monitoring(self) -> Thing:
+        """Google names these, so they never collide."""
+        kind = self.type.partition("/")[2].partition(":")[0]
+        address = f"{self.root}/{kind}/{number(self.urn)}"
+        parents = [self._api("monitoring"), *self.inputs.get("notificationChannels", [])]
+        return Thing(address, parents, {"name": address})
+
+    def _api(self, name: str) -> str:
+        return f"{self.project}/{name}.googleapis.com"
+
+    def _link(self, key: str, collection: str) -> str:
+        """A reference may be a name, a path or a URL."""
+        value = str(self.values.get(key))
+        return (
+            value[value.index("projects/") :] if "projects/" in value else f"{collection}/{value}"
+        )
+
+    def _links(self, **collections: str) -> list[str]:
+        return [self._link(key, path) for key, path in collections.items() if key in self.inputs]

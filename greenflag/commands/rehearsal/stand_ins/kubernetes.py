@@ -1,0 +1,124 @@
+"""pulumi-kubernetes: objects and Helm releases, in the stack's own cluster or someone else's."""
+
+from dataclasses import replace
+from typing import ClassVar
+from urllib.parse import urlsplit
+
+from ruamel.yaml import YAML
+
+from greenflag.audit.model import UNKNOWN
+from greenflag.audit.properties import Props, differences, merged
+from greenflag.commands.rehearsal.stand_ins.base import Diff, Resource, StandIn, digest
+from greenflag.commands.rehearsal.stand_ins.gcp_things import CLUSTER, endpoint
+from greenflag.commands.rehearsal.world import Thing
+from greenflag.errors import Refused
+
+RELEASE = "kubernetes:helm.sh/v3:Release"
+RBAC = "kubernetes:rbac.authorization.k8s.io/v1"
+IDENTITY = ["metadata.name", "metadata.namespace"]
+CONTENT = ["data", "stringData", "binaryData"]
+MUTABLE_WITH = {
+    "kubernetes:core/v1:ConfigMap": "enableConfigMapMutable",
+    "kubernetes:core/v1:Secret": "enableSecretMutable",
+}
+BUILT_IN_NAMESPACES = {"", "default", "kube-system"}
+SCALE_SET_CHART = "gha-runner-scale-set"
+
+
+class Kubernetes(StandIn):
+    package = "kubernetes"
+    replacing: ClassVar = {
+        RELEASE: ["name", "namespace"],
+        "kubernetes:apps/v1:DaemonSet": ["spec.selector"],
+        "kubernetes:apps/v1:Deployment": ["spec.selector"],
+        "kubernetes:core/v1:ResourceQuota": ["spec.scopes"],
+        "kubernetes:core/v1:Secret": ["type"],
+        "kubernetes:core/v1:Service": ["spec.clusterIP"],
+        f"{RBAC}:ClusterRoleBinding": ["roleRef"],
+        f"{RBAC}:RoleBinding": ["roleRef"],
+    }
+
+    def describe(self, resource: Resource) -> Thing:
+        cluster, kind = self._cluster(resource.provider), resource.type.rpartition(":")[2]
+        namespace, name = _identity(resource)
+        address = f"{cluster}/{kind}/{namespace}/{name}"
+        parents = []
+        # In someone else's cluster the namespace, and perhaps the controller, are already there.
+        if cluster in self.world:
+            parents.append(cluster)
+            if namespace not in BUILT_IN_NAMESPACES and not resource.inputs.get("createNamespace"):
+                parents.append(f"{cluster}/Namespace//{namespace}")
+            if _chart(resource.inputs) == SCALE_SET_CHART:
+                parents.append(self._controller(cluster))
+        if kind == "AutoscalingRunnerSetPatch":
+            # The object that it patches comes and goes with the Helm release of the same name.
+            parents.append(f"{cluster}/Release/{namespace}/{name}")
+        if resource.type == RELEASE:
+            outputs: Props = {
+                "status": {"name": name, "namespace": namespace, "status": "deployed"}
+            }
+        else:
+            outputs = {"metadata": {"uid": digest(address)[:32]}}
+        return Thing(address, parents, outputs)
+
+    def check(self, resource: Resource) -> Props:
+        if _identity(resource)[1]:
+            return resource.inputs
+        named = {"name": f"{resource.name}-{digest(resource.inputs)[:8]}"}
+        return merged(resource.inputs, named if resource.type == RELEASE else {"metadata": named})
+
+    def diff(self, old: Props, resource: Resource) -> Diff:
+        diff = super().diff(old, resource)
+        same_name = _identity(replace(resource, inputs=old)) == _identity(resource)
+        option = MUTABLE_WITH.get(resource.type)
+        is_frozen = option and (resource.provider.get(option) != "true" or old.get("immutable"))
+        forced = diff.within([*IDENTITY, *(CONTENT if is_frozen else ())])
+        return Diff(diff.changes, diff.replaces + forced, delete_first=same_name)
+
+    def diff_provider(self, old: Props, new: Props) -> Diff:
+        """A provider that may now point at another cluster is replaced, with all that it made."""
+        changes = dict(differences(old, new))
+        targets = [key for key in changes if key in ("kubeconfig", "context")]
+        if old.get("clusterIdentifier") and new.get("clusterIdentifier"):
+            return Diff(changes, [key for key in changes if key == "clusterIdentifier"])
+        moved = UNKNOWN in [new.get(key) for key in targets] or _target(old) != _target(new)
+        return Diff(changes, targets if moved else [])
+
+    def delete(self, resource: Resource) -> None:
+        address = self.describe(resource).address
+        stuck = [t for t in self.world.children(address) if _chart(t.inputs) == SCALE_SET_CHART]
+        if stuck:
+            raise Refused(f"{stuck[0].address} needs {address} to clear its finalizers")
+        super().delete(resource)
+
+    def _cluster(self, provider: Props) -> str:
+        target = _target(provider)
+        if not target.endswith(".gke.goog"):
+            return f"contexts/{target}"
+        for cluster in self.world.of_type(CLUSTER):
+            if endpoint(cluster.address) == target:
+                return cluster.address
+        raise Refused(f"The cluster at {target} is unreachable")
+
+    def _controller(self, cluster: str) -> str:
+        """The release that brings the scale sets' CRDs."""
+        chart = f"{SCALE_SET_CHART}-controller"
+        releases = (t for t in self.world.children(cluster) if _chart(t.inputs) == chart)
+        return next((release.address for release in releases), f"a release of {chart}")
+
+
+def _identity(resource: Resource) -> tuple[str, str]:
+    fields = resource.inputs if resource.type == RELEASE else resource.inputs.get("metadata", {})
+    return fields.get("namespace", ""), fields.get("name", "")
+
+
+def _chart(inputs: Props) -> str:
+    return str(inputs.get("chart", "")).rpartition("/")[2]
+
+
+def _target(provider: Props) -> str:
+    """The server of a kubeconfig that the program wrote, or else the context's name."""
+    config = YAML(typ="safe", pure=True).load(provider.get("kubeconfig", ""))
+    if isinstance(config, dict):
+        return str(urlsplit(config["clusters"][0]["cluster"]["server"]).hostname)
+    return str(provider.get("context", "current"))

@@ -1,0 +1,75 @@
+"""Puts a server under load and times it."""
+
+import asyncio
+from time import perf_counter, thread_time
+
+import numpy as np
+
+from greenflag.runtime.checks.client import BadReply, Client, Reply
+from greenflag.runtime.checks.dialect import stream_fields
+from greenflag.runtime.checks.measurement import Load
+from greenflag.runtime.checks.prompts import fresh_prompt
+from greenflag.settings.checks import Speed
+
+_TICK = 0.02
+_MANY = 8
+"""Under ignore_eos one honest reply may be all end-of-text tokens, but not so many at once."""
+
+
+async def measure(
+    client: Client, offers: tuple[str, ...], settings: Speed, concurrency: int
+) -> Load:
+    """Sends waves of simultaneous requests until the round's time is up.
+
+    Waves are alike, so a faster server, which gets more of them, meets the same mix of prefill
+    and decode as a slower one.
+    """
+    fields = stream_fields(offers) | ({"ignore_eos": True} if "ignore_eos" in offers else {})
+    replies: list[Reply] = []
+    ticks = 1
+
+    async def tick() -> None:
+        """Missed ticks show a client that is starved of CPU, which its own CPU time cannot."""
+        nonlocal ticks
+        while True:
+            await asyncio.sleep(_TICK)
+            ticks += 1
+
+    ticker = asyncio.create_task(tick())
+    began, cpu_began, loaded = perf_counter(), thread_time(), 0.0
+    while not replies or loaded < settings.round_seconds:
+        prompts = [fresh_prompt(settings.input_tokens) for _ in range(concurrency)]
+        wave = await asyncio.gather(
+            *(client.complete(prompt, settings.output_tokens, **fields) for prompt in prompts)
+        )
+        loaded += max(reply.ended for reply in wave) - min(reply.sent for reply in wave)
+        replies += wave
+    elapsed = perf_counter() - began
+    busy = max(thread_time() - cpu_began, elapsed - ticks * _TICK) / elapsed
+    ticker.cancel()
+
+    if len(replies) >= _MANY and not any(reply.pieces for reply in replies):
+        raise BadReply(f"none of {len(replies)} streams under load held any text")
+    tokens = np.array([_tokens(reply, settings.output_tokens) for reply in replies])
+    latency = np.array([reply.ended - reply.sent for reply in replies])
+    ttft = np.array([(reply.first_text or reply.ended) - reply.sent for reply in replies])
+    return Load(
+        concurrency=concurrency,
+        ttft=1000 * float(np.median(ttft)),
+        tpot=max(1000 * float(np.median((latency - ttft) / np.maximum(tokens - 1, 1))), 1e-4),
+        p99=1000 * float(np.percentile(latency, 99)),
+        throughput=tokens.sum() / loaded,
+        reply_tokens=tokens.mean(),
+        client_busy=busy,
+    )
+
+
+def _tokens(reply: Reply, asked: int) -> int:
+    if not reply.tokens:
+        raise BadReply("a stream under load came without a token count in `usage`")
+    if reply.finish == "length" and reply.tokens < asked - 1:
+        raise BadReply(
+            f"truncated: a stream under load stopped for length at {reply.tokens} of {asked} "
+            "tokens. Is the server's context long enough?"
+        )
+    return reply.tokens

@@ -1,0 +1,54 @@
+"""A running server, as the things that a trial can ask of it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Protocol, TypeVar
+
+from greenflag.runtime.checks import dialect, gsm8k, load, logprobs, probes
+from greenflag.runtime.checks.client import Client, Endpoint, connect
+from greenflag.runtime.checks.measurement import Continuation, Round
+from greenflag.settings.checks import Speed
+
+T = TypeVar("T")
+
+
+class Server(Protocol):
+    """The simulation puts its own behind this, and so runs the real trial."""
+
+    offers: tuple[str, ...]
+
+    def probe(self) -> probes.Replies: ...
+    def logprobs(self) -> tuple[Continuation, ...]: ...
+    def answer(self, questions: Sequence[gsm8k.Question]) -> list[str]: ...
+    def round(self, settings: Speed) -> Round: ...
+
+
+class HttpServer:
+    def __init__(self, endpoint: Endpoint, *, chat_only: bool) -> None:
+        self._endpoint = endpoint
+        self._chat = chat_only
+        self.offers = self._run(dialect.discover)
+        self._chat = "completions" not in self.offers
+
+    def probe(self) -> probes.Replies:
+        return self._run(lambda client: probes.ask(client, self.offers))
+
+    def logprobs(self) -> tuple[Continuation, ...]:
+        return self._run(logprobs.ask)
+
+    def answer(self, questions: Sequence[gsm8k.Question]) -> list[str]:
+        return self._run(lambda client: gsm8k.ask(client, questions))
+
+    def round(self, settings: Speed) -> Round:
+        async def each_concurrency(client: Client) -> Round:
+            levels = sorted(set(settings.concurrency))
+            return tuple([await load.measure(client, self.offers, settings, n) for n in levels])
+
+        return self._run(each_concurrency)
+
+    def _run(self, work: Callable[[Client], Awaitable[T]]) -> T:
+        async def connected() -> T:
+            async with connect(self._endpoint, chat=self._chat) as client:
+                return await work(client)
+
+        return asyncio.run(connected())

@@ -1,0 +1,71 @@
+"""The JSON that OpenAI-compatible servers send, cut down to the fields that the checks read."""
+
+from typing import Any
+
+import msgspec
+
+from greenflag.runtime.checks.measurement import Continuation, Position
+
+
+class Token(msgspec.Struct):
+    token: str
+    logprob: float | None = None
+    top_logprobs: list["Token"] | None = None
+
+
+class Logprobs(msgspec.Struct):
+    """The completions route uses parallel lists. Chat, and llama.cpp everywhere, use `content`."""
+
+    tokens: list[str] | None = None
+    top_logprobs: list[dict[str, float | None] | None] | None = None
+    content: list[Token] | None = None
+
+    def continuation(self) -> Continuation:
+        steps = list(zip(self.tokens or (), self.top_logprobs or (), strict=False)) or [
+            (step.token, {top.token: top.logprob for top in step.top_logprobs or ()})
+            for step in self.content or ()
+        ]
+        return tuple(
+            Position(token=token, top={t: min(p, 0) for t, p in top.items() if p is not None})
+            for token, top in steps
+            if top
+        )
+
+
+class Message(msgspec.Struct):
+    content: str | None = None
+    reasoning_content: str | None = None
+    reasoning: str | None = None
+
+
+class Choice(msgspec.Struct):
+    text: str | None = None
+    message: Message | None = None
+    delta: Message | None = None
+    finish_reason: str | None = None
+    logprobs: Logprobs | None = None
+
+    def output(self) -> str:
+        if chat := self.delta or self.message:
+            return (chat.reasoning_content or chat.reasoning or "") + (chat.content or "")
+        return self.text or ""
+
+
+class Usage(msgspec.Struct):
+    completion_tokens: int | None = None
+
+
+class Body(msgspec.Struct):
+    """A plain reply, or one event of a stream."""
+
+    choices: list[Choice] | None = None
+    usage: Usage | None = None
+    error: Any = None
+    object: str | None = None
+
+    def is_error(self) -> bool:
+        # TensorRT-LLM and older SGLang send the error's fields at the top level.
+        return bool(self.error) or self.object == "error"
+
+
+decode = msgspec.json.Decoder(Body).decode

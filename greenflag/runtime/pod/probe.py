@@ -1,0 +1,173 @@
+"""The GPU probe. A GPU that is missing, wrong, dirty or faulty is never the commit's fault."""
+
+import csv
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from tenacity import Retrying, retry_if_result, stop_after_delay, wait_fixed
+
+from greenflag.contract.environment import DRIVER, HANDOVER, Pod, this_pod
+from greenflag.errors import RunnerFault
+from greenflag.hardware.gpus import GPUS
+from greenflag.runtime.pod import cuda_check
+from greenflag.runtime.pod.handover import Handover, with_driver
+
+FIELDS = "uuid,name,driver_version,memory.total,memory.used,ecc.errors.uncorrected.volatile.total"
+DIRTY_SHARE = 0.05
+PATIENCE_SECONDS = 100
+"""The wait for an earlier job's GPU memory to be freed, and for a new node's NVLink fabric."""
+CUDA_SECONDS = 120
+FABRIC_NOT_READY = "CUDA_ERROR_SYSTEM_NOT_READY"
+ABSENT = ("[N/A]", "N/A", "[Not Supported]", "[Insufficient Permissions]")
+"""A figure that the GPU lacks or hides. Other text in its place tells of a fault."""
+KERNEL_DRIVER = "/proc/driver/nvidia/version"
+
+
+@dataclass(frozen=True)
+class Device:
+    uuid: str
+    model: str
+    """As nvidia-smi names it, such as `NVIDIA B200`."""
+    driver: str
+    memory_mib: int
+    used_mib: int
+    ecc_errors: int
+
+
+@dataclass(frozen=True)
+class GpuReport:
+    node: str
+    devices: tuple[Device, ...]
+    real: bool
+    """False without a GPU, or where no kernel driver backs what nvidia-smi says."""
+
+    @property
+    def uuids(self) -> tuple[str, ...]:
+        return tuple(device.uuid for device in self.devices)
+
+    @property
+    def model(self) -> str:
+        return self.devices[0].model if self.devices else "no GPU"
+
+    @property
+    def driver(self) -> str:
+        return self.devices[0].driver if self.devices else "none"
+
+
+def probe(patience: float = PATIENCE_SECONDS) -> GpuReport:
+    """Raises RunnerFault for a pod's bad GPU. Outside a pod it only reports."""
+    pod = this_pod()
+    if pod is None:
+        devices = _query(os.uname().nodename) if shutil.which("nvidia-smi") else ()
+        return _report(os.uname().nodename, devices)
+
+    def dirty(devices: tuple[Device, ...]) -> list[Device]:
+        # A shared GPU holds the neighbours' memory, and a MIG slice may not read its GPU's.
+        return [d for d in devices if not pod.sharing and d.used_mib > DIRTY_SHARE * d.memory_mib]
+
+    devices = _retry_while(lambda found: bool(dirty(found)), patience)(_query, pod.node)
+    faults = _faults(pod, devices) + [
+        f"{d.uuid} has {d.used_mib} of {d.memory_mib} MiB in use. End the process that holds it."
+        for d in dirty(devices)
+    ]
+    # MPS serves one user at a time, so the runner's user would wait for the neighbours' jobs.
+    if pod.gpus and not faults and pod.sharing != "mps":
+        faults = _cuda_faults(pod, devices, patience)
+    if faults:
+        raise RunnerFault(
+            f"The GPUs of node {pod.node} are not fit for a check. {' '.join(faults)}"
+        )
+    return _report(pod.node, devices)
+
+
+def _retry_while(condition: Callable[[Any], bool], seconds: float) -> Retrying:
+    """Repeats a call while its result meets `condition`, and returns the last result."""
+    return Retrying(
+        retry=retry_if_result(condition),
+        stop=stop_after_delay(seconds),
+        wait=wait_fixed(1),
+        retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+    )
+
+
+def _report(node: str, devices: tuple[Device, ...]) -> GpuReport:
+    return GpuReport(node, devices, real=bool(devices) and os.access(KERNEL_DRIVER, os.F_OK))
+
+
+def _faults(pod: Pod, devices: tuple[Device, ...]) -> list[str]:
+    faults = []
+    if pod.gpus and HANDOVER.exists() and (problem := Handover.read(HANDOVER).problem):
+        faults.append(problem)
+    if len(devices) != pod.gpus:
+        seen = ", ".join(device.uuid for device in devices) or "none"
+        faults.append(f"The pod has {pod.gpus} GPUs but sees {seen}. Check the device plugin.")
+    for device in devices:
+        if pod.gpu and not re.search(GPUS[pod.gpu].product, device.model):
+            faults.append(
+                f"{device.uuid} is a {device.model}, not a {pod.gpu}. Correct the pool's settings."
+            )
+        if device.ecc_errors:
+            faults.append(
+                f"{device.uuid} has {device.ecc_errors} uncorrected ECC errors. "
+                "Cordon the node, and reset or replace it."
+            )
+    return faults
+
+
+def _cuda_faults(pod: Pod, devices: tuple[Device, ...], patience: float) -> list[str]:
+    """Runs CUDA on every GPU, since nvidia-smi also lists GPUs that CUDA cannot use."""
+    error = _retry_while(lambda said: FABRIC_NOT_READY in said, patience)(_cuda_error, pod.gpus)
+    if not error:
+        return []
+    uuids = ", ".join(device.uuid for device in devices)
+    return [
+        f"CUDA does not work on {uuids}: {error}. "
+        "Check the node's driver, fabric manager and MIG mode, or replace the node."
+    ]
+
+
+def _cuda_error(gpus: int) -> str:
+    """What went wrong in `cuda_check`, or an empty string."""
+    # The same copy of the driver that the job's containers get.
+    mounts = Handover.read(HANDOVER).mounts if HANDOVER.exists() else {}
+    env = {**os.environ, "LD_LIBRARY_PATH": f"{mounts.get(str(DRIVER), DRIVER)}/lib64"}
+    command = [sys.executable, "-I", "-S", cuda_check.__file__]
+    try:
+        done = subprocess.run(
+            command, env=env, capture_output=True, text=True, timeout=CUDA_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        return f"the driver did not answer within {CUDA_SECONDS} s"
+    if done.returncode:
+        return done.stderr.strip()[-500:] or f"the driver crashed (exit code {done.returncode})"
+    found = int(done.stdout.split()[-1])
+    return "" if found == gpus else f"it can use {found} of the pod's {gpus} GPUs"
+
+
+def _is_sound(row: list[str]) -> bool:
+    is_whole = len(row) == len(FIELDS.split(","))
+    return is_whole and all(figure.isdigit() or figure in ABSENT for figure in row[3:])
+
+
+def _query(node: str) -> tuple[Device, ...]:
+    # GKE mounts the driver where neither the shell nor the linker looks.
+    env = with_driver(os.environ)
+    command = ["nvidia-smi", f"--query-gpu={FIELDS}", "--format=csv,noheader,nounits"]
+    try:
+        done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=60)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise RunnerFault(f"nvidia-smi did not run on node {node}: {error}") from error
+    rows = list(csv.reader(done.stdout.strip().splitlines(), skipinitialspace=True))
+    if done.returncode or not all(map(_is_sound, rows)):
+        said = (done.stdout + done.stderr).strip()[-500:]
+        raise RunnerFault(f"nvidia-smi failed on node {node}: {said}")
+    return tuple(
+        Device(uuid, model, driver, *(int(figure) if figure.isdigit() else 0 for figure in figures))
+        for uuid, model, driver, *figures in rows
+    )

@@ -1,0 +1,118 @@
+"""The runner container's first process: one job on GitHub's runner, from set-up to the end."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from greenflag.contract import environment as paths
+from greenflag.contract.environment import Pod, this_pod
+from greenflag.errors import RunnerFault
+from greenflag.runtime.pod.allocation import allocation
+from greenflag.runtime.pod.waiting import wait, watch_for_stop
+
+CREDENTIAL = "ACTIONS_RUNNER_INPUT_JITCONFIG"
+WORKER = b"Runner.Worker"
+"""The process that GitHub's runner starts for a job."""
+POLL_SECONDS = 0.1
+DOCKER_SECONDS = 600
+STOP_SECONDS = 15
+HOLD_OFF_SECONDS = 30
+"""The pause of a Deployment's pod that ends with no job, or its successors would flood GitHub."""
+
+
+def main() -> int:
+    stopping = watch_for_stop()
+    pod = this_pod()
+    assert pod, "the pod template sets the variables"
+
+    if paths.STARTED.exists():
+        # A Deployment restarts containers in place. This pod is used, and the broker replaces it.
+        paths.FINISHED.touch()
+        wait(stopping)
+        return 0
+    paths.STARTED.touch()
+    try:
+        code, had_job = serve(pod, stopping)
+    except RunnerFault as error:
+        print(f"error: {error}", file=sys.stderr, flush=True)
+        code, had_job = error.exit_code, False
+    if not had_job and CREDENTIAL not in os.environ:
+        wait(stopping, HOLD_OFF_SECONDS)
+    return code
+
+
+def serve(pod: Pod, stopping: Callable[[], bool]) -> tuple[int, bool]:
+    """The runner's exit code, and whether it took a job."""
+    with ExitStack() as held:
+        if pod.store:
+            held.callback(_dismiss_sidecar)
+            if not wait(lambda: stopping() or paths.READY.exists(), DOCKER_SECONDS):
+                raise RunnerFault(f"dockerd did not start on node {pod.node}. See the dind log.")
+            held.enter_context(allocation(pod)).write(paths.HANDOVER)
+        credential = os.environ.get(CREDENTIAL) or _from_broker(stopping)
+        if stopping():
+            return 0, False
+        runner = subprocess.Popen(
+            [paths.RUNNER_HOME / "run.sh"], env={**os.environ, CREDENTIAL: credential}
+        )
+        return _supervise(runner, stopping)
+
+
+def _supervise(runner: "subprocess.Popen[bytes]", stopping: Callable[[], bool]) -> tuple[int, bool]:
+    """GitHub's runner cancels its job on SIGTERM, so only an idle one is given the signal."""
+    had_job, deadline = False, None
+    while (code := _reap(runner.pid)) is None:
+        had_job = had_job or _has_worker()
+        if stopping() and not had_job:
+            if deadline is None:
+                runner.terminate()
+                deadline = time.monotonic() + STOP_SECONDS
+            elif time.monotonic() > deadline:
+                runner.kill()
+        time.sleep(POLL_SECONDS)
+    # An idle runner that was told to stop has not failed.
+    return (0 if deadline else code), had_job
+
+
+def _reap(runner: int) -> int | None:
+    """The runner's exit code once it has one. As process 1, this also collects jobs' orphans."""
+    while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+        if ended[0] == runner:
+            code = os.waitstatus_to_exitcode(ended[1])
+            return code if code >= 0 else 128 - code
+    return None
+
+
+def _has_worker() -> bool:
+    for command in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            if WORKER in command.read_bytes():
+                return True
+    return False
+
+
+def _from_broker(stopping: Callable[[], bool]) -> str:
+    from cryptography.fernet import Fernet, InvalidToken  # A scale set's pods never need it.
+
+    wait(lambda: stopping() or paths.SEALED_CREDENTIAL.read_text())
+    if stopping():
+        return ""
+    sealed = paths.SEALED_CREDENTIAL.read_text()
+    try:
+        return Fernet(paths.SEAL_KEY.read_text()).decrypt(sealed).decode()
+    except InvalidToken:
+        raise RunnerFault("The App key changed while this pod started. Another follows.") from None
+
+
+def _dismiss_sidecar() -> None:
+    """Frees GPUs and store before the pod ends, so that the next pod finds this store warm."""
+    paths.FINISHED.touch()
+    wait(lambda: not paths.READY.exists(), STOP_SECONDS)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

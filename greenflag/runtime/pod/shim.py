@@ -1,0 +1,96 @@
+"""Makes `docker run --gpus` mean this pod's GPUs. The `docker` script calls it for that flag only.
+
+dockerd refuses the flag without NVIDIA's hook, and with the hook would hand out the whole node.
+"""
+
+import csv
+import os
+import signal
+import sys
+
+from greenflag.contract.environment import HANDOVER
+from greenflag.errors import Refused
+from greenflag.runtime.pod.handover import CHOSEN, RUNTIME, Handover
+
+DOCKER = "/usr/bin/docker"
+REFUSED = 125
+"""Docker's exit code for an error of its own, as opposed to the container's."""
+
+# Options of `docker` and of `docker run` that take no value. Every other one takes the next word.
+SHORT_SWITCHES = "DdiPqt"
+SWITCHES = {
+    *("--debug", "--detach", "--disable-content-trust", "--help", "--init", "--interactive"),
+    *("--no-healthcheck", "--oom-kill-disable", "--privileged", "--publish-all", "--quiet"),
+    *("--read-only", "--rm", "--sig-proxy", "--tls", "--tlsverify", "--tty", "--use-api-socket"),
+}
+
+
+def rewrite(words: list[str], handover: Handover) -> list[str]:
+    """Leaves alone other commands, and whatever follows the image."""
+    options, rest = _split(words)
+    for command in (["run"], ["create"], ["container", "run"], ["container", "create"]):
+        if rest[: len(command)] == command:
+            break
+    else:
+        return words
+    head = words[: len(words) - len(rest) + len(command)]
+    options, rest = _split(words[len(head) :])
+    asked = [option for option in options if option[0].partition("=")[0] == "--gpus"]
+    if not asked:
+        return words
+    if handover.problem:
+        raise Refused(handover.problem)
+    requests = ["=".join(option).removeprefix("--gpus=") for option in asked]
+    chosen = {node: None for request in requests for node in _choose(request, list(handover.gpus))}
+    kept = [word for option in options if option not in asked for word in option]
+    added = [f"--runtime={RUNTIME}", f"--env={CHOSEN}={','.join(chosen)}"]
+    return [*head, *kept, *added, *["--ipc=host"] * handover.host_ipc, *rest]
+
+
+def _split(words: list[str]) -> tuple[list[list[str]], list[str]]:
+    """The leading options, each with its value, and the words after them."""
+    options = []
+    while words and words[0].startswith("-") and words[0] not in ("-", "--"):
+        word = words[0]
+        if word.startswith("--"):
+            takes_value = "=" not in word and word not in SWITCHES
+        else:
+            takes_value = len(word[1:].lstrip(SHORT_SWITCHES)) == 1
+        options.append(words[: 1 + takes_value])
+        words = words[1 + takes_value :]
+    return options, words
+
+
+def _choose(request: str, gpus: list[str]) -> list[str]:
+    """Docker's own syntax: `all`, `2`, `count=2` or `"device=0,2"`, counted within the pod."""
+    parts = [field.partition("=") for row in csv.reader(request.split()) for field in row]
+    fields = dict((key, value) if equals else ("count", key) for key, equals, value in parts)
+    by_index = {str(index): gpu for index, gpu in enumerate(gpus)}
+    count = fields.get("count", "1") if len(fields) == len(parts) > 0 else "malformed"
+    if "device" in fields:
+        indexes = fields["device"].split(",")
+        if "count" not in fields and set(indexes) <= set(by_index):
+            return [by_index[index] for index in indexes]
+    elif count in ("all", "-1"):
+        return gpus
+    elif count in map(str, range(1, len(gpus) + 1)):
+        return gpus[: int(count)]
+    raise Refused(
+        f"--gpus {request} cannot be met: this pod has {len(gpus)} GPUs. "
+        f"Give all, a count, or '\"device=0,1\"' with indexes from 0 to {len(gpus) - 1}."
+    )
+
+
+def main() -> None:
+    try:
+        words = rewrite(sys.argv[1:], Handover.read(HANDOVER))
+    except Refused as error:
+        print(f"docker: {error}", file=sys.stderr)
+        sys.exit(REFUSED)
+    # Python ignores SIGPIPE, and an ignored signal would stay so in Docker.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    os.execv(DOCKER, ["docker", *words])
+
+
+if __name__ == "__main__":
+    main()

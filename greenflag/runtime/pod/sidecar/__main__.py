@@ -1,0 +1,104 @@
+"""The sidecar's first process. When it ends the kernel kills every container, freeing the GPUs."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import get_args
+
+from greenflag.contract import environment as paths
+from greenflag.contract.environment import CACHE, Pod, this_pod
+from greenflag.runtime.pod.cache import Kind
+from greenflag.runtime.pod.sidecar.daemon import Daemon, DaemonError
+from greenflag.runtime.pod.sidecar.disk import make_room, own_store
+from greenflag.runtime.pod.sidecar.store import Store, lease
+from greenflag.runtime.pod.waiting import wait, watch_for_stop
+
+WATCH_SECONDS = 0.2
+SWEEP_SECONDS = 2
+HEADROOM = 1.2
+"""Before a job, more is freed than the sweeps keep free, since only then can images be removed."""
+ROOM_TO_START = 0.2
+"""What is freed before dockerd starts, lest a full disk pass for a damaged store."""
+
+
+def main() -> None:
+    stopping = watch_for_stop()
+    pod = this_pod()
+    assert pod, "the pod template sets the variables"
+    paths.READY.unlink(missing_ok=True)
+    _open_cache()
+    # The loop repeats only where the caches are reset while the runner waits for a job.
+    while not stopping() and not paths.FINISHED.exists():
+        try:
+            with lease(CACHE, pod.store) as store:
+                _serve(store, pod, stopping)
+        except (DaemonError, OSError) as error:
+            sys.exit(f"error: node {pod.node}: {error}")
+        finally:
+            paths.READY.unlink(missing_ok=True)
+    wait(stopping)
+
+
+def _open_cache() -> None:
+    for kind in get_args(Kind):
+        (CACHE / kind).mkdir(mode=0o700, exist_ok=True)
+        if kind != "stores":
+            os.chown(CACHE / kind, paths.RUNNER_UID, -1)
+
+
+def _serve(store: Store, pod: Pod, stopping: Callable[[], bool]) -> None:
+    print(f"Leased store {store.entry.folder.name}", flush=True)
+    make_room(CACHE, pod.keep_free_percent * ROOM_TO_START)
+    try:
+        daemon = _start(store, pod)
+    except (DaemonError, OSError) as error:
+        print(f"Discarding the store, which looks damaged: {error}", flush=True)
+        store.condemn()
+        daemon = _start(store, pod)
+    done = threading.Event()
+    threading.Thread(target=_sweep, args=(pod, done), daemon=True).start()
+    paths.READY.touch()
+    try:
+        while not wait(lambda: stopping() or paths.FINISHED.exists(), WATCH_SECONDS):
+            daemon.check()
+            if store.entry.is_reset and not paths.IN_USE.exists():
+                paths.READY.unlink()
+                break
+            _heed_damage(store)
+        with suppress(DaemonError):
+            daemon.remove_containers()
+    finally:
+        done.set()
+        _heed_damage(store)
+        daemon.stop()
+
+
+def _start(store: Store, pod: Pod) -> Daemon:
+    store.prepare()
+    daemon = Daemon(store)
+    try:
+        daemon.start(pod)
+        # A restarted sidecar may have a job beside it, which needs its images.
+        if not paths.IN_USE.exists():
+            make_room(CACHE, pod.keep_free_percent * HEADROOM, own_store)
+    except (DaemonError, OSError):
+        daemon.stop()
+        raise
+    return daemon
+
+
+def _heed_damage(store: Store) -> None:
+    if paths.DAMAGED.exists():
+        store.condemn()
+        paths.DAMAGED.unlink()
+
+
+def _sweep(pod: Pod, done: threading.Event) -> None:
+    while not done.wait(SWEEP_SECONDS):
+        make_room(CACHE, pod.keep_free_percent)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+"""Adds the pod's GPUs and driver to a container, just before runc reads its configuration.
+
+Only here is the container's environment final, with the image's own paths in it.
+"""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from greenflag.contract.environment import DRIVER, HANDOVER
+from greenflag.runtime.pod.handover import CHOSEN, Handover, with_driver
+
+LINKER_CONFIG = "/etc/ld.so.conf.d/00-pod-driver.conf"
+"""The same path in the sidecar and in the container, where a later ldconfig keeps the driver."""
+
+
+def edit_process(process: dict[str, Any], handover: Handover) -> dict[str, str]:
+    given = dict(entry.partition("=")[::2] for entry in process.get("env", []))
+    env = with_driver(given) | handover.env
+    process["env"] = [f"{name}={value}" for name, value in env.items()]
+    return env
+
+
+def edit_container(spec: dict[str, Any], bundle: Path, handover: Handover) -> None:
+    chosen = edit_process(spec["process"], handover).get(CHOSEN, "").split(",")
+    devices = {path: number for path, number in handover.gpus.items() if path in chosen}
+    linux = spec["linux"]
+    present = {device["path"] for device in linux.setdefault("devices", [])}
+    for path, number in (devices | handover.controls).items():
+        device = {"type": "c", "major": os.major(number), "minor": os.minor(number)}
+        if path not in present:
+            linux["devices"].append({"path": path, "fileMode": 0o666, **device})
+        rules = linux.setdefault("resources", {}).setdefault("devices", [])
+        rules.append({"allow": True, "access": "rw", **device})
+
+    for target, source in (handover.mounts | {LINKER_CONFIG: LINKER_CONFIG}).items():
+        access = "ro" if target in (str(DRIVER), LINKER_CONFIG) else "rw"
+        mount = {"destination": target, "source": source, "options": ["rbind", access]}
+        spec["mounts"].append({"type": "bind", **mount})
+
+    # Triton asks the linker's cache where libcuda is. This hook runs with the mounts in place.
+    arguments = ["ldconfig", "-X", "-r", str(bundle / spec["root"]["path"]), str(DRIVER / "lib64")]
+    hooks = spec.setdefault("hooks", {}).setdefault("createContainer", [])
+    hooks.append({"path": "/sbin/ldconfig", "args": arguments})
+
+
+def main(words: list[str]) -> None:
+    """`words` are runc's: `create --bundle FOLDER`, or for `docker exec`, `--process FILE`."""
+    handover = Handover.read(HANDOVER)
+    if "--bundle" in words:
+        path = Path(words[words.index("--bundle") + 1], "config.json")
+        edit_container(document := json.loads(path.read_text()), path.parent, handover)
+    else:
+        path = Path(words[words.index("--process") + 1])
+        edit_process(document := json.loads(path.read_text()), handover)
+    path.write_text(json.dumps(document))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,111 @@
+"""Looking releases up: what there is, and what is good for a model."""
+
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from greenflag.clients.registry import PARALLEL
+from greenflag.errors import Refused
+from greenflag.runtime.releases.baseline import HISTORY
+from greenflag.runtime.releases.index import Entry
+from greenflag.runtime.releases.ledger import Ledger, Status
+from greenflag.runtime.releases.records import Checked, Hold, Release, Withdrawal
+
+SEARCH_DEPTH = 200
+
+
+@dataclass(frozen=True)
+class Listing:
+    image: str
+    """With both tag and digest."""
+    release: Release
+    checks: dict[str, Checked]
+    status: Status
+    withdrawal: Withdrawal | None
+    holds: tuple[Hold, ...]
+
+    def summary(self) -> dict[str, Any]:
+        """What scripts get. The records themselves also hold every measurement."""
+        fields = {"tag", "digest", "commit", "subject", "written", "run_url"}
+        return {
+            "image": self.image,
+            **self.release.model_dump(mode="json", include=fields),
+            "status": self.status,
+            "withdrawn": self.withdrawal and self.withdrawal.decision.model_dump(),
+            "held_by": [hold.tag for hold in self.holds],
+            "checks": {
+                name: {
+                    **each.verdict.model_dump(
+                        mode="json", exclude={"measurements", "wrong_outputs"}
+                    ),
+                    "run_command": each.command_for(self.image),
+                }
+                for name, each in self.checks.items()
+            },
+        }
+
+
+def listings(ledger: Ledger, entries: list[Entry]) -> list[Listing]:
+    found = []
+    for entry, release in zip(entries, ledger.read(entries), strict=True):
+        status = ledger.status(entry)
+        holds = ledger.holds_on(entry) if status == "held" else []
+        found.append(
+            Listing(
+                image=f"{ledger.images.at(release.tag)}@{release.digest}",
+                release=release,
+                checks=ledger.results(release),
+                status=status,
+                withdrawal=ledger.withdrawal(release.content),
+                holds=tuple(map(ledger.hold, holds)),
+            )
+        )
+    return found
+
+
+def recent(ledger: Ledger, limit: int) -> list[Listing]:
+    return listings(ledger, ledger.releases[:limit])
+
+
+def latest_good(ledger: Ledger, model: str | None) -> Listing:
+    """With a model, the latest good release that has passed every check that serves it."""
+    if not (latest := ledger.latest):
+        raise Refused(
+            f"{ledger.images.repository} has no good release. `greenflag releases list` says why."
+        )
+    if model is None:
+        return listings(ledger, [latest])[0]
+    searched, models = islice(ledger.good(), SEARCH_DEPTH), set()
+    while batch := list(islice(searched, PARALLEL)):
+        for found in listings(ledger, batch):
+            checked = _models(found.checks)
+            models |= set(checked.values())
+            expected = _nightly_models(ledger, found.release) | checked
+            names = [name for name, served in expected.items() if served.lower() == model.lower()]
+            passed = [name for name, each in found.checks.items() if each.verdict.outcome == "pass"]
+            if names and set(names) <= set(passed):
+                return found
+    raise Refused(
+        f"None of the latest good releases, up to {SEARCH_DEPTH}, has passed every check with "
+        f"{model}, nightly ones included. "
+        f"They were checked with: {', '.join(sorted(filter(None, models))) or 'no model'}."
+    )
+
+
+def _models(checks: dict[str, Checked]) -> dict[str, str]:
+    return {name: each.verdict.subject.conditions.model for name, each in checks.items()}
+
+
+def _nightly_models(ledger: Ledger, release: Release) -> dict[str, str]:
+    """By check. If the record does not say, they are those that ran on the releases before it."""
+    if release.nightly_models is not None:
+        return release.nightly_models
+    checked = (
+        entry
+        for entry in ledger.releases
+        if entry.order <= release.order and entry.content in ledger.nightlies
+    )
+    found: dict[str, str] = {}
+    for entry in islice(checked, HISTORY):
+        found = _models(ledger.nightly_results(entry.content)) | found
+    return found

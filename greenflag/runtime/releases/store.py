@@ -1,0 +1,103 @@
+"""Keeps records in a registry, each under a tag of its own and under two image names.
+
+Writers never meet and nothing is replaced. A registry without immutable tags can lose a tag to a
+cleanup rule or a person, and a lost withdrawal would bring a bad release back. So readers take
+whatever either copy has, and writers put back what one of them lacks.
+"""
+
+from functools import cached_property
+from itertools import count
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from greenflag.clients.registry import Image, Registry
+from greenflag.errors import Inconclusive
+from greenflag.runtime.releases.records import MEDIA_TYPE, Stored
+
+VOLUME = 5000
+"""Records under one image name. Artifact Registry lists 10,000 tags and drops the rest."""
+MAX_REPAIRS = 50
+"""For one job. The next job goes on with the rest."""
+
+Kind = TypeVar("Kind", bound=Stored)
+
+
+def read_record(registry: Registry, image: Image, kind: type[Kind]) -> Kind:
+    try:
+        return kind.model_validate_json(registry.read(image))
+    except ValidationError as error:
+        raise Inconclusive(
+            f"The record {image} cannot be read: {error.errors()[0]['msg']}. "
+            "If a newer greenflag wrote it, upgrade this one."
+        ) from error
+
+
+def write_record(registry: Registry, image: Image, record: Stored) -> str:
+    return registry.write(image, MEDIA_TYPE, record.model_dump_json().encode())
+
+
+class Volumes:
+    """One copy of the records: the image names `PREFIX-1`, `PREFIX-2` and so on."""
+
+    def __init__(self, registry: Registry, prefix: str) -> None:
+        self._registry, self._prefix = registry, prefix
+
+    @cached_property
+    def records(self) -> dict[str, Image]:
+        """By tag."""
+        volumes = enumerate(self._listings, 1)
+        return {tag: self._volume(number).at(tag) for number, tags in volumes for tag in tags}
+
+    def write(self, tag: str, document: bytes) -> None:
+        number = len(self._listings)
+        if not number or len(self._listings[-1]) >= VOLUME:
+            number += 1
+        self._registry.write(self._volume(number).at(tag), MEDIA_TYPE, document)
+
+    @cached_property
+    def _listings(self) -> list[list[str]]:
+        """Up to the first empty volume. One that is short of full may only have lost a tag."""
+        listings = []
+        for number in count(1):
+            if not (tags := self._registry.tags(self._volume(number))):
+                break
+            listings.append(tags)
+        return listings
+
+    def _volume(self, number: int) -> Image:
+        return Image(f"{self._prefix}-{number}")
+
+
+class Store:
+    """The records of one engine, as they were when first listed."""
+
+    def __init__(self, registry: Registry, repository: str) -> None:
+        self._registry = registry
+        self._copies = [Volumes(registry, f"{repository}-{name}") for name in ("records", "copies")]
+
+    def tagged(self, kind: str) -> list[tuple[Image, list[str]]]:
+        """Each record whose tag is `KIND-...`, with the tag's other words, in order of tags."""
+        return [
+            (record, tag.split("-")[1:])
+            for tag, record in self._records.items()
+            if tag.startswith(f"{kind}-")
+        ]
+
+    def write(self, tag: str, record: Stored) -> None:
+        for copy in self._copies:
+            copy.write(tag, record.model_dump_json().encode())
+
+    def repair(self) -> None:
+        """Writes the second copy of records that have only one, those of releases last."""
+        missing = [
+            (tag, copy) for tag in self._records for copy in self._copies if tag not in copy.records
+        ]
+        missing.sort(key=lambda each: each[0].startswith("release-"))
+        for tag, copy in missing[:MAX_REPAIRS]:
+            copy.write(tag, self._registry.read(self._records[tag]))
+
+    @cached_property
+    def _records(self) -> dict[str, Image]:
+        first, second = self._copies
+        return dict(sorted((second.records | first.records).items()))

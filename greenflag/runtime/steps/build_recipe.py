@@ -1,0 +1,130 @@
+"""What to build: the checkout's Dockerfile and the plan's arguments, filled in for this builder."""
+
+import hashlib
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from greenflag.contract.environment import this_pod
+from greenflag.contract.plan import BASE_IMAGE, fill, token_variable
+from greenflag.errors import Refused
+from greenflag.runtime.steps.context import Job
+from greenflag.settings.base import suggest
+
+CUDA_SOURCES = ("*.cu", "*.cuh")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    options: tuple[str, ...]
+    """For `docker buildx build`."""
+    kernel_key: str
+    """Changes with whatever kernels are made from: any file, if the plan does not say which."""
+
+
+def recipe(job: Job, scratch: Path) -> Recipe:
+    """Refuses a path or stage that the checkout does not have, before anything is built."""
+    build = job.plan.build
+    dockerfile = job.workspace / build.dockerfile
+    _refuse_moved(job)
+    text = dockerfile.read_text(encoding="utf-8-sig", errors="replace")
+    stages = re.findall(r"(?im)^\s*FROM\s.*\sAS\s+(\S+)", text)
+    if build.target and build.target.lower() not in map(str.lower, stages):
+        raise Refused(
+            f"{build.dockerfile} has no stage {build.target}, which is the engine's `target`. "
+            + suggest(build.target, stages)
+        )
+
+    options = ["--target", build.target] if build.target else []
+    if build.extra_stages:
+        text = f"{text}\n{fill(build.extra_stages, target=build.target)}"
+        dockerfile, options = _write(text, dockerfile, scratch), []
+    arguments = dict(_arguments(job, text))
+    for name, value in arguments.items():
+        filled = fill(value, jobs=compile_jobs(job), commit=job.commit)
+        options += ["--build-arg", f"{name}={filled}"]
+    for name, token in build.secrets.items():
+        options += ["--secret", f"id={name},env={_require(job, token_variable(token))}"]
+
+    sources = (*build.kernels.sources, *CUDA_SOURCES) if build.kernels.sources else ()
+    inputs = [text, build.target, arguments, job.git("ls-files", "--stage", "--", *sources)]
+    key = hashlib.sha256(json.dumps(inputs).encode()).hexdigest()[:32]
+    return Recipe(("--file", str(dockerfile), *options), key)
+
+
+def compile_jobs(job: Job) -> int:
+    """Compilers size themselves by the node's cores, and then run out of the pod's memory."""
+    if pod := this_pod(job.env):
+        cpus, memory = int(pod.cpus), pod.memory_mib << 20
+    else:
+        cpus, memory = os.cpu_count() or 1, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return max(1, min(cpus, memory // (job.plan.build.compile_memory_gb << 30)))
+
+
+def _refuse_moved(job: Job) -> None:
+    build = job.plan.build
+    paths = [
+        ("dockerfile", build.dockerfile, Path.is_file),
+        *(("packages", folder, Path.is_dir) for folder in (build.packages or {}).values()),
+        *(("kernels.sources", path, Path.exists) for path in build.kernels.sources),
+    ]
+    moved = [f"{path} (`{key}`)" for key, path, found in paths if not found(job.workspace / path)]
+    if moved:
+        raise Refused(
+            f"This commit has no {', '.join(moved)}. "
+            f"Give the new place in greenflag:engines.{job.plan.engine}, and run `pulumi up`."
+        )
+
+
+def _write(text: str, original: Path, scratch: Path) -> Path:
+    # BuildKit finds a Dockerfile's own ignore file by its name.
+    ignore = original.with_name(f"{original.name}.dockerignore")
+    if ignore.exists():
+        (scratch / ignore.name).write_bytes(ignore.read_bytes())
+    (scratch / original.name).write_text(text, encoding="utf-8")
+    return scratch / original.name
+
+
+def _arguments(job: Job, dockerfile: str) -> Iterator[tuple[str, str]]:
+    """With `{jobs}` and `{commit}` left in, since kernels depend on neither."""
+    build, numbers = job.plan.build, job.plan.architectures
+    gpus = {
+        "arch": " ".join(f"{number // 10}.{number % 10}" for number in numbers),
+        "sm": " ".join(map(str, numbers)),
+        "cmake_arch": ";".join(f"{number}-real" for number in numbers),
+    }
+    for name, value in build.args.items():
+        if "{default}" in value:
+            value = fill(value, default=_default(name, dockerfile))
+        if "{version}" in value:
+            value = fill(value, version=_version(name, job))
+        yield name, fill(value, **gpus)
+    if build.base_image_arg:
+        yield build.base_image_arg, job.env[_require(job, BASE_IMAGE)]
+
+
+def _default(name: str, dockerfile: str) -> str:
+    if found := re.search(rf"(?m)^\s*ARG\s+{name}=(\"[^\"]*\"|'[^']*'|[^\s'\"\\]*)", dockerfile):
+        return "".join(shlex.split(found[1]))
+    raise Refused(f"The Dockerfile gives {name} no default. Set the engine's buildArgs.{name}.")
+
+
+def _version(name: str, job: Job) -> str:
+    folders = (job.plan.build.packages or {}).values()
+    for file in filter(Path.is_file, (job.workspace / each / "version.py" for each in folders)):
+        if found := re.search(rb"(?m)^__version__ *= *[\"']([\w.+-]+)[\"']", file.read_bytes()):
+            return found[1].decode()
+    raise Refused(
+        f"No version.py in the engine's `packages` sets __version__. Set its buildArgs.{name}."
+    )
+
+
+def _require(job: Job, variable: str) -> str:
+    if not job.env.get(variable):
+        remedy = "Run `pulumi up` to set it again." if job.event else "Export it."
+        raise Refused(f"The build needs {variable}, which is empty. {remedy}")
+    return variable

@@ -1,0 +1,122 @@
+"""One run of an image: waiting for it, saying whose fault its end is, and always removing it."""
+
+import json
+import os
+import secrets
+import socket
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import requests
+
+from greenflag.clients.docker import TAIL_LINES, Docker, DockerError, Finished, quoted
+from greenflag.errors import Refused, RunnerFault
+
+OWNER = "dev.greenflag.owner"
+PROGRESS_SECONDS = 30
+HEALTH_SECONDS = 30
+"""SGLang's health route generates a token before it answers."""
+HEALTH_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Container:
+    docker: Docker
+    name: str
+    client: Future[Finished]
+    """`docker run`, which stays attached, and so ends when the container or the daemon does."""
+    route: str
+    """The health route."""
+
+    def wait_healthy(self, port: int, minutes: float) -> str:
+        """The server's root URL."""
+        started, reports, address, said = time.monotonic(), 0, "", "it did not answer"
+        session = requests.Session()
+        session.trust_env = False  # A proxy cannot reach the container.
+        while (waited := time.monotonic() - started) < minutes * 60:
+            if wait([self.client], timeout=min(0.03 + waited / 50, 1)).done:
+                raise Refused(f"The server {self.ending()} before it was healthy.")
+            with suppress(DockerError, requests.RequestException):
+                # Its own address: a published port would put Docker's proxy in the measurement.
+                address = address or self._address()
+                url = f"http://{address}:{port}"
+                with session.get(url + self.route, timeout=HEALTH_SECONDS, stream=True) as reply:
+                    # Closing on an unread reply resets the connection, and the server logs that.
+                    next(reply.iter_content(HEALTH_BYTES), None)
+                    if reply.status_code == 200:
+                        return url
+                    said = f"it answered {reply.status_code}"
+            if waited // PROGRESS_SECONDS > reports:
+                reports += 1
+                print(f"Waiting for {self.route}, {waited:.0f} s so far\n{self.log(1)}", flush=True)
+        raise Refused(
+            f"The server was not healthy within {minutes:g} minutes (`startMinutes`): {said} at "
+            f"{self.route}. If it hangs while loading kernels, run `greenflag caches reset`."
+        )
+
+    def ending(self) -> str:
+        """How the image's own process ended. Raises RunnerFault if something else ended it."""
+        finished = self.client.result()
+        with suppress(DockerError):
+            state = self._inspect()["State"]
+            if (state["Status"], state["ExitCode"]) == ("exited", finished.code):
+                memory = " (out of memory)" if state["OOMKilled"] else ""
+                return f"exited with code {finished.code}{memory}"
+        raise RunnerFault(f"Docker could not keep the container running:\n{quoted(finished.tail)}")
+
+    def log(self, lines: int = TAIL_LINES) -> str:
+        if self.client.done():
+            return quoted(self.client.result().tail)
+        logs = self.docker.stream("logs", self.name, timeout=30, echo=False, omit=_poll(self.route))
+        return quoted("\n".join(logs.tail.splitlines()[-lines:]))
+
+    def _address(self) -> str:
+        """Empty until the container runs."""
+        networks = self._inspect()["NetworkSettings"]["Networks"] or {}
+        return str(networks.get("bridge", {}).get("IPAddress", ""))
+
+    def _inspect(self) -> Any:
+        return json.loads(self.docker.run("container", "inspect", self.name))[0]
+
+
+@contextmanager
+def running(
+    docker: Docker, arguments: Sequence[str], route: str, echo: bool
+) -> Iterator[Container]:
+    name = f"greenflag-{secrets.token_hex(6)}"
+    owner = f"--label={OWNER}={socket.gethostname()}/{os.getpid()}"
+    command = ("run", f"--name={name}", owner, "--pull=never", *arguments)
+    with ThreadPoolExecutor(1) as pool:
+        client = pool.submit(docker.stream, *command, echo=echo, omit=_poll(route))
+        try:
+            yield Container(docker, name, client, route)
+        finally:
+            # A job that is cancelled at once may ask for this before the container exists.
+            _remove(docker, name)
+            while not wait([client], timeout=1).done:
+                _remove(docker, name)
+
+
+def sweep(docker: Docker) -> None:
+    """Removes the containers of checks that died. By hand, a neighbour's are left alone."""
+    listing = f'--format={{{{.ID}}}} {{{{.Label "{OWNER}"}}}}'
+    for line in docker.run("ps", "--all", f"--filter=label={OWNER}", listing).splitlines():
+        container, _, owner = line.partition(" ")
+        host, _, pid = owner.partition("/")
+        if host != socket.gethostname() or not Path("/proc", pid).exists():
+            print(f"Removing {container}, which an earlier check left behind")
+            _remove(docker, container)
+
+
+def _poll(route: str) -> str:
+    """Marks a server's lines about our polls, which would crowd its own words out of the tail."""
+    return f"GET {route} HTTP"
+
+
+def _remove(docker: Docker, name: str) -> None:
+    docker.run("rm", "--force", "--volumes", name, timeout=300)

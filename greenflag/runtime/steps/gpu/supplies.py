@@ -1,0 +1,101 @@
+"""What a check needs on its node: images, model weights and compiled kernels."""
+
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from pathlib import Path
+from threading import Event
+
+from filelock import FileLock
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
+
+from greenflag.clients.docker import DAMAGED_STORE, Docker, DockerError
+from greenflag.clients.hub import Hub
+from greenflag.clients.registry import Image
+from greenflag.contract import environment
+from greenflag.names import fit, slug
+from greenflag.runtime.pod import cache
+from greenflag.runtime.steps.content import fingerprint
+from greenflag.runtime.steps.context import Job
+from greenflag.runtime.steps.gpu.child_process import run_in_child
+
+PULL_ATTEMPTS = 3
+PULL_SECONDS = 30 * 60
+
+
+def cache_root(job: Job) -> Path:
+    if environment.this_pod(job.env):
+        return environment.CACHE
+    return Path(job.env.get("XDG_CACHE_HOME") or Path.home() / ".cache", "greenflag")
+
+
+@contextmanager
+def pulling(docker: Docker, image: Image) -> Iterator[None]:
+    """Pulls the image while the block runs, and waits for it afterwards.
+
+    An error or a deadline ends the pull at once, since the job holds GPUs while it waits.
+    """
+    cancel = Event()
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            pulled = pool.submit(pull, docker, image, cancel)
+            yield
+            pulled.result()
+        finally:
+            cancel.set()
+
+
+def pull(docker: Docker, image: Image, cancel: Event | None = None) -> None:
+    cancel = cancel or Event()
+
+    def is_worth_retrying(error: BaseException) -> bool:
+        # A certificate that is not trusted stays so.
+        return isinstance(error, DockerError) and "x509:" not in str(error) and not cancel.is_set()
+
+    print(f"Pulling {image}", flush=True)
+    try:
+        Retrying(
+            retry=retry_if_exception(is_worth_retrying),
+            stop=stop_after_attempt(PULL_ATTEMPTS),
+            wait=wait_exponential(),
+            reraise=True,
+        )(docker.run, "pull", "--quiet", str(image), timeout=PULL_SECONDS, cancel=cancel)
+    except DockerError as error:
+        if re.search(DAMAGED_STORE, str(error)):
+            environment.report_damaged_store()
+        raise
+
+
+@contextmanager
+def weights(job: Job, model: str | None, commit: str | None) -> Iterator[Path | None]:
+    """The model's files. One job on a node fetches them, and the others wait for it."""
+    if not (model and commit):
+        yield None
+        return
+    with cache.hold(cache_root(job), "weights", f"{fit(slug(model), 80)}-{commit}") as entry:
+        with FileLock(entry / "fetching"):
+            if not (entry / "complete").exists():
+                print(f"Fetching {model} at {commit}", flush=True)
+                # Interrupted here, the hub's client would first finish every file it has begun.
+                download = partial(Hub(job.env).download, model, commit, entry / "files")
+                run_in_child(download, f"The download of {model}")
+                (entry / "complete").touch()
+        yield entry / "files"
+
+
+@contextmanager
+def kernel_cache(job: Job, kernels: str, gpu: str, driver: str) -> Iterator[Path]:
+    """`kernels` identifies an image's kernel sources, so a change to them starts a new folder."""
+    scope = "release" if job.on_release_branch else "branches"
+    key = f"{job.plan.engine}-{scope}-{fingerprint(job.plan.stack, kernels, gpu, driver)}"
+    with cache.hold(cache_root(job), "jit", key) as entry:
+        folder = entry / "kernels"
+        folder.mkdir(exist_ok=True)
+        folder.chmod(0o777)  # The image may run as any user.
+        yield folder
+
+
+def datasets(job: Job) -> AbstractContextManager[Path]:
+    return cache.hold(cache_root(job), "weights", "datasets")

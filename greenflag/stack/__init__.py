@@ -1,0 +1,1 @@
+"""Describes a stack: turns settings into plain data, with no Pulumi import."""

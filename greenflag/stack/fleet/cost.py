@@ -1,0 +1,90 @@
+"""What groups of nodes cost. Disks, network traffic and registry storage are not counted."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from greenflag.hardware import prices as table
+from greenflag.settings.limits import Prices
+from greenflag.stack.fleet.capacity import Breach, Group, listed
+
+HOURS_A_MONTH = 730
+
+
+def node_hour_usd(group: Group, prices: Prices) -> float | None:
+    """None for a GPU that neither the table nor `prices` has."""
+    if group.rent is not None:
+        return group.rent
+    capacity = group.capacity or "on-demand"
+    if (price := prices.machines.get(group.machine, {}).get(capacity)) is not None:
+        return price
+    if group.machine == table.CLUSTER:
+        return table.CLUSTER_FEE
+    host = _host_usd(group.machine) * (table.SPOT_FACTOR if capacity == "spot" else 1)
+    if group.gpu is None:
+        return host
+    if (price := prices.gpus.get(group.gpu, {}).get(capacity)) is not None:
+        return price * group.gpus_per_node
+    if (row := table.GPU_PRICES.get(group.gpu)) is None:
+        return None
+    price = {"spot": row.spot, "flex-start": row.flex_start}.get(capacity) or row.standard
+    host_is_apart = group.machine.partition("-")[0] in table.VCPU_PRICES
+    return price * group.gpus_per_node + host * host_is_apart
+
+
+def peak_usd(groups: Iterable[Group], prices: Prices) -> float:
+    """A month with every node up. Surge nodes last minutes, and are left out."""
+    return sum(group.max_nodes * _node_month_usd(group, prices) for group in groups)
+
+
+def idle_usd(groups: Iterable[Group], prices: Prices) -> float:
+    """A month with no job. A reservation is billed whether or not its nodes are up."""
+    return sum(
+        (group.max_nodes if group.capacity == "reservation" else group.idle_nodes)
+        * _node_month_usd(group, prices)
+        for group in groups
+    )
+
+
+def cost_breaches(
+    groups: Iterable[Group], ceiling: float | None, prices: Prices
+) -> Iterator[Breach]:
+    if ceiling is None:
+        return
+    groups = [group for group in groups if group.max_nodes]
+    for group in groups:
+        if node_hour_usd(group, prices) is None:
+            yield Breach(
+                (group,),
+                f"{group.name} has {group.gpu} GPUs, which have no price to hold against the "
+                f"ceiling of {usd(ceiling)} a month. Set greenflag:prices.gpus.{group.gpu}.",
+            )
+    total = round(peak_usd(groups, prices))
+    if total > ceiling:
+        costs = sorted(((peak_usd([g], prices), g.name) for g in groups), reverse=True)
+        parts = listed([f"{name} {usd(amount)}" for amount, name in costs if amount])
+        is_guessed = any(group.is_rented and group.rent is None for group in groups)
+        guess = " An existing pool has the list price until you set its usdPerGpuHour."
+        yield Breach(
+            tuple(group for group in groups if peak_usd([group], prices)),
+            f"{usd(total)} a month at peak, over the ceiling of {usd(ceiling)}: {parts}. Lower a "
+            f"node maximum, raise monthlyUsd, or correct the {table.AS_OF} list prices in "
+            f"greenflag:prices.{guess if is_guessed else ''}",
+        )
+
+
+def usd(amount: float) -> str:
+    return f"${amount:,.0f}"
+
+
+def _node_month_usd(group: Group, prices: Prices) -> float:
+    return (node_hour_usd(group, prices) or 0) * HOURS_A_MONTH
+
+
+def _host_usd(machine: str) -> float:
+    """From the name alone: `n2d-highmem-32`, `n2-custom-8-32768`, or a shared-core `e2-medium`."""
+    family, _, rest = machine.partition("-")
+    cpus = re.search(r"(?:^|-)(\d+)(?:-|$)", rest)
+    shape = table.SHAPE_FACTORS.get(rest.partition("-")[0], 1)
+    return (
+        table.VCPU_PRICES.get(family, table.OTHER_VCPU_PRICE) * shape * int(cpus[1] if cpus else 1)
+    )

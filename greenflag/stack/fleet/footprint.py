@@ -1,0 +1,155 @@
+"""What a stack's settings add up to: its groups of nodes, their GPUs and their cost."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from statistics import fmean
+from typing import Any
+
+from greenflag.hardware.prices import CLUSTER
+from greenflag.settings.limits import Limits, Prices, Waiver
+from greenflag.settings.pools import ExistingPool, GkePool
+from greenflag.settings.runners import Runner
+from greenflag.settings.stack import Settings
+from greenflag.stack.fleet import cost
+from greenflag.stack.fleet.capacity import RENTAL_ANNOTATION, Group, Rental, Usage, usage
+from greenflag.stack.fleet.cpu_pools import cpu_pools
+from greenflag.stack.fleet.sizing import units_a_gpu
+
+# One fixed week, so that the idle cost does not change with the date of a preview.
+WEEK = [datetime(2026, 1, 5, tzinfo=UTC) + timedelta(hours=hour) for hour in range(168)]
+
+
+@dataclass(frozen=True)
+class Footprint:
+    groups: tuple[Group, ...]
+    limits: Limits
+    prices: Prices
+    waivers: tuple[Waiver, ...]
+
+    @property
+    def gpus(self) -> list[Usage]:
+        return usage(self.groups, self.limits.bounds)
+
+    @property
+    def idle_usd(self) -> float:
+        return cost.idle_usd(self.groups, self.prices)
+
+    @property
+    def peak_usd(self) -> float:
+        return cost.peak_usd(self.groups, self.prices)
+
+    def record(self) -> dict[str, Any]:
+        """What the stack keeps in its state, for the next preview to compare with."""
+        return {
+            "version": 1,
+            "gpus": {row.label: row.peak for row in self.gpus},
+            "idleUsd": round(self.idle_usd),
+            "peakUsd": round(self.peak_usd),
+            "limits": self.limits.model_dump(mode="json", exclude_defaults=True),
+            "prices": self.prices.model_dump(mode="json", exclude_defaults=True),
+            "waivers": [
+                waiver.model_dump(mode="json", exclude_none=True) for waiver in self.waivers
+            ],
+        }
+
+
+def footprint(settings: Settings) -> Footprint:
+    groups = [*pool_groups(settings).values(), *_cpu_groups(settings)]
+    return Footprint(tuple(groups), settings.limits, settings.prices, settings.waivers)
+
+
+def pool_groups(settings: Settings) -> dict[str, Group]:
+    """By the pool's name in the settings. Fallback pools count in full: all can be up at once."""
+    owned = {name: _gke_group(settings, name, pool) for name, pool in settings.gke_pools.items()}
+    moments = WEEK if any(runner.warm for runner in settings.runners.values()) else WEEK[:1]
+    held = [_held_while_idle(settings, owned, moment) for moment in moments]
+
+    groups = {}
+    for name, group in owned.items():
+        each = group.gpus_per_node * group.shares
+        nodes = fmean(max(group.idle_nodes, math.ceil(units[name] / each)) for units in held)
+        groups[name] = replace(group, idle_nodes=nodes)
+    for name, pool in settings.existing_pools.items():
+        # A runner takes the same number of GPUs whichever of its pools it lands in.
+        most = sum(r.max * r.gpus for r in settings.runners.values() if r.pool[0] == name)
+        idle = fmean(units[name] for units in held)
+        groups[name] = rental(settings, name, pool).group(
+            settings.names.node_pool(name), most, idle
+        )
+    return groups
+
+
+def gpu_hour_usd(settings: Settings, runner: str) -> float:
+    """The price of one of the runner's `gpus` for an hour, in its first pool."""
+    name, pool = settings.runners[runner].pool[0], settings.pool_of(runner)
+    if isinstance(pool, ExistingPool):
+        group = rental(settings, name, pool).group(name, 1)
+    else:
+        group = _gke_group(settings, name, pool)
+    return (cost.node_hour_usd(group, settings.prices) or 0) / group.gpus_per_node / group.shares
+
+
+def pod_annotations(settings: Settings, runner: str) -> dict[str, str]:
+    """Tells the policy pack which GPUs a runner takes in someone else's cluster."""
+    name, pool = settings.runners[runner].pool[0], settings.pool_of(runner)
+    if not isinstance(pool, ExistingPool):
+        return {}
+    return {RENTAL_ANNOTATION: rental(settings, name, pool).model_dump_json(exclude_defaults=True)}
+
+
+def _gke_group(settings: Settings, name: str, pool: GkePool) -> Group:
+    # No surge: the stack's GPU pools upgrade in place, one node at a time.
+    return Group(
+        settings.names.node_pool(name),
+        pool.max_nodes,
+        pool.min_nodes,
+        machine=pool.machine.name,
+        gpu=pool.gpu,
+        gpus_per_node=pool.machine.gpus,
+        shares=units_a_gpu(pool),
+        region=settings.region,
+        capacity=pool.capacity,
+        reservation=pool.reservation,
+        zones=pool.zones,
+    )
+
+
+def rental(settings: Settings, name: str, pool: ExistingPool) -> Rental:
+    """How the GPUs of the existing pool `name` are counted and priced."""
+    spills = any(r.pool[0] == name and len(r.pool) > 1 for r in settings.runners.values())
+    return Rental(
+        name=settings.names.node_pool(name),
+        gpu=pool.gpu,
+        shares=units_a_gpu(pool),
+        most=pool.gpus_per_node if pool.node and not spills else None,
+        usd_per_gpu_hour=pool.usd_per_gpu_hour,
+    )
+
+
+def _cpu_groups(settings: Settings) -> Sequence[Group]:
+    groups = [
+        Group(settings.names.node_pool(role), p.max_nodes, p.min_nodes, machine=p.machine_type)
+        for role, p in cpu_pools(settings).items()
+    ]
+    return groups and [*groups, Group(settings.names.cluster, 1, 1, machine=CLUSTER)]
+
+
+def _held_while_idle(settings: Settings, owned: dict[str, Group], moment: datetime) -> Counter[str]:
+    """The units that waiting runners hold in each pool, filled in order of preference."""
+    held: Counter[str] = Counter()
+    for runner in settings.runners.values():
+        left = _waiting(runner, moment) * runner.gpus
+        for name in runner.pool:
+            taken = min(left, owned[name].units - held[name]) if name in owned else left
+            held[name] += taken
+            left -= taken
+    return held
+
+
+def _waiting(runner: Runner, moment: datetime) -> int:
+    if runner.mode == "deployment":
+        return runner.max
+    return runner.warm.runners if runner.warm and runner.warm.includes(moment) else runner.min

@@ -1,0 +1,120 @@
+"""Applies waivers to the GPU limits and the cost ceiling, in the program and the pack alike."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from greenflag.settings.limits import COST_RULES, GPU_RULES, Prices, Quota, Waiver, lapse_note
+from greenflag.stack.fleet.capacity import Group, gpu_breaches, listed
+from greenflag.stack.fleet.cost import cost_breaches, node_hour_usd, peak_usd, usd
+
+
+class Holding(NamedTuple):
+    """The GPUs or nodes that one resource stands for."""
+
+    owner: str
+    """Tells resources of one name apart, and is itself a name that a waiver may use."""
+    names: tuple[str, ...]
+    group: Group | None
+    """None for GPUs that cannot be counted."""
+    reason: str = ""
+    """Why they cannot."""
+
+    @classmethod
+    def of(cls, group: Group) -> "Holding":
+        """For a group that its name alone identifies."""
+        return cls(group.name, (group.name,), group)
+
+
+class Refusal(NamedTuple):
+    holdings: Sequence[Holding]
+    message: str
+
+
+def gpu_refusals(
+    holdings: Iterable[Holding], bounds: Sequence[Quota], waivers: Iterable[Waiver]
+) -> Iterator[Refusal]:
+    """GPUs that cannot be counted, and those over a limit or over their waiver's ceiling."""
+    waivers = [waiver for waiver in waivers if waiver.rule in GPU_RULES]
+    counted, refusals = without_waived_gpus(holdings, waivers)
+    yield from refusals
+    for holding in counted:
+        if holding.group is None:
+            yield _refusal([holding], f"Its GPUs cannot be counted: {holding.reason}", waivers)
+    for groups, message in gpu_breaches(_groups(counted), bounds):
+        yield _refusal([each for each in counted if each.group in groups], message, waivers)
+
+
+def cost_refusals(
+    holdings: Iterable[Holding], ceiling: float | None, prices: Prices, waivers: Iterable[Waiver]
+) -> Iterator[Refusal]:
+    """A month at peak that is over the ceiling, or over a waiver's."""
+
+    def excess(groups: Sequence[Group], most: float) -> str | None:
+        if unpriced := [group.gpu for group in groups if node_hour_usd(group, prices) is None]:
+            return f"has no price to hold to its waiver. Set greenflag:prices.gpus.{unpriced[0]}"
+        if (total := round(peak_usd(groups, prices))) > most:
+            return (
+                f"costs {usd(total)} a month at peak, over its waiver's {usd(most)}. "
+                "Shrink it, or raise maxMonthlyUsd"
+            )
+        return None
+
+    waivers = [waiver for waiver in waivers if waiver.rule in COST_RULES]
+    costing = [each for each in holdings if each.group and each.group.max_nodes]
+    counted, refusals = _without_waived(costing, waivers, excess)
+    yield from refusals
+    for groups, message in cost_breaches(_groups(counted), ceiling, prices):
+        yield _refusal([each for each in counted if each.group in groups], message, waivers)
+
+
+def without_waived_gpus(
+    holdings: Iterable[Holding], waivers: Iterable[Waiver]
+) -> tuple[list[Holding], list[Refusal]]:
+    """The holdings with GPUs that none of `waivers` covers, and what is wrong with those."""
+
+    def excess(groups: Sequence[Group], most: float) -> str | None:
+        if (total := sum(group.peak_gpus for group in groups)) > most:
+            return (
+                f"has {total} GPUs at peak, over its waiver's {most:.0f}. "
+                "Shrink it, or raise maxGpus"
+            )
+        return None
+
+    with_gpus = [each for each in holdings if each.group is None or each.group.peak_gpus]
+    return _without_waived(with_gpus, waivers, excess)
+
+
+def ambiguity(waiver: Waiver, owners: Collection[str]) -> str:
+    """The message for a waiver whose name fits several resources."""
+    return (
+        f"The waiver of {waiver.rule} for {waiver.resource} fits {len(owners)} resources, and a "
+        f"waiver covers one. Give its resource as one of: {listed(sorted(owners))}."
+    )
+
+
+def _without_waived(
+    holdings: Sequence[Holding],
+    waivers: Iterable[Waiver],
+    excess: Callable[[Sequence[Group], float], str | None],
+) -> tuple[list[Holding], list[Refusal]]:
+    """A waived resource leaves the stack's total, and is held to its waiver's ceiling."""
+    waived, refusals = set(), []
+    for waiver in (each for each in waivers if each.holds):
+        named = [each for each in holdings if waiver.resource in (each.owner, *each.names)]
+        owners = {each.owner for each in named}
+        if len(owners) > 1:
+            refusals.append(Refusal(named, ambiguity(waiver, owners)))
+            continue
+        waived.update(named)
+        if message := excess(_groups(named), waiver.ceiling):
+            refusals.append(Refusal(named, f"{waiver.resource} {message}."))
+    return [each for each in holdings if each not in waived], refusals
+
+
+def _groups(holdings: Iterable[Holding]) -> list[Group]:
+    return [each.group for each in holdings if each.group]
+
+
+def _refusal(holdings: Sequence[Holding], message: str, waivers: Iterable[Waiver]) -> Refusal:
+    names = [name for each in holdings for name in (each.owner, *each.names)]
+    return Refusal(holdings, message + lapse_note(waivers, *names))

@@ -1,0 +1,35 @@
+#!/bin/sh
+# Fits the container to its node's kernel, then hands over to greenflag.runtime.pod.sidecar.
+set -eu
+cgroups=/sys/fs/cgroup
+
+# On cgroup v2 a privileged container sees the node's whole tree, so its containers would land
+# beside the pod, free of its limits. A cgroup namespace keeps them below this container.
+if [ -e "$cgroups/cgroup.controllers" ]; then
+    if [ "${1:-}" != --nested ]; then
+        exec unshare --cgroup "$0" --nested
+    fi
+    umount --lazy "$cgroups"
+    mount -t cgroup2 cgroup2 "$cgroups"
+    # A group may hold processes or pass controllers down, but not both.
+    mkdir -p "$cgroups/daemon"
+    echo $$ >"$cgroups/daemon/cgroup.procs"
+    controllers=$(cat "$cgroups/cgroup.controllers")
+    for controller in $controllers; do
+        echo "+$controller" >"$cgroups/cgroup.subtree_control"
+    done
+    # At this container's own limit the kubelet has everything killed, dockerd too, and a commit
+    # that eats memory would pass for a runner fault. So Docker's containers meet a lower one.
+    if limit=$(grep -s '^[0-9]' "$cgroups/memory.max"); then
+        mkdir -p "$cgroups/docker"
+        echo "$((limit - limit / 16))" >"$cgroups/docker/memory.max"
+    fi
+fi
+
+# Some nodes' kernels have no nf_tables, or hold their rules in the legacy tables.
+if grep -qs . /proc/net/ip_tables_names || ! iptables -t nat -nL >/dev/null 2>&1; then
+    update-alternatives --quiet --set iptables /usr/sbin/iptables-legacy
+fi
+
+mount --make-rshared /
+exec python3 -I -m greenflag.runtime.pod.sidecar

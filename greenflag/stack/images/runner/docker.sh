@@ -1,0 +1,20 @@
+#!/bin/sh
+# Stands before the real client on PATH. Outside a runner pod it only passes the call on.
+shared=/run/greenflag
+if [ -e "$shared/handover.json" ]; then
+    [ -e "$shared/in-use" ] || : >"$shared/in-use"
+
+    # dockerd is briefly away after a cache reset or a crash.
+    tries=0
+    while [ ! -e "$shared/ready" ] && [ "$((tries += 1))" -le 300 ]; do sleep 0.1; done
+
+    # Only a job with `container:` needs GitHub's Node.js in the sidecar, so only it pays to copy.
+    case "$*" in *"/home/runner/externals"*)
+        [ -e /home/runner/_work/_externals ] ||
+            cp -a /home/runner/externals /home/runner/_work/_externals
+        ;;
+    esac
+
+    case "$*" in *--gpus*) exec /opt/greenflag/bin/python -I -m greenflag.runtime.pod.shim "$@" ;; esac
+fi
+exec /usr/bin/docker "$@"

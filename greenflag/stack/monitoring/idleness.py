@@ -1,0 +1,56 @@
+"""GPU nodes that are idle beyond what the settings asked for.
+
+DCGM names a node's GPU model but not its pool, so nodes are counted by model.
+"""
+
+from greenflag.settings.stack import Settings
+from greenflag.stack.fleet.sizing import units_a_node
+from greenflag.stack.monitoring.series import NODE, Series, count, model
+
+ROUNDING = 0.0001
+"""Shares of a node that add up to one must not be rounded up to two."""
+
+
+def idle_nodes(settings: Settings, gpu: str) -> str:
+    """The model's idle nodes, as long as there are more of them than were asked for."""
+    series = Series(settings.names.cluster)
+    up = series.up(NODE, model(gpu))
+    idle = f"({up} unless {series.busy(NODE, model(gpu))})"
+
+    pools = {name: pool for name, pool in sorted(settings.gke_pools.items()) if pool.gpu == gpu}
+    held = {name: _nodes_held(settings, series, name) for name in pools}
+    asked = " + ".join(f"clamp_min({held[name]}, {pool.min_nodes})" for name, pool in pools.items())
+    # In a lone pool, busy nodes count towards its minimum. Among several they may be another's.
+    may_idle = asked if len(pools) > 1 else next(iter(held.values()))
+    return f"{idle} and on () (count({idle}) > {may_idle}) and on () ({count(up)} > {asked})"
+
+
+def _nodes_held(settings: Settings, series: Series, pool: str) -> str:
+    """The nodes that the waiting runners of a pool fill."""
+    shares = []
+    for name, runner in sorted(settings.runners.items()):
+        if runner.pool[0] == pool and (waiting := _waiting(settings, series, name)):
+            smallest = min(units_a_node(settings.pools[each]) for each in runner.pool)
+            shares.append(f"({waiting}) / {smallest // runner.gpus}")
+    return f"ceil({' + '.join(shares)} - {ROUNDING})" if shares else "vector(0)"
+
+
+def _waiting(settings: Settings, series: Series, name: str) -> str | None:
+    """The runner's pods that hold GPUs without work, by design."""
+    runner, label = settings.runners[name], settings.label(name)
+    if runner.mode == "deployment":
+        return f"vector({runner.max})"
+    parts = []
+    if runner.warm:
+        # PromQL knows only UTC. The listener reports the minimum that the schedule has set.
+        parts.append(f"(max({series.listener('gha_min_runners', label)}) or vector({runner.min}))")
+    elif runner.min:
+        parts.append(f"vector({runner.min})")
+    if any(
+        engine.prewarm and not check.nightly and settings.label(check.runner) == label
+        for engine in settings.engines.values()
+        for check in engine.checks
+    ):
+        # A job that wakes a node does nothing with it until the build ends.
+        parts.append(f"(max({series.listener('gha_running_jobs', label)}) or vector(0))")
+    return " + ".join(parts) or None

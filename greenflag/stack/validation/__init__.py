@@ -1,0 +1,1 @@
+"""Validates a whole stack: parses its settings, and applies the rules that span them."""

@@ -1,0 +1,178 @@
+"""What on GitHub would stop a stack from working, or make it unsafe, judged before any change.
+
+The program and `greenflag doctor` read GitHub in different ways, so each passes its own reader.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from typing import Any
+from urllib.parse import quote
+
+from greenflag.clients.github import GitHubError
+from greenflag.settings.problems import Location, Problem, key_of
+from greenflag.settings.stack import Settings
+from greenflag.stack.validation.labels_in_use import collisions
+
+Reader = Callable[[str], Any]
+"""GETs a path such as `repos/acme/fork`. Gives None for a 404, and raises GitHubError otherwise."""
+
+NOTICE = timedelta(days=14)
+RUNNER_KEY = "greenflag:runnerVersion"
+
+
+@dataclass
+class Findings:
+    problems: list[Problem] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+    repository_ids: dict[str, int] = field(default_factory=dict)
+    """By engine."""
+    ci_repository_id: int | None = None
+
+
+@dataclass(frozen=True)
+class Target:
+    """A branch that the stack puts workflows on."""
+
+    location: Location
+    """Of its settings."""
+    repository: str
+    branch: str
+    branch_key: str
+    delivery: str
+    scheduled: bool
+    engine: str | None
+    """None for the stack's own repository, which uses none of its runners."""
+
+
+def inspect(settings: Settings, read: Reader) -> Findings:
+    found, read = runner_version(settings, read), cache(read)
+
+    def identify(target: Target) -> int:
+        name = f"{settings.owner}/{settings.repository_name(target.repository)}"
+        try:
+            problems = list(_problems(target, name, read))
+            if target.engine and not problems:
+                shared = collisions(settings, target.engine, read)
+                problems = [("repository", f"{name} {text}") for text in shared]
+        except GitHubError as error:
+            remedy = "Set GITHUB_TOKEN, or github:appAuth, to a credential that administers it."
+            problems = [("repository", f"{name} cannot be read: {error}. {remedy}")]
+        found.problems += [Problem(key_of((*target.location, key)), text) for key, text in problems]
+        return 0 if problems else int(read(f"repos/{name}")["id"])
+
+    for name, engine in sorted(settings.engines.items()):
+        where = (("engines", name), engine.repository, engine.release_branch, "releaseBranch")
+        nightly = any(check.nightly for check in engine.checks)
+        found.repository_ids[name] = identify(Target(*where, engine.delivery, nightly, name))
+    if ci := settings.ci:
+        target = Target(("ci",), ci.repository, ci.branch, "branch", ci.delivery, True, None)
+        found.ci_repository_id = identify(target)
+    for variable in ("GITHUB_ORGANIZATION", "GITHUB_OWNER"):
+        if (owner := os.environ.get(variable)) and owner.lower() != settings.owner.lower():
+            message = f"is overridden by {variable}={owner} in the environment. Unset it."
+            found.problems.append(Problem("github:owner", message))
+    return found
+
+
+def runner_version(settings: Settings, read: Reader) -> Findings:
+    """A retired version is a problem. One that is about to be, or cannot be judged, a warning."""
+    version = settings.runner_version
+    try:
+        reply = read(f"orgs/{settings.owner}/actions/runners/deprecations/{version}")
+    except GitHubError as error:
+        reply, cause = None, str(error)
+    else:
+        cause = "GitHub does not list it"
+    if reply is None:
+        message = f"may be retired, and jobs would then queue in silence: {cause}."
+        return Findings(warnings=[Problem(RUNNER_KEY, f"{version} {message}")])
+
+    # Every job registers a new runner, so the earlier of the two dates is the end.
+    dates = (reply.get(f"{stage}_deprecates_at") for stage in ("registration", "runtime"))
+    end = min((datetime.fromisoformat(date) for date in dates if date), default=None)
+    now = datetime.now(UTC)
+    if end is None or end > now + NOTICE:
+        return Findings()
+    remedy = f"Run: pulumi config set {RUNNER_KEY} {_newest_runner(read)}"
+    if end > now:
+        message = f"GitHub retires {version} on {end:%Y-%m-%d}. {remedy}"
+        return Findings(warnings=[Problem(RUNNER_KEY, message)])
+    message = f"GitHub retired {version} on {end:%Y-%m-%d}, and sends it no jobs. {remedy}"
+    return Findings(problems=[Problem(RUNNER_KEY, message)])
+
+
+def _problems(target: Target, name: str, read: Reader) -> Iterator[tuple[str, str]]:
+    repository = read(f"repos/{name}")
+    if repository is None:
+        yield (
+            "repository",
+            f"{name} does not exist, or the GitHub credential cannot see it. "
+            "Correct the name, or give the credential access.",
+        )
+        return
+    if repository["full_name"].lower() != name.lower():
+        yield "repository", f"{name} has moved to {repository['full_name']}. Use that name."
+    if repository["owner"]["type"] != "Organization":
+        yield "repository", f"{name} is a user's, and runner groups need an organisation. Move it."
+    if repository["archived"]:
+        yield "repository", f"{name} is archived, so nothing can be committed. Unarchive it."
+    if not repository["private"]:
+        yield (
+            "repository",
+            f"{name} is public, so anyone could read its runs and start one. Push it to a new "
+            "private repository: GitHub cannot make a fork of a public one private.",
+        )
+    elif target.engine and _runs_forks(read, f"repos/{name}"):
+        yield (
+            "repository",
+            f"{name} runs workflows from fork pull requests, so anyone who can read it could run "
+            "as root on your nodes. Turn that off under Settings, Actions, General.",
+        )
+    branch = read(f"repos/{name}/branches/{quote(target.branch)}")
+    yield from _branch_problems(target, branch, repository["default_branch"])
+
+
+def _branch_problems(target: Target, branch: Any, default: str) -> Iterator[tuple[str, str]]:
+    if branch is None:
+        yield (
+            target.branch_key,
+            f"{target.branch} is not a branch of the repository. "
+            f"Push it, or name another, such as the default, {default}.",
+        )
+        return
+    if branch["name"] != target.branch:  # GitHub redirects a read, but no push has the old name.
+        yield target.branch_key, f"{target.branch} is now called {branch['name']}. Use that name."
+    # `protected` covers rulesets too.
+    if branch["protected"] and target.delivery == "commit":
+        yield (
+            "delivery",
+            f"{target.branch} is protected, so a workflow cannot be committed to it. "
+            "Set delivery to pull-request.",
+        )
+    if target.scheduled and target.branch != default:
+        yield (
+            target.branch_key,
+            f"is not the default branch, {default}, and GitHub starts nightly runs only from that "
+            f"one. Name it here, or make {target.branch} the default.",
+        )
+
+
+def _runs_forks(read: Reader, path: str) -> bool:
+    """It is off by default, and only a credential that administers the repository can see it."""
+    policy = _optional(read, f"{path}/actions/permissions/fork-pr-workflows-private-repos")
+    return bool(policy and policy["run_workflows_from_fork_pull_requests"])
+
+
+def _newest_runner(read: Reader) -> str:
+    release = _optional(read, "repos/actions/runner/releases/latest")
+    return str(release["tag_name"]).removeprefix("v") if release else "NEWEST_VERSION"
+
+
+def _optional(read: Reader, path: str) -> Any:
+    try:
+        return read(path)
+    except GitHubError:
+        return None

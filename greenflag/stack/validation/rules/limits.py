@@ -1,0 +1,42 @@
+"""The program's own refusal of an over-limit stack, since a policy pack can be left off."""
+
+from collections.abc import Iterable, Iterator
+
+from greenflag.hardware.gpus import GPUS
+from greenflag.hardware.zones import region_of, zones_with
+from greenflag.settings.problems import Problem, key_of
+from greenflag.settings.stack import Settings
+from greenflag.settings.terms import waiver_problems
+from greenflag.stack.fleet.capacity import Group
+from greenflag.stack.fleet.footprint import footprint
+from greenflag.stack.fleet.waivers import Holding, cost_refusals, gpu_refusals
+
+
+def problems(settings: Settings) -> Iterator[Problem]:
+    yield from waiver_problems(settings.waivers)
+    yield from excesses(settings, footprint(settings).groups)
+    yield from _misplaced_quotas(settings)
+
+
+def excesses(settings: Settings, groups: Iterable[Group]) -> Iterator[Problem]:
+    """Each way in which these groups go over the settings' limits or their waivers' ceilings."""
+    limits, holdings = settings.limits, [Holding.of(group) for group in groups]
+    for _, message in gpu_refusals(holdings, limits.bounds, settings.waivers):
+        yield Problem("greenflag:limits.gpus", f"{message} (gpu-quota)")
+    for _, message in cost_refusals(
+        holdings, limits.monthly_usd, settings.prices, settings.waivers
+    ):
+        yield Problem("greenflag:limits.monthlyUsd", f"{message} (monthly-cost)")
+
+
+def _misplaced_quotas(settings: Settings) -> Iterator[Problem]:
+    """A quota for a misspelt region would count nothing."""
+    for index, quota in enumerate(settings.limits.quotas):
+        if quota.gpu in GPUS and quota.region not in (None, settings.region):
+            regions = dict.fromkeys(map(region_of, zones_with(quota.gpu)))
+            if quota.region not in regions:
+                yield Problem(
+                    key_of(("limits", "quotas", index, "region")),
+                    f"{quota.region} has no {quota.gpu}, so this quota would limit nothing. "
+                    f"Choose from: {', '.join(regions)}.",
+                )

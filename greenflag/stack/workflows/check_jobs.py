@@ -1,0 +1,67 @@
+"""The jobs that hold GPUs."""
+
+from collections.abc import Iterable
+
+from greenflag.contract.plan import ATTEMPTS, HUB_TOKEN, Plan, check_job, token_variable
+from greenflag.settings.stack import Settings
+from greenflag.stack.workflows.commands import (
+    GITHUB_TOKEN,
+    command,
+    login,
+    login_rights,
+    outputs,
+    secret,
+)
+from greenflag.stack.workflows.conditions import Source, failed_by_runner, given, reused
+from greenflag.stack.workflows.model import Job
+
+
+def check_jobs(
+    settings: Settings, plan: Plan, checks: Iterable[str], source: Source
+) -> dict[str, Job]:
+    """Every attempt at each check.
+
+    GitHub cannot rerun a job while its run goes on, so each rerun is a job of its own.
+    """
+    jobs, digest = {}, given(source, "digest")
+    for name in checks:
+        check = plan.checks[name].settings
+        env = login(plan) | secret(plan, HUB_TOKEN)
+        for token in sorted(check.secret_env.values()):
+            env |= secret(plan, token_variable(token))
+        step = command("Check", f"check {name}", env, digest)
+        for attempt in ATTEMPTS:
+            if attempt == 1:
+                needs, title = [*source], f"check {name}"
+                condition = f"{digest} && !{reused(source, name)}"
+            else:
+                last = check_job(name, attempt - 1)
+                needs, title = [*source, last], f"check {name} (attempt {attempt})"
+                condition = f"needs.{last}.result != 'skipped' && {failed_by_runner(last)}"
+            jobs[check_job(name, attempt)] = Job(
+                name=title,
+                needs=needs,
+                if_=f"!cancelled() && {condition}",
+                runs_on=settings.label(check.runner),
+                timeout_minutes=check.timeout_minutes,
+                # The gate judges the attempts together.
+                continue_on_error=True,
+                permissions=login_rights(plan),
+                outputs=outputs("check", "outcome", "attempt", "result"),
+                steps=[step],
+            )
+    return jobs
+
+
+def wake_job(settings: Settings, plan: Plan, condition: str, minutes: int) -> Job:
+    name, check = next(iter(plan.push_checks.items()))
+    env = login(plan) | secret(plan, HUB_TOKEN) | GITHUB_TOKEN
+    return Job(
+        name="wake a GPU node",
+        if_=condition,
+        runs_on=settings.label(check.settings.runner),
+        timeout_minutes=minutes,
+        continue_on_error=True,
+        permissions={"actions": "read", **login_rights(plan)},
+        steps=[command("Fetch weights and wait for the build", f"wake {name}", env)],
+    )

@@ -1,0 +1,110 @@
+import json
+import os
+
+import pytest
+from pytest_httpserver import HTTPServer
+from werkzeug import Response
+
+from greenflag.clients.github import GitHub
+
+REPOSITORY = "/repos/acme/sglang-private"
+WORKFLOW = f"{REPOSITORY}/actions/workflows/greenflag-dev-sglang.yml"
+
+
+def quota_entries(value, **dimensions):
+    details = {"value": str(value)} if value else {}
+    return [{"dimensions": dimensions, "details": details, "applicableLocations": ["us-central1"]}]
+
+
+AMPLE_QUOTAS = {
+    name: quota_entries(100_000)
+    for name in (
+        "CPUS-per-project-region",
+        "N2D-CPUS-per-project-region",
+        "CPUS-ALL-REGIONS-per-project",
+        "SSD-TOTAL-GB-per-project-region",
+        "LOCAL-SSD-TOTAL-GB-per-project-region",
+    )
+}
+
+
+def fake_program(folder, name, script):
+    (folder / name).write_text(f"#!/bin/sh\n{script}\n")
+    (folder / name).chmod(0o755)
+
+
+class Service:
+    """Answers from `replies`: a body, (status, body), (status, body, headers), or a function."""
+
+    def __init__(self, server, replies):
+        self.url, self.replies, self.requests = server.url_for("/"), replies, []
+        server.expect_request(AnyPath()).respond_with_handler(self._answer)
+
+    def _answer(self, request):
+        self.requests.append(request)
+        reply = self.replies.get(request.path, (404, {"message": "Not Found"}))
+        reply = reply(request) if callable(reply) else reply
+        status, body, *headers = reply if isinstance(reply, tuple) else (200, reply)
+        return Response(json.dumps(body), status, *headers, content_type="application/json")
+
+
+class AnyPath:
+    def __eq__(self, other):
+        return True
+
+    __hash__ = None
+
+
+@pytest.fixture(autouse=True)
+def _no_ambient_credentials(monkeypatch, tmp_path):
+    for name in list(os.environ):
+        if name.startswith(("DOCKER_", "GITHUB_", "GH_", "GOOGLE_", "PULUMI_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "kubeconfig"))
+
+
+@pytest.fixture(scope="module")
+def server():
+    with HTTPServer("127.0.0.1") as started:
+        yield started
+
+
+@pytest.fixture
+def service(server):
+    """GitHub and Google as their API descriptions give them, for a dev stack that is in order."""
+    server.clear()
+    installation = {
+        "account": {"login": "Acme"},
+        "suspended_at": None,
+        "permissions": {"metadata": "read", "organization_self_hosted_runners": "write"},
+    }
+    repository = {
+        "id": 7,
+        "full_name": "acme/sglang-private",
+        "private": True,
+        "archived": False,
+        "default_branch": "main",
+        "owner": {"type": "Organization"},
+    }
+    return Service(
+        server,
+        {
+            "/rate_limit": (200, {}, {"X-OAuth-Scopes": "admin:org, gist, repo, workflow"}),
+            "/app/installations/7890123": installation,
+            "/app/installations/7890123/access_tokens": (201, {"token": "installation-token"}),
+            "/orgs/acme/actions/runner-groups": {"total_count": 0, "runner_groups": []},
+            "/orgs/acme/actions/runners/deprecations/2.339.1": {"runtime_deprecates_at": None},
+            REPOSITORY: repository,
+            f"{REPOSITORY}/branches/main": {"name": "main", "protected": False},
+            f"{REPOSITORY}/actions/permissions": {"enabled": True, "allowed_actions": "all"},
+            WORKFLOW: {"state": "active"},
+            f"{WORKFLOW}/runs": {"total_count": 0, "workflow_runs": []},
+        },
+    )
+
+
+@pytest.fixture
+def github(service):
+    return GitHub("token", service.url)

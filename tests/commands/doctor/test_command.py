@@ -1,0 +1,162 @@
+"""The whole command, on the real Pulumi CLI, kubectl and API server."""
+
+import dataclasses
+import json
+import os
+import subprocess
+
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from greenflag.cli import main
+from greenflag.commands.doctor import namespaces
+from greenflag.commands.kubectl import kubectl_for
+from greenflag.stack.fleet.topology import topology
+from greenflag.stack.manifests import deployments
+from lab.kubernetes import write_kubeconfig
+from tests.commands.doctor.conftest import fake_program
+from tests.support.control_plane import api_server  # noqa: F401
+from tests.support.keys import app_key
+from tests.support.sites import plans
+from tests.support.stacks import stack_config, stack_settings
+
+pytestmark = pytest.mark.slow
+RBAC = "rbac.authorization.k8s.io"
+
+
+def put(api, kind, name, namespace=None, version="v1", labels=None, **body):
+    metadata = {"name": name, "namespace": namespace, "labels": labels or {}}
+    api.apply({"apiVersion": version, "kind": kind, "metadata": metadata, **body})
+
+
+@pytest.fixture
+def tenant(api_server, program, tmp_path):  # noqa: F811
+    """Signs kubectl in with an account that has rights in one namespace at most."""
+    program("kubectl")
+
+    def sign_in(namespace, level="privileged", verbs=("*",)):
+        api, security = api_server, {"pod-security.kubernetes.io/enforce": level}
+        put(api, "Namespace", namespace, labels=security)
+        put(api, "ServiceAccount", "default", namespace)
+        rules = [{"apiGroups": ["*"], "resources": ["*"], "verbs": list(verbs)}]
+        put(api, "Role", "tenant", namespace, f"{RBAC}/v1", rules=rules)
+        binding = {
+            "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": "tenant"},
+            "subjects": [{"kind": "ServiceAccount", "name": "default"}],
+        }
+        put(api, "RoleBinding", "tenant", namespace, f"{RBAC}/v1", **binding)
+        path = f"/api/v1/namespaces/{namespace}/serviceaccounts/default/token"
+        token = api.request("POST", path, json={}).json()["status"]["token"]
+        account = dataclasses.replace(api, token=token)
+        write_kubeconfig(tmp_path / "kubeconfig", {"shared-gpu": account})
+
+    return sign_in
+
+
+def examine_namespace(namespace, context="shared-gpu", mode="deployment", **pool):
+    pool |= {"gpu": "b200", "context": context, "namespace": namespace}
+    settings = stack_settings(
+        "namespace",
+        pools={"b200": pool},
+        runners={"b200": {"pool": "b200", "mode": mode}},
+    )
+    ((site, sets),) = topology(settings).items()
+    with kubectl_for(site, None) as kubectl:
+        return [
+            f.message for f in namespaces.examine(settings, site, sets, kubectl) if f[0] != "ok"
+        ]
+
+
+def test_a_namespace_that_forbids_privileged_pods_is_named(tenant):
+    tenant("baseline", level="baseline")
+    (message,) = examine_namespace("baseline")
+    assert "hostPath volumes" in message
+    assert "allows privileged pods and host paths" in message
+
+
+def test_missing_rights_and_a_missing_context_are_named(tenant):
+    tenant("read-only", verbs=("get", "list"))
+    assert "you may not create pods, secrets" in examine_namespace("read-only")[0]
+    assert "daemonsets" in examine_namespace("read-only")[0]
+    assert "daemonsets" not in examine_namespace("read-only", keepCaches=True)[0]
+    assert "does not answer" in examine_namespace("read-only", context="elsewhere")[0]
+
+
+def test_a_scale_set_needs_more_than_a_namespace(tenant):
+    tenant("open")
+    (message,) = examine_namespace("open", mode="scale-set")
+    assert "Use mode: deployment" in message
+
+
+def test_doctor_follows_a_stack_from_nothing_to_deployed(
+    tenant, service, program, tmp_path, monkeypatch
+):
+    def pulumi(*args, stdin=""):
+        subprocess.run([program("pulumi"), *args], input=stdin, text=True, check=True)
+
+    def problems(*options):
+        before = stack_file.read_bytes()
+        result = CliRunner().invoke(main, ["doctor", "--json", *options], catch_exceptions=False)
+        found = {f["subject"] for f in json.loads(result.stdout) if f["level"] == "problem"}
+        assert result.exit_code == bool(found)
+        assert stack_file.read_bytes() == before
+        return found
+
+    tenant("model-perf")
+    fake_program(tmp_path, "docker", "echo 29.0.0")
+    monkeypatch.chdir(tmp_path)
+    for name, value in {
+        "PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}",
+        "GITHUB_TOKEN": "token",
+        "PULUMI_BACKEND_URL": tmp_path.as_uri(),
+        "PULUMI_CONFIG_PASSPHRASE": "test",
+        "PULUMI_SKIP_UPDATE_CHECK": "true",
+    }.items():
+        monkeypatch.setenv(name, value)
+    registry = {"url": service.url.removeprefix("http://") + "acme", "username": "ci"}
+    overrides = {"registry": registry, "github:baseUrl": service.url}
+    config = stack_config("namespace", runnerVersion="2.339.1", **overrides)
+    (tmp_path / "Pulumi.yaml").write_text("name: greenflag\nruntime: python\n")
+    stack_file = tmp_path / "Pulumi.dev.yaml"
+
+    stack_file.write_text(yaml.safe_dump({"config": config | {"greenflag:pool": 1}}))
+    assert problems() == {"greenflag:pool"}
+
+    stack_file.write_text(yaml.safe_dump({"config": config}))
+    assert problems() == {"state", "greenflag:githubAppKey", "greenflag:registryPassword"}
+
+    pulumi("stack", "init", "dev")
+    pulumi("config", "set", "--secret", "githubAppKey", stdin=app_key())
+    pulumi("config", "set", "--secret", "registryPassword", "hunter2")
+    assert problems() == {"greenflag:registry"}  # No registry answers at that address.
+    assert problems("--read-only") == set()
+
+    urn = "urn:pulumi:dev::greenflag::pulumi:pulumi:Stack::greenflag-dev"
+    root = {"urn": urn, "type": "pulumi:pulumi:Stack", "outputs": {"runnerLabels": {}}}
+    pulumi("stack", "import", stdin=json.dumps({"version": 3, "deployment": {"resources": [root]}}))
+    assert problems("--read-only") == {"gf-dev-b200", "gf-dev-build-sglang", "gf-dev-release"}
+
+    writes = {request.path for request in service.requests if request.method != "GET"}
+    assert writes == {"/app/installations/7890123/access_tokens"}
+
+
+def test_a_broker_without_a_node_is_named_before_the_stack_is_deployed(tenant, api_server):  # noqa: F811
+    tenant("one-node")
+    (plan,) = plans(stack_settings("namespace"))
+    template = deployments.broker(plan)["spec"]["template"]
+    marks, spec = (
+        template["metadata"]["labels"],
+        template["spec"] | {"serviceAccountName": "default"},
+    )
+    put(api_server, "Pod", "broker", "one-node", labels=marks, spec=spec)
+    no_node = {
+        "type": "PodScheduled",
+        "status": "False",
+        "reason": "Unschedulable",
+        "message": "0/1",
+    }
+    path = "/api/v1/namespaces/one-node/pods/broker/status"
+    api_server.patch(path, {"status": {"conditions": [no_node]}})
+    (message,) = examine_namespace("one-node")
+    assert "allowSharedNodes: true" in message

@@ -1,0 +1,94 @@
+import pytest
+
+from greenflag.commands.doctor import google
+from greenflag.stack.fleet.google import APIS, FIRST_APIS
+from tests.commands.doctor.conftest import AMPLE_QUOTAS, quota_entries
+from tests.support.stacks import stack_settings
+
+PERMISSIONS = "/projects/acme-inference:testIamPermissions"
+SERVICES = "/projects/acme-inference/services"
+RESERVATION = "/projects/acme-inference/zones/us-central1-b/reservations/b200-ci"
+QUOTAS = "/projects/acme-inference/locations/global/services/compute.googleapis.com/quotaInfos"
+ALL_APIS = (*FIRST_APIS, *APIS)
+
+
+def refusal(code):
+    return code, {"error": {"code": code, "message": "Refused", "status": "PERMISSION_DENIED"}}
+
+
+def quotas(changes):
+    listed = (AMPLE_QUOTAS | changes).items()
+    return {"quotaInfos": [{"quotaId": name, "dimensionsInfos": each} for name, each in listed]}
+
+
+def reservation(count, in_use=0):
+    held = {"count": str(count), "instanceProperties": {"machineType": "a4-highgpu-8g"}}
+    held["inUseCount"] = str(in_use)
+    return {"specificReservationRequired": True, "specificReservation": held}
+
+
+def one_service_a_page(request):
+    page = int(request.args.get("pageToken", 0))
+    more = {"nextPageToken": str(page + 1)} if page + 1 < len(ALL_APIS) else {}
+    return {"services": [{"name": f"projects/1/services/{ALL_APIS[page]}"}], **more}
+
+
+@pytest.fixture(autouse=True)
+def _project_in_order(service):
+    service.replies |= {
+        PERMISSIONS: lambda request: request.json,
+        SERVICES: one_service_a_page,
+        RESERVATION: reservation(2),
+        QUOTAS: quotas({}),
+    }
+
+
+def findings(service, deployed=False):
+    endpoints = ("resourceManager", "serviceUsage", "compute", "cloudQuotas")
+    config = {f"gcp:{name}CustomEndpoint": service.url for name in endpoints}
+    found = google.examine(stack_settings("prod"), config | {"gcp:accessToken": "token"}, deployed)
+    return [" ".join(finding) for finding in found if finding.level != "ok"]
+
+
+@pytest.mark.parametrize(
+    ("path", "reply", "expected"),
+    [
+        (PERMISSIONS, {}, "Have these granted: roles/artifactregistry.admin, "),
+        (PERMISSIONS, refusal(403), "gcloud services enable cloudresourcemanager"),
+        (SERVICES, {}, "is off. Run: gcloud services enable"),
+        (RESERVATION, reservation(1), "holds 1 nodes"),
+        (RESERVATION, refusal(404), "has no reservation b200-ci"),
+        (RESERVATION, refusal(403), "warning GPU quota cannot be read"),
+        (RESERVATION, reservation(2, in_use=2), "`pulumi up` would wait for one and then fail"),
+        (RESERVATION, reservation(2, in_use=1), "jobs may wait for a node"),
+        (
+            SERVICES,
+            {"services": [{"name": f"projects/1/services/{name}"} for name in ALL_APIS[:-1]]},
+            f"may fail before they work. Run: gcloud services enable {ALL_APIS[-1]} --project",
+        ),
+        (QUOTAS, refusal(403), "warning CPU and disk quota cannot be read"),
+        (
+            QUOTAS,
+            quotas({"N2D-CPUS-per-project-region": quota_entries(16)}),
+            "problem CPU and disk quota N2D-CPUS-per-project-region is 16",
+        ),
+    ],
+)
+def test_each_fault_in_the_project_has_its_remedy(service, path, reply, expected):
+    assert findings(service) == []
+    service.replies[path] = reply
+    (finding,) = findings(service)
+    assert expected in finding
+
+
+@pytest.mark.parametrize(("count", "deployed"), [(2, True), (4, False)])
+def test_machines_in_use_that_are_spare_or_may_be_the_stacks_own_are_no_finding(
+    service, count, deployed
+):
+    service.replies[RESERVATION] = reservation(count, in_use=2)
+    assert findings(service, deployed) == []
+
+
+def test_unusable_credentials_say_how_to_sign_in():
+    (finding,) = google.examine(stack_settings("prod"), {"gcp:credentials": "{not JSON"}, False)
+    assert "gcloud auth application-default login" in finding.message

@@ -1,0 +1,320 @@
+"""What the report makes of changes and text that are costly to get from the engine."""
+
+import re
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from greenflag.audit.model import UNKNOWN
+from greenflag.audit.tokens import CLUSTER_TYPE, FILE_TYPE, POOL_TYPE, REPOSITORY_TYPE
+from greenflag.clients.pulumi_cli.outcome import Outcome
+from greenflag.commands.preview import markdown
+from greenflag.commands.preview.drift import drift_report
+from greenflag.commands.preview.preview import PIPELINE, SECRET_SIGNATURE, Preview
+from greenflag.commands.preview.report import report
+from tests.support.policies import container, deployment, pool, template
+from tests.support.stacks import stack_config
+
+# As release 0.1 stores it in a stack's outputs. Every later release must read it.
+RECORD_V1 = {
+    "version": 1,
+    "gpus": {"b200": 16, "b200 (spot)": 0},
+    "idleUsd": 100,
+    "peakUsd": 900,
+    "limits": {
+        "gpus": {"b200": 16},
+        "quotas": [{"gpu": "b200", "capacity": "spot", "max": 8}],
+        "monthlyUsd": 1000,
+    },
+    "prices": {},
+    "waivers": [{"rule": "gpu-quota", "resource": "a", "reason": "Trial", "until": "2999-01-01"}],
+}
+STACK = {"type": "pulumi:pulumi:Stack", "urn": "urn:pulumi:s::p::pulumi:pulumi:Stack::p-s"}
+SAME_TERMS = {f"greenflag:{key}": RECORD_V1[key] for key in ("limits", "waivers")}
+WAIVER = RECORD_V1["waivers"][0]
+
+
+def step(op, type, old=None, new=None, name="thing", **state):
+    urn = f"urn:pulumi:s::p::{type}::{name}"
+    entry = {"urn": urn, "type": type, "custom": True, **state}
+    sides = {k: entry | {"inputs": v} for k, v in (("old", old), ("new", new)) if v is not None}
+    return {"resourcePreEvent": {"metadata": {"op": op, "urn": urn, "type": type, **sides}}}
+
+
+def diagnostic(severity, message):
+    return {"diagnosticEvent": {"severity": severity, "message": message}}
+
+
+def preview(*events, config=None, code=0):
+    state = [STACK | {"outputs": {"footprint": RECORD_V1}}]
+    prelude = {"preludeEvent": {"config": SAME_TERMS | (config or {})}}
+    return Preview("prod", state, Outcome(code, "", "", [prelude, *events]))
+
+
+def test_a_stored_record_gives_the_figures_before():
+    text = report(preview())
+    assert "| b200 GPUs at peak | 16 |" in text
+    assert "| A month, idle | $100 |" in text
+    assert "Raised limits" not in text
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "line"),
+    [
+        ("limits", RECORD_V1["limits"] | {"gpus": {"b200": 8}, "monthlyUsd": 9}, None),
+        ("limits", RECORD_V1["limits"] | {"gpus": {"b200": 16, "l4": 1}}, "l4 GPUs: newly allowed"),
+        ("limits", RECORD_V1["limits"] | {"quotas": []}, "b200 (spot) GPUs: the limit of 8 is"),
+        ("limits", {"gpus": {"b200": 16}}, "monthly ceiling: $1,000 → none"),
+        ("prices", {"gpus": {"b200": {"spot": 1}}}, 'list prices → {"gpus":{"b200":{"spot":1.0}}}'),
+        ("waivers", [WAIVER | {"until": "2998-01-01"}], None),
+        ("waivers", [WAIVER | {"until": "3000-01-01"}], "waives gpu-quota until 3000-01-01 for a"),
+    ],
+)
+def test_whatever_lets_more_through_is_listed(key, value, line):
+    text = report(preview(config={f"greenflag:{key}": value}))
+    assert line in text if line else "Raised limits" not in text
+
+
+@pytest.mark.parametrize(
+    ("rule", "key", "old", "new", "line"),
+    [
+        ("gpu-quota", "maxGpus", 8, 16, "waives gpu-quota, up to 16 GPUs, until 2999-01-01 for a"),
+        ("monthly-cost", "maxMonthlyUsd", 10, 2000, "waives monthly-cost, up to $2,000 a month,"),
+        ("gpu-quota", "maxGpus", 8, 8, None),
+        ("gpu-quota", "maxGpus", 16, 8, None),
+        ("gpu-quota", "maxGpus", None, 8, None),
+    ],
+)
+def test_a_waivers_higher_ceiling_is_a_raised_limit(rule, key, old, new, line):
+    waiver = WAIVER | {"rule": rule}
+    recorded = waiver if old is None else waiver | {key: old}
+    state = [STACK | {"outputs": {"footprint": RECORD_V1 | {"waivers": [recorded]}}}]
+    change = preview(config={"greenflag:waivers": [waiver | {key: new}]})
+    text = report(replace(change, state=state))
+    assert ("(limits raised)" in headline(text)) == bool(line)
+    assert line in text if line else "Raised limits" not in text
+
+
+def headline(text):
+    return text.splitlines()[0]
+
+
+def larger_prod():
+    """The config of prod with a third B200 node, and the limits raised to fit."""
+    config = stack_config("prod", limits={"gpus": {"b200": 24}, "monthlyUsd": 220_000})
+    config["greenflag:pools"]["b200"]["maxNodes"] = 3
+    return config
+
+
+@pytest.mark.parametrize("stack", ["prod", "acme/prod", "organization/greenflag/prod"])
+def test_a_qualified_name_gets_the_same_report(stack):
+    text = report(replace(preview(config=larger_prod()), stack=stack))
+    assert headline(text) == f"## `{stack}`: ⚠️ no change to any resource (limits raised)"
+    assert "| b200 GPUs at peak | 16 | **24** (+8) | 24 |" in text
+
+
+def test_raised_limits_show_even_when_the_totals_are_unknown():
+    text = report(preview(config=larger_prod() | {"greenflag:runnerVersion": "new"}))
+    assert headline(text).endswith(
+        "⚠️ no change to any resource (limits raised, figures incomplete)"
+    )
+    assert "| b200 GPUs at peak | 16 | unknown | 24 |" in text
+    assert "b200 GPUs: 16 → 24" in text
+    assert "greenflag:runnerVersion" in text
+
+
+def test_limits_that_cannot_be_read_are_not_green():
+    text = report(preview(config={"greenflag:limits": "[secret]"}))
+    assert headline(text).endswith("(limits not compared, figures incomplete)")
+
+
+@pytest.mark.parametrize("record", [None, RECORD_V1 | {"version": 99}, RECORD_V1 | {"limits": 1}])
+def test_a_deployed_stack_with_no_readable_record_is_not_green(record):
+    thing = {"type": "a:b:C", "urn": "urn:pulumi:s::p::a:b:C::thing", "custom": True}
+    state = [STACK | {"outputs": {"footprint": record}}, thing]
+    text = report(replace(preview(), state=state))
+    assert headline(text).endswith("⚠️ no change to any resource (limits not compared)")
+
+
+def test_the_record_is_found_in_a_program_that_exports_nothing():
+    pipeline = {"type": PIPELINE, "urn": f"urn:pulumi:s::p::{PIPELINE}::pipeline"}
+    state = [STACK, pipeline | {"outputs": {"footprint": RECORD_V1}}]
+    assert "b200 GPUs: 16 → 24" in report(replace(preview(config=larger_prod()), state=state))
+
+
+def test_gpus_that_were_recorded_with_no_price_did_not_cost_nothing():
+    state = [STACK | {"outputs": {"footprint": RECORD_V1 | {"idleUsd": 0, "peakUsd": 0}}}]
+    text = report(replace(preview(config=larger_prod()), state=state))
+    assert re.search(r"\| A month at peak \| not priced \| \$\d{3},\d{3} \|", text)
+    assert "$0" not in text
+
+
+def created(resource):
+    return report(preview(step("create", resource.type, None, resource.props)))
+
+
+def test_pods_that_no_pool_serves_are_in_the_figures():
+    on_l4 = {"cloud.google.com/gke-accelerator": "nvidia-l4"}
+    text = created(deployment(template(container(gpus=2), nodeSelector=on_l4), replicas=3))
+    # A rolling update adds a fourth pod.
+    assert "| l4 GPUs at peak | 0 | **8** (+8) |" in text
+    assert "too low" not in text
+
+
+@pytest.mark.parametrize(
+    "resource",
+    [
+        pool(most=UNKNOWN),
+        pool(most={"signature": SECRET_SIGNATURE}),
+        pool(
+            machine="n1-standard-8",
+            config={"guestAccelerators": [{"type": "nvidia-z900", "count": 1}]},
+        ),
+        deployment(template(container(gpus=1))),
+    ],
+)
+def test_the_figures_say_what_they_leave_out(resource):
+    text = created(resource)
+    assert "too low. A count or a price is unknown or secret for: `thing`." in text
+    assert headline(text).endswith("⚠️ 1 to create (figures incomplete)")
+    assert "$0" not in text
+
+
+@pytest.mark.parametrize(("context", "gpus"), [("ours", 16), ("another", 32)])
+def test_pods_count_on_top_of_a_pool_that_is_in_another_cluster(context, gpus):
+    on_b200 = {"cloud.google.com/gke-accelerator": "nvidia-b200"}
+    pods = deployment(template(container(gpus=8), nodeSelector=on_b200))  # Two in a rollout.
+    nodes = pool(machine="a4-highgpu-8g", most=2).props | {"cluster": "ours"}
+    provider = "pulumi:providers:kubernetes"
+    reference = f"urn:pulumi:s::p::{provider}::thing::id"
+    events = [
+        step("create", POOL_TYPE, None, nodes),
+        step("create", provider, None, {"context": context}),
+        step("create", pods.type, None, pods.props, provider=reference),
+    ]
+    assert f"| b200 GPUs at peak | 0 | **{gpus}** " in report(replace(preview(*events), state=[]))
+
+
+RUNNERS = deployment(template())
+DISK = [{"nodeConfig": {"diskSizeGb": size}} for size in (100, 200)]
+
+
+@pytest.mark.parametrize(
+    ("event", "risk"),
+    [
+        (step("delete", REPOSITORY_TYPE, {}), "loses every image"),
+        (step("delete", REPOSITORY_TYPE, {}, retainOnDelete=True), None),
+        (
+            step("update", REPOSITORY_TYPE, {}, {"cleanupPolicies": [{}]}),
+            "which images are deleted",
+        ),
+        (step("replace", CLUSTER_TYPE, {}, {}), "kills every running job"),
+        (step("update", POOL_TYPE, *DISK), "recreates nodes"),
+        (step("update", POOL_TYPE, {"nodeCount": 1}, {"nodeCount": 2}), None),
+        (step("delete", RUNNERS.type, RUNNERS.props), "may kill their jobs"),
+        (step("delete", RUNNERS.type, deployment(template(container("web"))).props), None),
+    ],
+)
+def test_changes_that_kill_jobs_or_lose_images_are_risks(event, risk):
+    text = report(preview(event))
+    assert risk in text if risk else "Risks" not in text
+
+
+def test_a_file_proposed_on_a_new_branch_is_compared_with_the_merged_one():
+    file = {"repository": "fork", "file": "ci.yml"}
+    proposed = preview(
+        step("create", FILE_TYPE, None, file | {"content": "name: ci\non: schedule"})
+    )
+    urn = f"urn:pulumi:s::p::{FILE_TYPE}::merged"
+    proposed.state.append(
+        {"type": FILE_TYPE, "urn": urn, "outputs": file | {"content": "name: ci\non: push"}}
+    )
+    assert "```diff\n name: ci\n-on: push\n+on: schedule\n```" in report(proposed)
+
+
+def test_credentials_that_pulumi_does_not_know_of_stay_out(monkeypatch):
+    monkeypatch.setenv("GITHUB_TOKEN", "from-the-environment")
+    key = "-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBg\n-----END PRIVATE KEY-----"
+    leaky = deployment(template(container(env=[{"name": "DB_PASSWORD", "value": "hunter22"}])))
+    text = report(
+        preview(
+            diagnostic("error", f"401 for from-the-environment with {key}"),
+            step("update", RUNNERS.type, leaky.props, RUNNERS.props),
+            step("update", "a:b:C", {"key": key}, {"key": key + "\n", "apiKey": "hunter22"}),
+            step("update", FILE_TYPE, {"content": key}, {"content": key + "\nx"}),
+            step("update", FILE_TYPE, *({"content": key[:n]} for n in (99, 40))),
+            code=1,
+        )
+    )
+    assert "DB_PASSWORD" in text
+    for secret in ("from-the-environment", "MIIEvQ", "hunter22"):
+        assert secret not in text
+
+
+def test_the_change_that_takes_a_password_out_of_a_workflow_does_not_repeat_it():
+    old = 'name: ci\nplan: {"env": {"LICENSE_TOKEN": "Zq7vK2mXp9"}}'
+    text = report(preview(step("update", FILE_TYPE, {"content": old}, {"content": "name: ci"})))
+    assert "LICENSE_TOKEN" in text
+    assert "Zq7vK2mXp9" not in text
+
+
+pieces = [
+    "`",
+    "```",
+    "~~~",
+    "\n",
+    "\r",
+    " ",
+    "|",
+    "@team",
+    "<b>",
+    "</details>",
+    "[a](b)",
+    "\x1b[2J",
+    "é",
+]
+hostile = st.lists(st.sampled_from(pieces), max_size=12).map("".join)
+
+
+@given(hostile, st.sampled_from([1, 400]))
+def test_any_text_stays_text_and_the_report_fits(text, times):
+    text = f"x{text}" * times
+    events = [
+        event
+        for n in range(12 if times > 1 else 1)
+        for event in (
+            diagnostic("error", f"{n}{text}"),
+            diagnostic("warning", f"greenflag:{n}{text}"),
+            step("replace", POOL_TYPE, {"a": text}, {"b": text}, f"{n}{text}"),
+            step("create", FILE_TYPE, None, {"content": text}, f"{n}{text}"),
+        )
+    ]
+    rendered = report(preview(*events, code=1), 20_000)
+    assert markdown.size(rendered) <= 20_000
+    assert "\x1b" not in rendered
+    tokens = MarkdownIt().enable("table").parse(rendered)
+    inline = [child for token in tokens for child in token.children or ()]
+    assert not any(child.type in ("html_inline", "link_open") for child in inline)
+    assert not any("@" in child.content for child in inline if child.type == "text")
+    html = [token.content.strip() for token in tokens if token.type == "html_block"]
+    assert html in ([], ["<details><summary>Diffs</summary>", "</details>"])
+
+
+def test_the_nightly_report_is_silent_about_what_needs_no_one():
+    forgotten = step("delete", "github:a:Branch", {}, retainOnDelete=True)
+    assert drift_report(preview(forgotten, diagnostic("warning", "A field is deprecated"))) is None
+
+
+def test_the_nightly_report_names_end_dates_that_are_near():
+    soon = str((datetime.now(UTC) + timedelta(days=3)).date())
+    advice = diagnostic("warning", "greenflag:pools.b200.minNodes: is not set")
+    assert drift_report(preview(advice)) is None
+    retiring = diagnostic("warning", "greenflag:runnerVersion: GitHub retires 2.339.1 on Friday.")
+    text = drift_report(preview(retiring, config={"greenflag:waivers": [WAIVER | {"until": soon}]}))
+    assert "GitHub retires 2.339.1" in text
+    assert f"gpu-quota for a ends on {soon}" in text
+    assert "Drift" not in text

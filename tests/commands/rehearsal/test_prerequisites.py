@@ -1,0 +1,76 @@
+"""A rehearsal's world has what the settings take for granted, and no more."""
+
+import pytest
+
+from greenflag.commands.rehearsal.prerequisites import add_existing_registry, github_for
+from greenflag.commands.rehearsal.stand_ins.base import Resource
+from greenflag.commands.rehearsal.stand_ins.docker import Docker
+from greenflag.commands.rehearsal.world import World
+from greenflag.errors import Refused
+from greenflag.stack.validation.preflight import inspect
+from tests.support.stack_ci import CI
+from tests.support.stacks import stack_settings
+
+HOST = "us-central1-docker.pkg.dev"
+CHECK = {"runner": "l4", "model": "Qwen/Qwen3-0.6B"}
+NIGHTLY = {"runner": "l4", "model": "Qwen/Qwen3-4B", "nightly": True}
+
+
+def push(settings, image, folder):
+    world = World()
+    add_existing_registry(settings, world)
+    inputs = {"imageName": image, "build": {}}
+    Docker(world, folder).create(
+        Resource("urn:pulumi:s::p::docker:index/image:Image::i", inputs, {})
+    )
+    return world
+
+
+@pytest.mark.parametrize("path", ["shop/serving", "shop/serving/team", "a.com/shop/serving"])
+def test_an_existing_artifact_registry_takes_images_and_no_other_does(path, tmp_path):
+    registry = {"url": f"{HOST}/{path}", "username": "_json_key_base64"}
+    settings = stack_settings("namespace", registry=registry)
+    image = f"{HOST}/{path}/{settings.names.support_repository}/dind"
+    assert image in push(settings, image, tmp_path)
+    with pytest.raises(Refused, match="does not exist"):
+        push(settings, image.replace("/serving", "/other"), tmp_path)
+
+
+def test_the_stacks_own_repositories_are_not_taken_for_granted(tmp_path):
+    settings = stack_settings("dev")
+    with pytest.raises(Refused, match="does not exist"):
+        push(settings, f"{settings.registry_url}/gf-dev-support/dind", tmp_path)
+
+
+def engine(branch, *checks):
+    fork = {"repository": "fork", "preset": "sglang", "releaseBranch": branch}
+    return fork | {"checks": [CHECK, *checks]}
+
+
+def refused_keys(**overrides):
+    """What the program's own look at GitHub refuses in a rehearsal."""
+    settings = stack_settings("dev", **overrides)
+    github = github_for(settings, World())
+    return [each.key for each in inspect(settings, github.answer).problems]
+
+
+@pytest.mark.parametrize("order", ["ab", "ba"])
+@pytest.mark.parametrize(
+    ("a", "b", "refused"),
+    [
+        (engine("main", NIGHTLY), engine("release/1.x"), []),
+        (engine("main"), engine("release/1.x", NIGHTLY), []),
+        (
+            engine("main", NIGHTLY),
+            engine("release/1.x", NIGHTLY),
+            ["greenflag:engines.b.releaseBranch"],
+        ),
+    ],
+)
+def test_the_order_of_a_forks_engines_changes_nothing(a, b, refused, order):
+    engines = {"a": a, "b": b}
+    assert refused_keys(engines={name: engines[name] for name in order}) == refused
+
+
+def test_the_stacks_own_repository_can_have_any_default_branch():
+    assert refused_keys(ci=CI | {"branch": "trunk"}) == []

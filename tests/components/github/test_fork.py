@@ -1,0 +1,190 @@
+"""The preflight, runner group and fork, on the real Pulumi engine."""
+
+import re
+from dataclasses import replace
+
+import pytest
+
+from greenflag.commands.rehearsal.stand_ins.base import Resource
+from greenflag.commands.rehearsal.stand_ins.github import (
+    BRANCH,
+    FILE,
+    PULL_REQUEST,
+    RUNNER_GROUP,
+    SECRET,
+    VARIABLE,
+    GitHub,
+)
+from greenflag.commands.rehearsal.world import World
+from greenflag.errors import Refused
+from tests.support.keys import app_key
+from tests.support.rehearsal import program_stack
+from tests.support.stacks import ROOT, stack_config
+
+pytestmark = pytest.mark.slow
+
+PROGRAM = f"""
+import sys
+sys.path.insert(0, {str(ROOT)!r})
+import pulumi
+from greenflag.components.github.fork import Fork, ForkArgs
+from greenflag.components.github.preflight import preflight
+from greenflag.components.github.runner_group import RunnerGroup, RunnerGroupArgs
+from greenflag.components.secrets import load_config
+from greenflag.stack.fleet.topology import topology
+
+settings, secrets = load_config()
+ids = preflight(settings).repository_ids
+group = RunnerGroup("site", RunnerGroupArgs(settings, next(iter(topology(settings))), ids))
+fork = Fork("e", ForkArgs(settings, "e", secrets, "runner@sha256:1", after=[group]))
+pulumi.export("pullRequest", fork.pull_request)
+"""
+SECRETS = {
+    f"greenflag:{name}": f"https://{name}.example.com"
+    for name in ("registryPassword", "hubToken", "webhookUrl", "tokens.deps", "tokens.unused")
+}
+
+
+class MergingGitHub(GitHub):
+    """Deletes a merged branch, and is as strict about what is gone as GitHub may be."""
+
+    def merge(self):
+        (pull_request,) = self.world.of_type(PULL_REQUEST)
+        head = pull_request.parents[0]
+        (file,) = (each for each in self.world.children(head) if each.type == FILE)
+        merged = Resource(f"urn:pulumi:s::p::{FILE}::merged", file.inputs, {"owner": "acme"})
+        merged = replace(merged, inputs=file.inputs | {"branch": "main"})
+        GitHub(self.world).put(merged, overwrite=True)
+        self.world.remove(head)
+
+    def delete(self, resource):
+        if self.describe(resource).address not in self.world:
+            raise Refused(f"422: {resource.type} does not exist")
+        super().delete(resource)
+
+    def update(self, old, resource):
+        if resource.type == BRANCH:
+            raise Refused("404: a merged branch cannot be renamed")
+        return super().update(old, resource)
+
+    def get(self, path, query):
+        if path.endswith("private-repos"):
+            raise Refused("403 Resource not accessible by integration")
+        return super().get(path, query)
+
+    def workflow(self):
+        files = (each.inputs for each in self.world.of_type(FILE))
+        return next((each["content"] for each in files if each["branch"] == "main"), None)
+
+
+def config(**engine):
+    checks = [{"runner": "b200", "model": "Qwen/Qwen3-8B"}]
+    engine = {"repository": "acme/fork", "preset": "vllm", "checks": checks, **engine}
+    return stack_config("namespace", engines={"e": engine})
+
+
+@pytest.fixture
+def github():
+    return MergingGitHub(World())
+
+
+@pytest.fixture
+def up(tmp_path, github):
+    stack = program_stack(tmp_path, PROGRAM, world=github.world, stand_ins=[github])
+
+    def up(**engine):
+        stack.configure(config(**engine), SECRETS | {"greenflag:githubAppKey": app_key()})
+        return stack.up("--skip-preview")
+
+    up.stack = stack
+    return up
+
+
+def test_the_workflow_comes_last_finds_all_that_it_reads_and_goes_with_the_stack(up, github):
+    changes = up(buildOn="ubuntu-24.04", buildSecrets={"git": "deps"}).check().changes
+    assert [step.type for step in changes if step.type.startswith("github:")][-1] == FILE
+
+    for context, kind, key in (
+        ("secrets", SECRET, "secretName"),
+        ("vars", VARIABLE, "variableName"),
+    ):
+        stored = {each.inputs[key] for each in github.world.of_type(kind)}
+        assert stored == set(re.findall(rf"\b{context}\.(\w+)", github.workflow()))
+    (group,) = github.world.of_type(RUNNER_GROUP)
+    assert (group.inputs["visibility"], group.inputs["allowsPublicRepositories"]) == (
+        "selected",
+        False,
+    )
+    assert group.inputs["selectedRepositoryIds"] == [github.get("repos/acme/fork", {})["id"]]
+
+    up.stack.destroy().check()
+    assert github.world.things == {}
+
+
+def test_a_branch_that_becomes_protected_takes_each_later_change_by_pull_request(up, github):
+    up().check()
+    committed = github.workflow()
+    github.protected = {("fork", "main")}
+    refused = up(buildMinutes=100)
+    assert "greenflag:engines.e.delivery: main is protected" in refused.errors[0]
+    assert refused.changes == []
+
+    for minutes in (100, 200):
+        up(delivery="pull-request", buildMinutes=minutes).check()
+        assert github.workflow() == committed
+        assert "/acme/fork/pull/" in up.stack.run("stack", "output", "pullRequest").stdout
+        github.merge()
+        committed = github.workflow()
+        assert f"timeout-minutes: {minutes}" in committed
+
+    up(delivery="pull-request", buildMinutes=200).check()
+    assert github.world.of_type(PULL_REQUEST) == []
+    up.stack.preview("--expect-no-changes").check()
+    up.stack.destroy().check()
+    assert [thing.type for thing in github.world.things.values()] == [FILE]
+
+
+def test_a_pull_request_that_is_still_open_is_not_opened_again(up, github):
+    github.protected = {("fork", "main")}
+    up(delivery="pull-request").check()
+    assert up.stack.preview().check().changes == []
+    assert len(github.world.of_type(PULL_REQUEST)) == 1
+
+
+OWN_PROVIDER = """
+import pulumi_github
+provider = pulumi_github.Provider("theirs", owner="theirs")
+opts = pulumi.ResourceOptions(providers=[provider])
+settings, secrets = load_config()
+preflight(settings, opts)
+Fork("e", ForkArgs(settings, "e", secrets, "runner@sha256:1"), opts)
+"""
+
+
+def test_github_is_read_through_the_callers_provider(tmp_path):
+    reads = []
+
+    class Recording(GitHub):
+        def invoke(self, token, args, provider):
+            reads.append((provider.get("owner"), args["endpoint"]))
+            return super().invoke(token, args, provider)
+
+    github = Recording(World())
+    program = PROGRAM.partition("settings, secrets")[0] + OWN_PROVIDER
+    stack = program_stack(tmp_path, program, world=github.world, stand_ins=[github])
+    stack.configure(
+        config(delivery="pull-request"), SECRETS | {"greenflag:githubAppKey": app_key()}
+    )
+    stack.preview().check()
+    assert {owner for owner, _ in reads} == {"theirs"}
+    assert any("/branches/main" in path for _, path in reads)
+    assert any("/commits?" in path for _, path in reads)
+
+
+def test_the_program_refuses_what_only_the_stack_file_shows(up):
+    stack = up.stack
+    file = stack.sandbox.project.root / f"Pulumi.{stack.name}.yaml"
+    file.write_text("config:\n  greenflag:engines: {e: {buildArgs: {CUDA: 13.0}}}\n")
+    refused = up()
+    assert "engines.e.buildArgs.CUDA: has no quotes on line 2" in refused.errors[0]
+    assert stack.world.things == {}

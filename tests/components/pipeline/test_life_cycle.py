@@ -1,0 +1,133 @@
+"""Whole stacks on the real engine, from the first preview to a destroy and a new start."""
+
+import json
+
+import pytest
+import yaml
+
+from greenflag.commands.rehearsal.stand_ins.gcp import TOKEN_PREFIX
+from greenflag.commands.rehearsal.stand_ins.gcp_things import CLUSTER, REPOSITORY, SERVICE
+from greenflag.commands.rehearsal.stand_ins.github import FILE
+from tests.support.rehearsal import PACK, leaks
+from tests.support.stacks import stack_config
+
+pytestmark = pytest.mark.slow
+STACKS = ["prod", "dev", "namespace"]
+
+
+@pytest.mark.parametrize("name", STACKS)
+def test_up_does_what_its_preview_said_and_the_next_preview_is_empty(rehearsed, name):
+    preview, up, again = rehearsed(name).rehearsal.outcomes
+    assert {step.op for step in up.changes} == {"create"}
+    assert sorted(preview.changes) == sorted(up.changes)
+    assert again.changes == []
+    assert preview.warnings == up.warnings == []
+
+
+@pytest.mark.parametrize("name", STACKS)
+def test_no_secret_is_in_plain_text_in_state_outputs_or_logs(rehearsed, name):
+    stack = rehearsed(name)
+    secrets = stack.rehearsal.inputs.secrets
+    stored = [
+        file.read_text()
+        for kind in ("json", "yaml")
+        for file in stack.folder.glob(f"stack/**/*.{kind}")
+    ]
+    shown = [f"{each.stdout}{each.stderr}{each.events}" for each in stack.rehearsal.outcomes]
+    text = "".join([*stored, *shown, json.dumps([stack.rehearsal.state, stack.outputs])])
+    assert leaks(text, secrets) == []
+    assert TOKEN_PREFIX not in text
+    assert leaks(json.dumps(stack.opened), secrets) == list(secrets)
+
+
+@pytest.mark.parametrize("name", STACKS)
+def test_each_resource_waits_for_what_it_stands_on(rehearsed, name):
+    """Stand-ins answer at once, so a missing dependency could pass a rehearsal by luck."""
+    stack = rehearsed(name)
+    before = dependencies(stack.resources())
+    urns = {(each["type"], each.get("id")): each["urn"] for each in stack.resources()}
+    things = stack.world().things
+    urn = {address: urns[thing.type, thing.id] for address, thing in things.items()}
+    unordered = [
+        (address, parent)
+        for address, thing in things.items()
+        for parent in thing.parents
+        if urn[parent] not in before[urn[address]]
+    ]
+    assert unordered == []
+
+
+@pytest.mark.parametrize("name", STACKS)
+def test_a_workflow_is_committed_after_all_that_its_first_run_needs(rehearsed, name):
+    stack = rehearsed(name)
+    before = dependencies(stack.resources())
+    first = set().union(*(before[file["urn"]] for file in stack.resources(FILE)))
+    needed = ("kubernetes:", "docker:", "github:index/actions", "gcp:iam", "gcp:container")
+    late = [each["urn"] for each in stack.resources(needed) if each["urn"] not in first]
+    assert late == []
+
+
+def test_dev_and_prod_share_no_name(rehearsed):
+    dev, prod = rehearsed("dev"), rehearsed("prod")
+    things = dev.world().things
+    common = things.keys() & prod.world().things.keys()
+    assert {things[address].type for address in common} == {SERVICE}
+    assert not set(dev.outputs["runnerLabels"].values()) & set(
+        prod.outputs["runnerLabels"].values()
+    )
+
+    def within_workflow(stack):
+        (text,) = (text for path, text in stack.files.items() if path.startswith("sglang-"))
+        workflow = yaml.safe_load(text)
+        jobs = workflow["jobs"]
+        labels = (str(job["runs-on"]) for job in jobs.values())
+        return {workflow["name"], workflow["concurrency"]["group"], *labels}
+
+    assert within_workflow(dev) & within_workflow(prod) == set()
+
+
+def test_dev_is_destroyed_and_made_again_beside_prod(rehearsed, tmp_path):
+    stack, prod = rehearsed("dev").fork(tmp_path), rehearsed("prod").world().things
+    stack.world.things |= prod
+
+    stack.destroy().check()
+    assert prod.keys() <= stack.world.things.keys()
+    left = [address for address in stack.world.things if address not in prod]
+    releases = "projects/acme-inference/locations/us-central1/repositories/gf-dev-sglang-releases"
+    assert sorted(left) == [releases, f"{releases}/roles/artifactregistry.reader"]
+
+    changes = stack.up("--skip-preview").check().changes
+    assert [(step.op, step.type) for step in changes if step.op != "create"] == [
+        ("import", REPOSITORY)
+    ]
+
+
+def test_prod_is_destroyed_only_once_unprotected_and_then_adopts_its_releases(rehearsed, tmp_path):
+    prod = rehearsed("prod")
+    stack = prod.fork(tmp_path)
+    refused = stack.run("destroy", "--yes")
+    assert not refused.ok
+    assert "protect" in refused.stdout
+    assert not stack.world.deletions
+
+    prod.reconfigure(stack, stack_config("prod", cluster={"protect": False}))
+    assert [step.type for step in stack.up("--skip-preview").check().changes] == [CLUSTER]
+    stack.destroy().check()
+    kept = {thing.inputs["repositoryId"] for thing in stack.world.of_type(REPOSITORY)}
+    assert kept == {f"gf-prod-{engine}-releases" for engine in ("sglang", "tensorrt-llm", "vllm")}
+    assert "group:field-engineers@example.com" in str(stack.world.things)
+
+    prod.reconfigure(stack)
+    changes = stack.up("--skip-preview", pack=PACK).check().changes
+    assert [step.type for step in changes if step.op == "import"] == [REPOSITORY] * 3
+    assert stack.preview().check().changes == []
+
+
+def dependencies(entries):
+    """For each resource, all that the engine finishes before it. State lists those first."""
+    before = {}
+    for entry in entries:
+        provider = entry.get("provider", "").rpartition("::")[0]
+        direct = {*entry.get("dependencies", []), provider, entry.get("parent", "")} - {""}
+        before[entry["urn"]] = direct.union(*(before[urn] for urn in direct))
+    return before

@@ -1,0 +1,33 @@
+import json
+import re
+
+import pytest
+
+from greenflag.commands.rehearsal.world import Thing
+from tests.components.pipeline.saved_states import FILES, load
+from tests.support.rehearsal import our_stack
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", FILES)
+def test_todays_program_replaces_and_deletes_nothing_in_a_saved_state(name, tmp_path, program):
+    program("pulumi")
+    saved = load(name)
+    stack = our_stack(tmp_path, name, saved["config"])
+    stack.restore(saved["state"])
+    for entry in saved["state"]["deployment"]["resources"]:
+        if entry["type"].startswith("gcp:"):
+            stack.world.add(Thing(entry["id"], type=entry["type"], inputs=entry["inputs"]))
+
+    changes = stack.preview().check().changes
+    assert [str(step) for step in changes if step.op not in ("update", "create")] == []
+    # The App key is a new one, so an engine that had not read the state would not say this.
+    assert ("update", "kubernetes:core/v1:Secret") in [(step.op, step.type) for step in changes]
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_saved_state_holds_no_path_of_the_machine_that_wrote_it(name):
+    assert (
+        re.findall(r"(?:file|project)://\S*|site-packages|greenflag-\w+/", json.dumps(load(name)))
+        == []
+    )

@@ -1,0 +1,173 @@
+import hashlib
+from decimal import Decimal
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from greenflag.errors import Refused, RunnerFault
+from greenflag.runtime.checks import accuracy, gsm8k
+from greenflag.settings.checks import Correctness
+from tests.support.engines import Engine, check_engines, outcomes, write_sums
+
+
+@pytest.fixture
+def publisher(httpserver, monkeypatch, tmp_path):
+    write_sums(source := tmp_path / "source", 5)
+    monkeypatch.setattr(gsm8k, "URL", httpserver.url_for("/test.jsonl"))
+    monkeypatch.setattr(gsm8k, "SHA256", hashlib.sha256(source.read_bytes()).hexdigest())
+    return httpserver.expect_request("/test.jsonl"), source.read_bytes()
+
+
+def test_the_setting_is_written_as_the_data_set_is_named():
+    assert Correctness(gsm8k=False).model_dump()["gsm8k"] == "off"
+
+
+def test_the_download_is_kept_and_a_damaged_copy_is_replaced(publisher, httpserver, tmp_path):
+    route, content = publisher
+    route.respond_with_data(content)
+    cache = tmp_path / "cache"
+    assert gsm8k.load(Correctness(), cache) == gsm8k.load(Correctness(), cache)
+    assert len(httpserver.log) == 1
+    next(cache.iterdir()).write_bytes(content[:-20])
+    assert len(gsm8k.load(Correctness(), cache)) == 5
+
+
+def test_a_download_with_another_hash_is_not_used(publisher, tmp_path):
+    route, content = publisher
+    route.respond_with_data(content.replace(b"1000", b"2000"))
+    with pytest.raises(RunnerFault, match=r"SHA-256.*--gsm8k"):
+        gsm8k.load(Correctness(), tmp_path)
+
+
+def test_a_job_that_needs_the_download_faults_before_any_request(publisher, tmp_path):
+    publisher[0].respond_with_data(status=404)
+    with pytest.raises(RunnerFault, match="404"):
+        check_engines(engine := Engine(), Engine(), correctness={}, cache=tmp_path)
+    assert not engine.requests
+
+
+@pytest.mark.parametrize(
+    "content", [None, b"", b"\xff\xfe", b"[1]", b'{"question": "a", "answer": "none"}']
+)
+def test_a_bad_file_is_refused_by_name(content, tmp_path):
+    path = tmp_path / "questions.jsonl"
+    if content is not None:
+        path.write_bytes(content)
+    with pytest.raises(Refused, match=r"questions\.jsonl cannot be read"):
+        gsm8k.load(Correctness(gsm8k=str(path)), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "number"),
+    [
+        ("3 + 4 = 7\n#### 1,234", 1234),
+        ("#### $18.00 for 2 days", 18),
+        ("She has 5, then loses 8, so -3.", -3),
+        ("It is 10-4", 4),
+        ("The answer is 12.\n####", 12),
+        ("About 2.5 hours", Decimal("2.5")),
+        ("No idea", None),
+    ],
+)
+def test_the_final_number_is_the_answer(text, number):
+    assert gsm8k.final_number(text) == number
+
+
+class BadAtSums(Engine):
+    def tokens(self, prompt, body):
+        return [" 0"] if "7 and" in prompt else super().tokens(prompt, body)
+
+
+def test_lost_answers_fail_early_and_are_kept(tmp_path):
+    correctness = {"gsm8k": write_sums(tmp_path / "sums", 400)}
+    verdict = check_engines(BadAtSums(), Engine(), only="correctness", correctness=correctness)
+    assert outcomes(verdict)["GSM8K"] == "fail"
+    assert len(verdict.measurements[-1].answers) < 400
+    assert {(wrong.output, wrong.expected[-1]) for wrong in verdict.wrong_outputs} == {(" 0", "7")}
+
+
+def test_a_score_too_low_to_show_a_loss_is_pointed_out(tmp_path):
+    class Innumerate(Engine):
+        def tokens(self, prompt, body):
+            return [" 0"] if "Question:" in prompt else super().tokens(prompt, body)
+
+    settings = {"only": "correctness", "correctness": {"gsm8k": write_sums(tmp_path / "sums", 8)}}
+    assert "so low" in str(check_engines(Innumerate(), **settings).notes)
+    assert "so low" not in str(check_engines(Engine(), **settings).notes)
+
+
+class Looping(Engine):
+    """Answers `good` questions, and loops on every later one."""
+
+    def __init__(self, good):
+        super().__init__()
+        self.good = good
+
+    def tokens(self, prompt, body):
+        if "Question: Add" in prompt:
+            self.good -= 1
+            if self.good < 0:
+                return [" and so on"] * 30
+        return super().tokens(prompt, body)
+
+
+@pytest.mark.parametrize(
+    ("questions", "good", "outcome"),
+    [
+        (1, 0, "fail"),
+        (32, 0, "fail"),
+        (33, 0, "fail"),
+        (32, 15, "fail"),
+        (32, 16, "pass"),
+        (80, 64, "fail"),
+        (65, 64, "pass"),
+    ],
+)
+def test_a_batch_of_any_size_fails_when_most_answers_loop(tmp_path, questions, good, outcome):
+    correctness = {"gsm8k": write_sums(tmp_path / "sums", 80), "questions": questions}
+    verdict = check_engines(Looping(good), only="correctness", correctness=correctness)
+    assert verdict.outcome == outcome
+    assert ("most GSM8K answers" in str(verdict.findings)) == (outcome == "fail")
+
+
+def paired(both, gained, lost, neither):
+    ours = "1" * (both + gained) + "0" * (lost + neither)
+    return ours, "1" * both + "0" * gained + "1" * lost + "0" * neither
+
+
+def test_without_disagreement_the_interval_has_its_closed_form():
+    change = accuracy.compare(*paired(90, 0, 0, 10), total=100, limit=3, against="baseline")
+    z = accuracy.LAST[0]
+    assert change.high == pytest.approx(100 * z**2 / (100 + z**2)) == -change.low
+
+
+def test_a_few_equal_answers_rule_nothing_out():
+    assert (
+        accuracy.compare(*paired(20, 0, 0, 0), total=20, limit=3, against="baseline").outcome
+        == "inconclusive"
+    )
+
+
+@given(st.tuples(*[st.integers(0, 40)] * 4).filter(any))
+def test_the_interval_holds_the_estimate_and_mirrors_when_the_sides_swap(counts):
+    ours, theirs = paired(*counts)
+    one = accuracy.compare(ours, theirs, 200, 3, "baseline")
+    other = accuracy.compare(theirs, ours, 200, 3, "baseline")
+    assert -100 <= one.low <= one.estimate <= one.high <= 100
+    assert one.low == pytest.approx(-other.high, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("right", "asked", "outcome"),
+    [
+        (900, 1000, "pass"),
+        (895, 1000, "inconclusive"),
+        (860, 1000, "fail"),
+        (58, 64, "inconclusive"),
+        (30, 64, "fail"),
+        (128, 128, "pass"),
+    ],
+)
+def test_the_floor_fails_only_what_is_clearly_under_it(right, asked, outcome):
+    assert accuracy.against_floor("1" * right + "0" * (asked - right), 1000, 0.9) == outcome

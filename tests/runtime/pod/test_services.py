@@ -1,0 +1,243 @@
+"""The broker, warm hours and the cache reset, with their own rights on a real API server."""
+
+import itertools
+import shutil
+import threading
+
+import pytest
+import yaml
+from click.testing import CliRunner
+from cryptography.fernet import Fernet
+
+from greenflag.cli import main
+from greenflag.clients import kubernetes
+from greenflag.contract import labels
+from greenflag.contract.environment import RESET
+from greenflag.runtime.pod.broker import Broker
+from greenflag.stack.manifests import deployments, namespace, scale_sets
+from greenflag.stack.manifests.pod import pod_template
+from lab.github.actions import Actions
+from lab.github.api import GitHubApi
+from lab.kubernetes import ApiError, write_kubeconfig
+from lab.process import wait_for
+from tests.support.control_plane import api_server  # noqa: F401
+from tests.support.sites import RENTED, WARM, fleet, plans
+from tests.support.stacks import stack_config, stack_settings
+
+pytestmark = pytest.mark.slow
+
+RUNNING = {"state": {"running": {}}, "restartCount": 0}
+numbers = itertools.count()
+
+
+@pytest.fixture
+def api(api_server):  # noqa: F811
+    return api_server
+
+
+@pytest.fixture
+def enter(api, tmp_path, monkeypatch):
+    """Applies an account with its role, and makes this process a pod of that account."""
+
+    def enter(plan, manifests):
+        for manifest in (namespace.namespace(plan), *manifests):
+            api.apply(manifest)
+        account = next(each for each in manifests if each["kind"] == "ServiceAccount")
+        reply = api.request("POST", f"{api.path(account)}/token", json={"spec": {}})
+        (tmp_path / "token").write_text(reply.json()["status"]["token"])
+        (tmp_path / "namespace").write_text(plan.site.namespace)
+        shutil.copy(api.certificate, tmp_path / "ca.crt")
+        monkeypatch.setattr(kubernetes, "ACCOUNT", tmp_path)
+        monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+        monkeypatch.setenv("KUBERNETES_SERVICE_PORT", api.url.rpartition(":")[2])
+
+    return enter
+
+
+@pytest.fixture
+def github():
+    service = GitHubApi(Actions())
+    service.actions.groups[7] = ("group", set())
+    with service.serving():
+        yield service
+
+
+class Site:
+    """A namespace with a broker, started by its manifest's own command and stepped by hand."""
+
+    def __init__(self, api, github, folder, enter, monkeypatch):
+        pools = {"a": RENTED | {"namespace": f"team-{next(numbers)}"}}
+        (self.plan,) = plans(fleet(pools, {"r": {"pool": "a", "mode": "deployment"}}))
+        self.api, self.github, self.folder = api, github, folder
+        enter(self.plan, deployments.broker_access(self.plan, "unused"))
+        api.apply(self.plan.manifest("v1", "ServiceAccount", "default"))
+        self.key = deployments.seal_key(github.app_key)
+        (folder / "key").write_text(self.key)
+        (folder / "github_app_private_key").write_text(github.app_key)
+        monkeypatch.setattr(Broker, "run", lambda broker: setattr(self, "broker", broker))
+
+    def start(self):
+        (container,) = deployments.broker(self.plan)["spec"]["template"]["spec"]["containers"]
+        words = [
+            word.replace("=/tmp", "=/keys").replace("=/keys", f"={self.folder}")
+            for word in container["command"][1:]
+        ]
+        env = {each["name"]: each["value"] for each in container["env"]}
+        return CliRunner().invoke(main, words, env=env | {"GITHUB_API_URL": self.github.url})
+
+    def step(self):
+        self.broker.reconcile(self.broker.pods.list(self.broker.config.selector)["items"])
+
+    def pod(self, name, status=RUNNING):
+        template = pod_template(self.plan, self.plan.sets[0])
+        pod = self.plan.manifest("v1", "Pod", name, spec=template["spec"])
+        pod["metadata"] |= template["metadata"]
+        self.api.apply(pod)
+        if status:
+            self.report(pod, status)
+        return pod
+
+    def report(self, pod, status):
+        runner = {"name": "runner", "image": "i", "imageID": "i", "ready": True, **status}
+        self.api.patch(f"{self.api.path(pod)}/status", {"status": {"containerStatuses": [runner]}})
+
+    @property
+    def registered(self):
+        return sorted(each.name.rpartition("-")[0] for each in self.github.actions.runners.values())
+
+
+@pytest.fixture
+def site(api, github, tmp_path, enter, monkeypatch):
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    made = Site(api, github, tmp_path, enter, monkeypatch)
+    # The API server takes a moment to honour a new role.
+    wait_for("the broker", lambda: made.start().exit_code == 0)
+    return made
+
+
+def test_each_running_pod_gets_one_sealed_credential_and_a_pending_one_none(site, api, github):
+    pod = site.pod("running")
+    site.pod("pending", status=None)
+    site.step()
+    site.start()
+    site.step()
+    (runner,) = github.actions.runners.values()
+    assert (site.registered, runner.labels) == (["running"], ["gf-namespace-r"])
+    sealed = api.get(api.path(pod))["metadata"]["annotations"][labels.CREDENTIAL]
+    assert Fernet(site.key).decrypt(sealed).startswith(b"eyJ")
+    assert "eyJhZGRy" not in api.request("GET", api.path(pod)).text
+
+
+@pytest.mark.parametrize(
+    "status", [RUNNING | {"restartCount": 1}, {"state": {"terminated": {"exitCode": 0}}}]
+)
+def test_a_used_pod_is_deleted_with_its_registration_and_its_neighbour_stays(site, api, status):
+    used, _ = site.pod("used"), site.pod("neighbour")
+    site.step()
+    site.report(used, {"restartCount": 0, **status, "state": {"running": None} | status["state"]})
+    site.step()
+    assert site.registered == ["neighbour"]
+    with pytest.raises(ApiError, match="NotFound"):
+        api.get(api.path(used))
+
+
+def test_a_new_broker_removes_its_own_orphans_and_no_other_runner(site, api, github):
+    orphan, _ = site.pod("orphan"), site.pod("alive")
+    site.step()
+    github.actions.register("someone-elses", 7, ["x"])
+    api.delete(orphan)
+    site.start()
+    assert site.registered == ["alive", "someone"]
+
+
+def test_a_credential_lost_on_its_way_is_replaced(site, api, github):
+    pod = site.pod("pod")
+    site.step()
+    (lost,) = github.actions.runners
+    api.patch(api.path(pod), {"metadata": {"annotations": {labels.RUNNER_ID: None}}})
+    site.step()
+    assert site.registered == ["pod"]
+    assert lost not in github.actions.runners
+
+
+def test_the_broker_outlasts_github_faults_and_an_expired_token(site, github, caplog):
+    site.pod("pod")
+    github.tokens.clear()
+    site.step()
+    assert "GitHub answered 401" in caplog.text
+    fault = github.fail(503, times=1, pattern="jitconfig")
+    site.step()
+    assert site.registered == []
+    site.step()
+    assert (fault.hits, site.registered) == (1, ["pod"])
+
+
+def test_a_wrong_app_key_ends_the_broker_with_the_cause(site, tmp_path):
+    (tmp_path / "ready").unlink()
+    (tmp_path / "github_app_private_key").write_text(GitHubApi(Actions()).app_key)
+    result = site.start()
+    assert (result.exit_code, (tmp_path / "ready").exists()) == (4, False)
+    assert "GitHub answered 401" in result.output
+
+
+def test_the_broker_wakes_when_a_pod_changes(site):
+    pods, selector = site.broker.pods, site.broker.config.selector
+    watch = threading.Thread(target=pods.await_change, args=(selector, pods.list(selector), 50))
+    watch.start()
+    watch.join(0.3)
+    assert watch.is_alive()
+    site.pod("new")
+    watch.join(20)
+    assert not watch.is_alive()
+
+
+@pytest.mark.parametrize(("is_warm", "expected"), [(True, 2), (False, 1)])
+def test_the_cron_job_sets_idle_runners_for_the_hour(api, enter, monkeypatch, is_warm, expected):
+    runner = {"pool": "a", "min": 1, "max": 3, "warm": WARM}
+    (plan,) = plans(fleet({"a": RENTED}, {"r": runner}))
+    *access, cron = scale_sets.warm_hours(plan, plan.sets[0])
+    enter(plan, access)
+    group, kind, plural = "actions.github.com", "AutoscalingRunnerSet", "autoscalingrunnersets"
+    anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    version = {"name": "v1alpha1", "served": True, "storage": True}
+    api.apply(
+        {
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": f"{plural}.{group}"},
+            "spec": {
+                "group": group,
+                "names": {"kind": kind, "plural": plural},
+                "scope": "Namespaced",
+                "versions": [version | {"schema": {"openAPIV3Schema": anything}}],
+            },
+        }
+    )
+    scale_set = plan.manifest(f"{group}/v1alpha1", kind, plan.sets[0].label, spec={"maxRunners": 3})
+    wait_for("the new kind", lambda: api.apply(scale_set))
+
+    monkeypatch.setattr("greenflag.settings.runners.Warm.includes", lambda *_: is_warm)
+    words = cron["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"][0]["command"]
+    wait_for("the role", lambda: CliRunner().invoke(main, words[1:]).exit_code == 0)
+    assert api.get(api.path(scale_set))["spec"] == {"maxRunners": 3, "minRunners": expected}
+
+
+def test_a_reset_reaches_every_cluster_that_is_up_and_names_the_others(api, tmp_path, monkeypatch):
+    (plan,) = plans(stack_settings("namespace"))
+    api.apply(namespace.namespace(plan))
+    config = stack_config("namespace")
+    config["greenflag:pools"]["down"] = RENTED
+    config["greenflag:runners"]["a"] = {"pool": "down", "max": 0}
+    (tmp_path / "Pulumi.yaml").write_text("name: greenflag\nruntime: python\n")
+    (tmp_path / "Pulumi.namespace.yaml").write_text(yaml.safe_dump({"config": config}))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("KUBECONFIG", str(write_kubeconfig(tmp_path / "k", {"shared-gpu": api})))
+
+    result = CliRunner().invoke(main, ["caches", "reset"])
+
+    assert result.exit_code == 4
+    assert "The caches of shared-team were not reset" in result.output
+    volumes = pod_template(plan, plan.sets[0])["spec"]["volumes"]
+    (mounted,) = (volume["configMap"]["name"] for volume in volumes if "configMap" in volume)
+    assert int(api.get(api.path(plan.manifest("v1", "ConfigMap", mounted)))["data"][RESET.name])

@@ -1,0 +1,282 @@
+"""The steps as a workflow runs them: the sample fork, a real Docker daemon, a real registry."""
+
+import json
+import os
+import re
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from greenflag.contract.plan import DIGEST, NEEDS, PLAN, REGISTRY_PASSWORD, WEBHOOK_URL, check_job
+from greenflag.runtime.steps.gpu.container import OWNER
+from greenflag.stack.workflows.planning import plan_text
+from lab.fork import Fork, sample_engine
+from lab.hub import Hub
+from lab.process import wait_for
+from tests.support.builds import engine_plan
+from tests.support.releases import HOSTILE, NUMBERS, make_job, outputs, summary
+
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
+
+SMALL = {"name": "small", "runner": "b200"}
+QUICK = SMALL | {
+    "model": "acme/tiny",
+    "only": "correctness",
+    "correctness": {"gsm8k": "off"},
+}
+HUB_TOKEN = "hf_private_token"
+
+
+class Run:
+    """One push. Each step is the command that its job runs, and its outputs become `needs`."""
+
+    def __init__(self, site, branch="main", inputs=None):
+        self.site, self.branch, self.inputs = site, branch, inputs
+        self.id, self.commit = next(NUMBERS), site.fork.git("rev-parse", "HEAD")
+        self.needs, self.digest, self.tag = {}, "", f"{site.plan.stack}-{self.commit[:12]}"
+        assert self.step("build", "build") == 0, self.log
+        self.digest = self.needs["build"]["outputs"]["digest"]
+
+    def start(self, words, **env):
+        site = self.site
+        head = {"message": site.fork.git("log", "-1", "--format=%B")}
+        env = {
+            **site.env,
+            PLAN: plan_text(site.plan),
+            DIGEST: self.digest,
+            NEEDS: json.dumps(self.needs),
+            "GITHUB_SHA": self.commit,
+            "GITHUB_RUN_ID": str(self.id),
+            **env,
+        }
+        payload = {"head_commit": head, "inputs": self.inputs}
+        self.job = make_job(site.folder, site.plan, self.branch, payload=payload, **env)
+        return subprocess.Popen(
+            ["greenflag", "step", *words.split()],
+            cwd=site.fork.path,
+            env=self.job.env,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+
+    def finish(self, job, process):
+        self.log = process.communicate()[0]
+        need = self.needs.setdefault(job, {"outputs": {}})
+        need["outputs"] |= outputs(self.job)
+        need["result"] = "failure" if process.returncode else "success"
+        self.outcome, self.summary = need["outputs"].get("outcome"), summary(self.job)
+        return process.returncode
+
+    def step(self, job, words, **env):
+        return self.finish(job, self.start(words, **env))
+
+    def check(self, **env):
+        return self.step(check_job("small"), "check small", **env)
+
+    def ship(self):
+        assert self.check() == 0, self.log
+        assert self.step("release", "release") == 0, self.log
+        return self
+
+
+class Site:
+    def __init__(self, folder, pipeline, base_image, hub):
+        self.folder, self.pipeline, self.base_image, self.hub = folder, pipeline, base_image, hub
+        self.fork = Fork(folder / "fork")
+        self.configure()
+        self.env = {
+            **{name: os.environ[name] for name in ("DOCKER_HOST", "DOCKER_CONFIG")},
+            REGISTRY_PASSWORD: pipeline.front.password,
+            WEBHOOK_URL: pipeline.server.url_for("/hook/secret-path"),
+            "HOME": str(folder),
+            "HF_ENDPOINT": hub.url,
+            "HF_TOKEN": HUB_TOKEN,
+        }
+
+    def configure(self, **check):
+        check = (SMALL if {"command", "speed"} & check.keys() else QUICK) | check
+        engine = sample_engine(self.base_image, [check])
+        self.plan = self.pipeline.plan = engine_plan(engine, self.pipeline.plan.registry_url)
+
+    def cached(self, kind):
+        return sorted(each.name for each in self.folder.glob(f".cache/greenflag/{kind}/*/"))
+
+
+@pytest.fixture
+def site(tmp_path, pipeline, docker, base_image):
+    hub = Hub()
+    hub.token = HUB_TOKEN
+    with hub.serving():
+        yield Site(tmp_path, pipeline, base_image, hub)
+    assert containers(docker) == []
+
+
+def containers(docker):
+    return docker("ps", "--all", "--quiet").split()
+
+
+def test_a_commit_comes_out_as_a_released_image_and_a_broken_one_does_not(site, docker):
+    pipeline = site.pipeline
+    first = Run(site)
+    assert first.step("build", "smoke") == first.step("build", "reuse") == 0, first.log
+    assert first.ship().step("gate", "gate") == 0, first.log
+    assert pipeline.tags == {first.tag: first.digest}
+    assert re.search(r"\| Build \| Smoke \| Pull \| Start \| Checks \| Release", first.summary)
+    (message,) = pipeline.messages
+    assert f"Released tiny {first.tag}, checked without a real GPU" in message
+    docker.login(pipeline.front)
+    assert first.digest in docker(*re.search("docker (pull .*)", message)[1].split())
+
+    site.fork.commit(HOSTILE.replace("\x1b", ""), FAULT="garbage")
+    broken = Run(site)
+    assert (broken.check(), broken.outcome) == (1, "fail"), broken.log
+    assert broken.step("release", "release") == broken.step("gate", "gate") == 1
+    assert "check small: failed: the commit's fault" in broken.summary
+    assert (len(pipeline.tags), len(pipeline.messages)) == (1, 1)
+
+    site.fork.commit("Mend it", FAULT=None)
+    mended = Run(site)
+    assert mended.step("build", "reuse") == 0
+    assert mended.needs["build"]["outputs"]["reused"] == '["small"]'
+    assert mended.step("release", "release") == mended.step("gate", "gate") == 0, mended.log
+    assert "0.0 GPU-minutes" in mended.summary
+    assert pipeline.tags[mended.tag] == mended.digest != first.digest
+    assert sum(each.startswith("GET /acme/tiny/resolve") for each in site.hub.requests) == 2
+
+
+def test_speed_is_compared_with_the_last_release_and_a_slowdown_can_be_accepted(site, docker):
+    speed = {"concurrency": 1, "inputTokens": 8, "outputTokens": 6, "roundSeconds": 0, "rounds": 3}
+    site.configure(model="acme/tiny", only="speed", speed=speed | {"maxSlowdown": 200})
+    first = Run(site).ship()
+    docker("rmi", "--force", f"{site.plan.image('candidates')}@{first.digest}")
+    site.fork.commit("Slow down", TOKEN_SECONDS=0.06)
+
+    slower = Run(site)
+    site.pipeline.front.fail(404, times=1, pattern="GET .*-releases/tiny/manifests")
+    assert slower.check() == 3, slower.log
+    assert "is no longer in the registry" in slower.log
+    assert (slower.check(), slower.outcome) == (1, "fail"), slower.log
+    assert f"Pulling {site.plan.image('releases')}@{first.digest}" in slower.log
+    slower.inputs = {"action": "accept-slowdown", "reason": "fixes a race"}
+    slower.ship()
+    verdict = site.pipeline.latest.checks["small"].verdict
+    assert (verdict.baseline, verdict.accepted.by) == (first.digest, "octocat")
+
+
+def test_a_baseline_that_cannot_start_is_inconclusive_until_someone_accepts_that(site):
+    Run(site).ship()
+    site.fork.append("tinyserve/new.py", "import tinyserve.__main__\n")
+    site.fork.commit()
+    serve = site.plan.serve.model_copy(update={"command": ("python3", "-m", "tinyserve.new")})
+    site.plan = site.plan.model_copy(update={"serve": serve})
+
+    run = Run(site)
+    assert (run.check(), run.outcome) == (3, "inconclusive"), run.log
+    assert "No module named tinyserve.new" in run.log
+    assert "greenflag releases accept ENGINE no-baseline" in run.log
+    run.inputs = {"action": "accept-no-baseline", "reason": "a new entry point"}
+    run.ship()
+    assert "octocat accepted that there is no baseline: a new" in site.pipeline.messages[-1]
+
+
+@pytest.mark.parametrize(
+    ("fault", "minutes", "cause", "tail"),
+    [
+        ("die", 45, "exited with code 1 before it was healthy", "illegal memory access"),
+        ("hang", 0.05, "not healthy within 0.05 minutes", "serving acme/tiny"),
+    ],
+)
+def test_a_server_that_never_serves_fails_with_its_log(site, fault, minutes, cause, tail):
+    site.configure(startMinutes=minutes)
+    site.fork.commit(FAULT=fault)
+    run = Run(site)
+    assert (run.check(), run.outcome) == (1, "fail"), run.log
+    image = f"{site.plan.image('candidates')}@{run.digest}"
+    for text in (run.log, run.summary):
+        assert cause in text
+        assert tail in text
+        assert "GET /health" not in text
+        assert re.search(f"docker run --rm --gpus all .* {image} -m tinyserve", text)
+
+
+def test_a_forks_command_sees_the_weights_and_its_own_kernel_cache_but_no_credential(site):
+    script = (
+        'env; cat {model}/model.safetensors; touch {model}/x && exit 9; echo "::error::forged"; '
+        'test ! -e "$TRITON_CACHE_DIR" || exit 7; mkdir "$TRITON_CACHE_DIR"'
+    )
+    site.configure(command=["sh", "-c", script], model="acme/tiny")
+    run = Run(site, branch=HOSTILE)
+    assert (run.check(), run.outcome) == (0, "pass"), run.log
+    assert "| weights\n" in run.log
+    assert "| HF_HUB_OFFLINE=1\n" in run.log
+    assert not re.search(r"(?m)^\s*::", run.log)
+    for secret in (HUB_TOKEN, site.pipeline.front.password, "secret-path"):
+        assert secret not in run.log
+
+    # Exit 7 says that the command met what an earlier one compiled.
+    site.fork.edit_python()
+    run = Run(site, branch="topic")
+    assert (run.check(), run.outcome) == (1, "fail")
+    assert "The command exited with code 7" in run.log
+    run.branch = "main"
+    assert run.check() == 0, run.log
+    site.fork.edit_kernel()
+    assert Run(site).check() == 0
+    assert (len(site.cached("jit")), len(site.cached("weights"))) == (3, 1)
+
+
+def test_a_secret_reaches_the_container_and_is_hidden_in_all_that_comes_back(site):
+    value = "s3cr3t-first-line\ns3cr3t-second-line"
+    script = 'echo "$LICENSE"; echo "$(printf %s "$LICENSE" | wc -c) bytes, $DO_NOT_TRACK"; exit 5'
+    site.configure(command=["sh", "-c", script], secretEnv={"LICENSE": "license"})
+    run = Run(site)
+    assert run.check(GREENFLAG_TOKEN_LICENSE=value) == 1, run.log
+    assert f"| {len(value)} bytes, 1" in run.summary
+    assert "| [secret]" in run.summary
+    assert "s3cr3t" not in run.log + run.summary
+
+
+def test_whose_fault_a_command_that_does_not_finish_is(site):
+    run = Run(site)
+    for settings, code, cause in (
+        ({"command": ["no-such-program"]}, 1, "exited with code 127"),
+        ({"command": ["sh", "-c", "exit 125"]}, 1, "exited with code 125"),
+        ({"command": ["sleep", "600"], "commandMinutes": 0.01}, 1, "`commandMinutes`"),
+    ):
+        site.configure(**settings)
+        assert run.check() == code, run.log
+        assert cause in run.log
+
+    # The GPU passes the first probe, and has fallen off the bus by the time the command fails.
+    (smi := site.folder / "nvidia-smi").write_text('#!/bin/sh\nmkdir "$0.asked" 2>/dev/null\n')
+    smi.chmod(0o755)
+    site.configure(command=["false"])
+    assert run.check(PATH=f"{site.folder}:{os.environ['PATH']}") == 4, run.log
+    assert "nvidia-smi failed" in run.log
+    assert Path(f"{smi}.asked").exists()
+
+    assert run.check(DOCKER_HOST=f"unix://{site.folder}/none.sock") == 4
+    assert run.outcome == "runner-fault"
+
+
+def test_a_cancelled_check_removes_its_container_and_dead_checks_but_no_neighbours(
+    site, docker, base_image
+):
+    def leave(*label):
+        return docker("run", "--detach", *label, base_image, "sleep", "600").strip()[:12]
+
+    leave(f"--label={OWNER}=an-earlier-pod/1")
+    neighbours = [leave(), leave(f"--label={OWNER}={socket.gethostname()}/{os.getpid()}")]
+    site.configure(command=["sleep", "600"])
+    run = Run(site)
+    process = run.start("check small")
+    wait_for("the check's container", lambda: docker("ps", "-q", "--filter=name=greenflag-"), 120)
+    process.terminate()
+
+    assert run.finish(check_job("small"), process) != 0
+    assert run.outcome is None
+    assert sorted(containers(docker)) == sorted(neighbours)
+    docker("rm", "--force", *neighbours)

@@ -1,0 +1,127 @@
+import base64
+import json
+
+import pytest
+
+from greenflag.contract.environment import this_pod
+from greenflag.stack.manifests import deployments, namespace, scale_sets
+from greenflag.stack.manifests.pod import pod_template
+from tests.support.sites import RENTED, every_own, every_rented, fleet, plans, pods
+from tests.support.stacks import stack_settings
+
+
+def seen_by(container):
+    return this_pod({each["name"]: each.get("value", "live") for each in container["env"]})
+
+
+def host_paths(pod):
+    return {volume["hostPath"]["path"] for volume in pod["volumes"] if "hostPath" in volume}
+
+
+def test_the_unprivileged_runner_holds_the_gpus_and_only_the_sidecar_is_privileged():
+    pod = pods(stack_settings("prod"))["b200-8x"]
+    (runner,), (dind,) = pod["containers"], pod["initContainers"]
+    assert [runner["resources"][k]["nvidia.com/gpu"] for k in ("requests", "limits")] == ["8", "8"]
+    assert "securityContext" not in runner
+    assert "nvidia.com/gpu" not in str(dind)
+    assert (dind["securityContext"], dind["restartPolicy"]) == ({"privileged": True}, "Always")
+
+
+def test_what_the_template_sets_is_what_both_containers_read():
+    pod = pods(every_own())["mps"]
+    seen = seen_by(pod["containers"][0])
+    assert seen == seen_by(pod["initContainers"][0])
+    assert (seen.gpus, seen.gpu, seen.sharing, seen.device_plugin) == (1, "b200", "mps", "gke")
+    assert f"{seen.memory_mib}Mi" == pod["initContainers"][0]["resources"]["limits"]["memory"]
+
+
+def test_each_engines_builders_have_their_own_stores_and_gpu_runners_share_theirs():
+    stores = {n: seen_by(pod["containers"][0]).store for n, pod in pods(stack_settings()).items()}
+    assert stores["b200-1x"] == stores["b200-8x"]
+    assert len(set(stores.values())) == len(stores) - 1
+
+
+def test_the_release_runner_has_no_docker_and_no_cache():
+    pod = pods(stack_settings("prod"))["release"]
+    assert "initContainers" not in pod
+    assert not host_paths(pod)
+
+
+def test_two_stacks_in_one_namespace_have_separate_caches():
+    one, two = (pods(stack_settings("namespace", name=name))["b200"] for name in ("a", "b"))
+    assert host_paths(one).isdisjoint(host_paths(two))
+
+
+@pytest.mark.parametrize(
+    ("stack", "runner", "mounted", "host_ipc"),
+    [
+        (every_own, "mig", {"/home/kubernetes/bin/nvidia"}, False),
+        (every_own, "mps", {"/home/kubernetes/bin/nvidia", "/tmp/nvidia-mps"}, True),
+        (every_rented, "gke", {"/home/kubernetes/bin/nvidia"}, False),
+        (every_rented, "mig", set(), False),
+        (every_rented, "mps", {"/run/nvidia/mps"}, False),
+    ],
+)
+def test_the_sidecar_mounts_what_its_device_plugin_needs(stack, runner, mounted, host_ipc):
+    pod = pods(stack())[runner]
+    assert {path for path in host_paths(pod) if "greenflag" not in path} == mounted
+    assert pod.get("hostIPC", False) == host_ipc
+
+
+@pytest.mark.parametrize("stack", [every_own, every_rented])
+def test_runner_pods_never_refer_to_the_app_key_and_accept_no_traffic(stack):
+    (plan,) = plans(stack())
+    policy = namespace.no_inbound(plan)["spec"]
+    assert policy.keys() == {"podSelector", "policyTypes"}
+    for runners in plan.sets:
+        template = pod_template(plan, runners)
+        assert plan.app_secret not in str(template)
+        assert (
+            policy["podSelector"]["matchLabels"].items() <= template["metadata"]["labels"].items()
+        )
+
+
+def test_the_quota_is_the_pools_capacity_and_is_opt_in_on_an_existing_cluster():
+    def hard(settings):
+        return [quota["spec"]["hard"] for quota in namespace.gpu_quota(plans(settings)[0])]
+
+    assert hard(stack_settings("prod")) == [{"requests.nvidia.com/gpu": "16"}]
+    assert hard(stack_settings("namespace")) == []
+    assert "requests.nvidia.com/mig-1g.23gb" in hard(every_rented())[0]
+
+
+def test_a_list_of_pools_becomes_a_compute_class_that_its_pods_select():
+    settings = every_own()
+    (preference,) = namespace.pool_preferences(plans(settings)[0])
+    order = [{"nodepools": ["gf-dev-first"]}, {"nodepools": ["gf-dev-second"]}]
+    assert preference["spec"] == {"priorities": order, "whenUnsatisfiable": "DoNotScaleUp"}
+    selected = {"cloud.google.com/compute-class": preference["metadata"]["name"]}
+    assert pods(settings)["either"]["nodeSelector"] == selected
+    assert pods(settings)["fixed"]["nodeSelector"] == selected | {"greenflag.dev/pool": "second"}
+
+
+def test_helm_leaves_the_idle_count_to_the_cron_job_only_while_there_are_warm_hours():
+    (plan,) = plans(every_own())
+    values = {r.name: scale_sets.scale_set_values(plan, r) for r in plan.in_mode("scale-set")}
+    assert ("minRunners" in values["either"], values["flex"]["minRunners"]) == (False, 0)
+    # The chart silently drops a count that is a string.
+    assert values["either"]["maxRunners"] == 4
+
+
+def test_an_update_never_needs_a_pod_beyond_the_maximum():
+    (plan,) = plans(stack_settings("namespace"))
+    strategies = {r.role: deployments.deployment(plan, r)["spec"]["strategy"] for r in plan.sets}
+    assert strategies["gpu"] == {"type": "Recreate"}
+    assert strategies["build"]["rollingUpdate"]["maxSurge"] == 0
+
+
+def test_the_pull_secret_is_for_the_registrys_host_unless_the_pool_names_its_own():
+    settings = stack_settings("namespace")
+    logins = json.loads(namespace.docker_config(settings.registry, 'p"w:é'))["auths"]
+    assert base64.b64decode(logins["registry.example.com"]["auth"]).decode() == 'ci:p"w:é'
+    (made,) = namespace.pull_secret(plans(settings)[0], "{}")
+    assert pods(settings)["b200"]["imagePullSecrets"] == [{"name": made["metadata"]["name"]}]
+
+    own = fleet({"a": RENTED | {"pullSecret": "theirs"}}, {"r": {"pool": "a"}})
+    assert namespace.pull_secret(plans(own)[0], "{}") == []
+    assert pods(own)["release"]["imagePullSecrets"] == [{"name": "theirs"}]

@@ -1,0 +1,133 @@
+"""Which jobs a run has. `act` runs the real workflow, with a script in place of `greenflag`."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from greenflag.stack.workflows.engine import engine_workflow
+from lab.fork import Fork, sample_engine
+from tests.support.stacks import stack_settings
+
+pytestmark = pytest.mark.slow
+
+# Logs its call, and writes the outputs that the file named after the call has next.
+SCRIPT = """#!/bin/sh
+shift
+# This job runs beside the others, so it has no place in their order.
+if [ "$1" = branch ]; then exec touch "$SCENE/followed"; fi
+echo "$*${GREENFLAG_DIGEST:+ $GREENFLAG_DIGEST}" >> "$SCENE/digests"
+echo "$*" >> "$SCENE/calls"
+outputs="$SCENE/$*"
+if [ -s "$outputs" ]; then
+    head -n 1 "$outputs" | tr ' ' '\\n' >> "$GITHUB_OUTPUT"
+    sed -i 1d "$outputs"
+fi
+[ "$1" = check ] || ! grep -q outcome= "$GITHUB_OUTPUT"
+"""
+BUILD = ["build", "smoke", "reuse"]
+PASS, FAULT = "outcome=pass", "outcome=runner-fault"
+
+
+@pytest.fixture
+def run(tmp_path, program):
+    def run(event="push", branch="main", action=None, delivery="commit", env=(), **outputs):
+        checks = [
+            {"runner": "b200", "name": "a", "model": "m"},
+            {"runner": "b200", "name": "night", "model": "m", "nightly": True},
+        ]
+        engine = {**sample_engine("base", checks), "delivery": delivery}
+        workflow = engine_workflow(stack_settings("namespace", engines={"e": engine}), "e")
+        (tmp_path / "workflow.yml").write_text(workflow.render())
+        payload = {"ref": f"refs/heads/{branch}", "inputs": {"action": action} if action else {}}
+        (tmp_path / "event.json").write_text(json.dumps(payload))
+        (tmp_path / "greenflag").write_text(SCRIPT)
+        (tmp_path / "greenflag").chmod(0o755)
+        (tmp_path / "calls").touch()
+        for call, lines in {"build": ["digest=d"], "reuse": ["reused=[]"], **outputs}.items():
+            (tmp_path / call.replace("_", " ")).write_text("".join(f"{x}\n" for x in lines))
+        fork = Fork(tmp_path / "fork")
+        fork.git("checkout", "-B", branch)
+        labels = {job.runs_on for job in workflow.jobs.values()}
+        subprocess.run(
+            [
+                *(program("act"), event, "--action-offline-mode", "--no-cache-server"),
+                *("--container-daemon-socket=-", "-W", "../workflow.yml", "-e", "../event.json"),
+                *(f"--platform={label}=-self-hosted" for label in labels),
+                *(f"--var={variable}" for variable in env),
+            ],
+            cwd=fork.path,
+            env={
+                "PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}",
+                "HOME": str(tmp_path),
+                "SCENE": str(tmp_path),
+                "DOCKER_HOST": f"unix://{tmp_path}/no-daemon.sock",
+                "ACT_DISABLE_VERSION_CHECK": "1",
+            },
+            check=False,
+        )
+        return (tmp_path / "calls").read_text().splitlines()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("scene", "after_build"),
+    [
+        pytest.param({"check_a": [PASS]}, ["check a", "release"], id="a pass is released"),
+        pytest.param({"check_a": [PASS], "branch": "x"}, ["check a"], id="a branch never is"),
+        pytest.param(
+            {"check_a": ["outcome=fail attempt=1"]}, ["check a"], id="a failure is not retried"
+        ),
+        pytest.param({"check_a": ["outcome=inconclusive"]}, ["check a"], id="nor is a doubt"),
+        pytest.param(
+            {"check_a": [FAULT, "lost=pod", PASS]},
+            [*["check a"] * 3, "release"],
+            id="a fault and a lost pod are retried",
+        ),
+        pytest.param({"check_a": [FAULT] * 4}, ["check a"] * 3, id="but only twice"),
+        pytest.param({"reuse": ['reused=["a"]']}, ["release"], id="verified content takes no GPU"),
+        pytest.param(
+            {"reuse": ['reused=["aa"]'], "event": "workflow_dispatch", "action": "accept-slowdown"},
+            ["check a"] * 3,
+            id="another check's verdict does not count",
+        ),
+    ],
+)
+def test_a_build_is_checked_and_gated(run, scene, after_build, tmp_path):
+    assert run(**scene) == [*BUILD, *after_build, "gate"]
+    assert (tmp_path / "followed").exists() == ("branch" not in scene)
+
+
+def test_a_failed_smoke_test_takes_no_gpu_but_reaches_the_gate(run, tmp_path):
+    assert run(smoke=["outcome=fail attempt=1"]) == ["build", "smoke", "gate"]
+    assert (tmp_path / "followed").exists()
+
+
+def test_a_build_that_its_runner_fails_is_rerun_once_and_its_image_is_the_one_released(
+    run, tmp_path
+):
+    calls = run(build=["digest=first", "digest=second"], smoke=[FAULT], check_a=[PASS])
+    assert calls == ["build", "smoke", *BUILD, "check a", "release", "gate"]
+    assert "check a second\nrelease second\n" in (tmp_path / "digests").read_text()
+
+
+def test_a_night_checks_the_latest_release_and_builds_nothing(run):
+    calls = run("schedule", reuse=["digest=d reused=[]"], check_night=["outcome=fail"])
+    assert calls == ["reuse", "check night", "nightly"]
+
+
+@pytest.mark.parametrize("action", ["nightly", "accept-slowdown-nightly"])
+def test_a_night_before_any_release_takes_no_gpu(run, action):
+    assert run("workflow_dispatch", action=action) == ["reuse"]
+
+
+@pytest.mark.parametrize("action", ["withdraw", "clear"])
+def test_a_decision_about_a_release_runs_nothing_else(run, action):
+    assert run("workflow_dispatch", action=action) == [action]
+
+
+@pytest.mark.parametrize(("env", "calls"), [([], 0), (["GREENFLAG_NAMESPACE_E_DEPLOYED=true"], 6)])
+def test_a_workflow_that_outlives_its_stack_does_nothing(run, env, calls):
+    assert len(run(delivery="pull-request", env=env, check_a=[PASS])) == calls
