@@ -17,6 +17,7 @@ quick: lint .tools/test.done .tools/bin/promtool
 lint: setup
 	ruff check .
 	ruff format --check .
+	lint-imports --no-cache
 	mypy
 
 lab: setup .tools/test.done
@@ -30,9 +31,13 @@ setup: .tools/demo.done
 generate: setup
 	python tools/generate_reference.py
 
+LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
+RUNNER := greenflag/stack/images/runner
+
 lock: .venv/bin/uv
-	uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header \
-		--no-annotate --group dev pyproject.toml --output-file tools/requirements.txt
+	$(LOCK) --group dev pyproject.toml --output-file tools/requirements.txt
+	$(LOCK) $(RUNNER)/requirements.in --constraints tools/requirements.txt \
+		--output-file $(RUNNER)/requirements.txt
 
 .venv/bin/uv:
 	$(PYTHON) -m venv .venv

@@ -11,11 +11,11 @@ from typing import Any
 
 import psutil
 
-from greenflag.clients.pulumi_cli.outcome import Step
+from greenflag.clients.pulumi_cli.outcome import EngineStep
+from greenflag.commands.rehearsal.fake_cloud import FakeCloud
+from greenflag.commands.rehearsal.fake_providers.base import FakeProvider
 from greenflag.commands.rehearsal.run import prepare, stage
-from greenflag.commands.rehearsal.stack import Stack
-from greenflag.commands.rehearsal.stand_ins.base import StandIn
-from greenflag.commands.rehearsal.world import World
+from greenflag.commands.rehearsal.stack import RehearsalStack
 from greenflag.settings.files import read_stack_file
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -40,10 +40,10 @@ PolicyPack("empty", [ResourceValidationPolicy("none", "Does nothing.", lambda ar
 
 @dataclass(frozen=True)
 class Preview:
-    stack: Stack
+    stack: RehearsalStack
     pack: Path
 
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[EngineStep]:
         return self.stack.preview(pack=self.pack).check().changes
 
     def seconds(self) -> float:
@@ -120,10 +120,10 @@ def multiplied(config: dict[str, Any], times: int) -> dict[str, Any]:
 
 def _ours(folder: Path, times: int) -> Preview:
     inputs = prepare(multiplied(read_stack_file(ROOT / "Pulumi.prod.yaml"), times), "prod")
-    return Preview(stage(ROOT, "prod", folder, inputs, World()), ROOT / "policies")
+    return Preview(stage(ROOT, "prod", folder, inputs, FakeCloud()), ROOT / "policies")
 
 
-def _floor(folder: Path, steps: list[Step]) -> Preview:
+def _floor(folder: Path, steps: list[EngineStep]) -> Preview:
     types = [step.type for step in steps if not step.type.startswith("pulumi:")]
     classes = {(module, t.rpartition(":")[2]) for t in types if (module := _sdk_module(t))}
     pack = folder / "pack"
@@ -132,9 +132,9 @@ def _floor(folder: Path, steps: list[Step]) -> Preview:
     (folder / "__main__.py").write_text(FLOOR.format(classes=sorted(classes), types=types))
     (pack / "PulumiPolicy.yaml").write_text("runtime: python\n")
     (pack / "__main__.py").write_text(EMPTY_PACK)
-    world = World()
-    lenient = [type(name, (StandIn,), {"package": name})(world) for name in PACKAGES]
-    return Preview(Stack(folder, "floor", folder / "stack", world, lenient), pack)
+    fake_cloud = FakeCloud()
+    lenient = [type(name, (FakeProvider,), {"package": name})(fake_cloud) for name in PACKAGES]
+    return Preview(RehearsalStack(folder, "floor", folder / "stack", fake_cloud, lenient), pack)
 
 
 def _sdk_module(type: str) -> str | None:

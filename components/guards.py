@@ -3,7 +3,7 @@
 import pulumi
 
 from greenflag.clients.pulumi_cli.invocation import Invocation
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 from greenflag.settings.stack import Settings
 from greenflag.stack.validation.rules.limits import excesses
 
@@ -23,7 +23,7 @@ def refuse_partial_excess(settings: Settings) -> None:
     stack = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
     try:
         entries = invocation.lasting_state(stack)
-    except Refused as error:
+    except UserError as error:
         raise pulumi.RunError(str(error)) from None
     state = Inventory(each for each in state_resources(entries) if PIPELINE_TYPE in each.urn)
     if problems := list(excesses(settings, worst_case(settings, state))):

@@ -18,8 +18,8 @@ from greenflag.components.secrets import Secrets, load_config
 from greenflag.errors import GreenflagError
 from greenflag.settings.stack import Settings
 from greenflag.stack.fleet.footprint import footprint
-from greenflag.stack.fleet.topology import RunnerSet, Site, topology
-from greenflag.stack.validation.preflight import Findings
+from greenflag.stack.fleet.topology import RunnerNamespace, RunnerSetSpec, topology
+from greenflag.stack.validation.preflight import PreflightResult
 from greenflag.stack.validation.warnings import warnings
 
 
@@ -27,7 +27,7 @@ from greenflag.stack.validation.warnings import warnings
 class PipelineArgs:
     settings: Settings
     secrets: Secrets
-    github: Findings
+    github: PreflightResult
 
     @classmethod
     def from_config(cls, opts: pulumi.ResourceOptions | None = None) -> "PipelineArgs":
@@ -91,7 +91,7 @@ class Pipeline(pulumi.ComponentResource):
             self._child(*(cloud.support_repository if cloud else ())),
         )
 
-    def _site(self, site: Site, sets: list[RunnerSet]) -> Runners:
+    def _site(self, site: RunnerNamespace, sets: list[RunnerSetSpec]) -> Runners:
         settings, name = self._args.settings, f"{self._prefix}-{site.name}"
         group = RunnerGroup(
             name, RunnerGroupArgs(settings, site, self._args.github.repository_ids), self._child()

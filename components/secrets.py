@@ -8,7 +8,7 @@ import pulumi
 from pulumi.runtime import config as runtime_config
 
 from greenflag.clients.pulumi_cli.project import Project
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 from greenflag.settings import secrets
 from greenflag.settings.files import check_stack_file
 from greenflag.settings.stack import Settings
@@ -47,7 +47,7 @@ def _check_stack_file() -> None:
     """Reads the file itself, since the engine hands over `0.10` as 0.1 and drops stray keys."""
     try:
         project = Project.around(Path.cwd())
-    except Refused:
+    except UserError:
         return  # A program that is run through the Automation API need have no files.
     file = project.stack_files.get(pulumi.get_stack())
     if file and project.name == pulumi.get_project():

@@ -7,7 +7,7 @@ class GreenflagError(Exception):
     exit_code = 1
 
 
-class Refused(GreenflagError):
+class UserError(GreenflagError):
     """The input or the commit is at fault."""
 
 

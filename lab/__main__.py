@@ -4,7 +4,7 @@ import argparse
 import signal
 import sys
 
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 from lab import sample
 from lab.console import console
 from lab.process import LabError
@@ -20,7 +20,7 @@ if __name__ == "__main__":
     console.print("Preparing images. The first time, this takes a few minutes.")
     try:
         scenario()
-    except (LabError, Refused) as error:
+    except (LabError, UserError) as error:
         sys.exit(f"\nerror: {error}")
     except KeyboardInterrupt:
         console.print("\nInterrupted. The lab is gone.")

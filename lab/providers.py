@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from greenflag.commands.rehearsal.stand_ins import docker, github, kubernetes
-from greenflag.commands.rehearsal.stand_ins.base import Resource
-from greenflag.commands.rehearsal.world import Thing, World
-from greenflag.errors import Refused
+from greenflag.commands.rehearsal.fake_cloud import FakeCloud, FakeResource
+from greenflag.commands.rehearsal.fake_providers import docker, github, kubernetes
+from greenflag.commands.rehearsal.fake_providers.base import ResourceRequest
+from greenflag.errors import UserError
 from lab.github.actions import Actions
 from lab.github.runs import Repository
 from lab.kubernetes import Api, Object
@@ -20,37 +20,37 @@ def _refusing() -> Iterator[None]:
     try:
         yield
     except LabError as error:
-        raise Refused(str(error)) from error
+        raise UserError(str(error)) from error
 
 
-class Docker(docker.Docker):
+class Docker(docker.FakeDockerProvider):
     """Pushes the lab's build of each image."""
 
     def __init__(
         self,
-        world: World,
+        fake_cloud: FakeCloud,
         program: Path,
         images: Mapping[str, Path],
         push: Callable[[Path, str], str],
     ) -> None:
-        super().__init__(world, program)
+        super().__init__(fake_cloud, program)
         self.images, self.push = images, push
 
-    def put(self, resource: Resource, *, overwrite: bool) -> Thing:
+    def put(self, resource: ResourceRequest, *, overwrite: bool) -> FakeResource:
         thing, name = super().put(resource, overwrite=overwrite), resource.inputs["imageName"]
         with _refusing():
             thing.outputs["repoDigest"] = self.push(self.images[name.rpartition("/")[2]], name)
         return thing
 
 
-class GitHub(github.GitHub):
+class GitHub(github.FakeGitHubProvider):
     def __init__(
-        self, world: World, actions: Actions, repositories: Mapping[str, Repository]
+        self, fake_cloud: FakeCloud, actions: Actions, repositories: Mapping[str, Repository]
     ) -> None:
-        super().__init__(world)
+        super().__init__(fake_cloud)
         self.actions, self.repositories = actions, repositories
 
-    def put(self, resource: Resource, *, overwrite: bool) -> Thing:
+    def put(self, resource: ResourceRequest, *, overwrite: bool) -> FakeResource:
         thing, inputs = super().put(resource, overwrite=overwrite), resource.inputs
         if resource.type == github.RUNNER_GROUP:
             allowed = set(inputs["selectedRepositoryIds"])
@@ -59,17 +59,17 @@ class GitHub(github.GitHub):
             entry[0][entry[1]] = inputs["content" if resource.type == github.FILE else "value"]
         return thing
 
-    def delete(self, resource: Resource) -> None:
+    def delete(self, resource: ResourceRequest) -> None:
         if resource.type == github.RUNNER_GROUP:
             group = int(self.describe(resource).id)
             if any(each.group == group for each in list(self.actions.runners.values())):
-                raise Refused("422: This group cannot be deleted because it contains runners.")
+                raise UserError("422: This group cannot be deleted because it contains runners.")
             del self.actions.groups[group]
         elif entry := self._entry(resource):
             del entry[0][entry[1]]
         super().delete(resource)
 
-    def _entry(self, resource: Resource) -> tuple[dict[str, str], str] | None:
+    def _entry(self, resource: ResourceRequest) -> tuple[dict[str, str], str] | None:
         """Where a repository keeps this file, secret or variable."""
         inputs = resource.inputs
         if resource.type not in (github.FILE, github.SECRET, github.VARIABLE):
@@ -82,18 +82,20 @@ class GitHub(github.GitHub):
         return repository.variables, inputs["variableName"]
 
 
-class Kubernetes(kubernetes.Kubernetes):
-    def __init__(self, world: World, contexts: Mapping[str, Api], controller: Controller) -> None:
-        super().__init__(world)
+class Kubernetes(kubernetes.FakeKubernetesProvider):
+    def __init__(
+        self, fake_cloud: FakeCloud, contexts: Mapping[str, Api], controller: Controller
+    ) -> None:
+        super().__init__(fake_cloud)
         self.contexts, self.controller = contexts, controller
 
-    def put(self, resource: Resource, *, overwrite: bool) -> Thing:
+    def put(self, resource: ResourceRequest, *, overwrite: bool) -> FakeResource:
         api, inputs = self.contexts[resource.provider["context"]], resource.inputs
         with _refusing():
             if inputs.get("kind") == "AutoscalingRunnerSet":
                 # The lab has no such CRD, and its controller registers a set as it is installed.
                 if (api.url, inputs["metadata"]["name"]) not in self.controller.sets:
-                    raise Refused(f"{resource.name} waits for a scale set that is not installed")
+                    raise UserError(f"{resource.name} waits for a scale set that is not installed")
             elif resource.type != kubernetes.RELEASE:
                 api.apply(inputs)
                 annotations = inputs["metadata"].get("annotations", {})
@@ -107,7 +109,7 @@ class Kubernetes(kubernetes.Kubernetes):
                 api.get("/apis/apiextensions.k8s.io/v1/customresourcedefinitions")
         return super().put(resource, overwrite=overwrite)
 
-    def delete(self, resource: Resource) -> None:
+    def delete(self, resource: ResourceRequest) -> None:
         api, inputs = self.contexts[resource.provider["context"]], resource.inputs
         with _refusing():
             if resource.type != kubernetes.RELEASE:

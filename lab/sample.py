@@ -2,8 +2,8 @@
 
 from lab import settings
 from lab.console import console, follow, stage
+from lab.harness import start_lab
 from lab.process import LabError
-from lab.rig import start_lab
 
 MODES = ("scale-set", "deployment")
 ENGINE = "tinyserve"

@@ -5,7 +5,7 @@ from typing import Any
 from lab.cluster import NAMESPACE, Cluster
 from lab.fork import sample_engine
 from lab.github.api import APP_ID, INSTALLATION_ID, OWNER
-from lab.rig import Lab
+from lab.harness import Lab
 
 Settings = dict[str, Any]
 

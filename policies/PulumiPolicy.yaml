@@ -1,5 +1,5 @@
 description: GPU limits, a cost ceiling and safe defaults for self-hosted runners
-version: 0.1.0
+version: 0.2.0
 runtime:
   name: python
   options:

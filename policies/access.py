@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from greenflag.audit.model import Resource, items, known, peek
 from greenflag.audit.tokens import REPOSITORY_TYPE
-from greenflag.policies.rule import ResourceRule, Stack
+from greenflag.policies.rule import ResourceRule, StackInputs
 
 KEY_TYPES = ("gcp:serviceaccount/key:key", "gcp:storage/hmackey:hmackey")
 PRIMITIVE_ROLES = re.compile(r"roles/(owner|editor|viewer|admin|writer|reader)")
@@ -30,12 +30,12 @@ def grants(resource: Resource) -> Iterator[tuple[str, str | None]]:
             yield str(binding.get("role")), member
 
 
-def no_keys(resource: Resource, stack: Stack) -> Iterator[str]:
+def no_keys(resource: Resource, stack: StackInputs) -> Iterator[str]:
     if resource.type.lower() in KEY_TYPES:
         yield "This key never expires, and it is stored in state. Use workload identity federation."
 
 
-def no_primitive_roles(resource: Resource, stack: Stack) -> Iterator[str]:
+def no_primitive_roles(resource: Resource, stack: StackInputs) -> Iterator[str]:
     for role, member in grants(resource):
         if PRIMITIVE_ROLES.fullmatch(role):
             yield (
@@ -44,13 +44,13 @@ def no_primitive_roles(resource: Resource, stack: Stack) -> Iterator[str]:
             )
 
 
-def no_public_registry(resource: Resource, stack: Stack) -> Iterator[str]:
+def no_public_registry(resource: Resource, stack: StackInputs) -> Iterator[str]:
     for role, member in grants(resource):
         if member in EVERYONE and "artifactregistry" in resource.type + role:
             yield f"It grants {role} to {member}, so anyone can pull. Name the readers."
 
 
-def immutable_releases(resource: Resource, stack: Stack) -> Iterator[str]:
+def immutable_releases(resource: Resource, stack: StackInputs) -> Iterator[str]:
     props = resource.props
     name = str(known(props, "repositoryId"))
     if (

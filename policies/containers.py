@@ -7,14 +7,14 @@ from greenflag.audit.model import UNKNOWN, Resource, known, peek
 from greenflag.audit.pod_sets import gpu_resources_of, quantity
 from greenflag.audit.pods import is_scale_set
 from greenflag.audit.tokens import HELM_RELEASE
-from greenflag.policies.rule import ResourceRule, Stack
+from greenflag.policies.rule import ResourceRule, StackInputs
 
 SIDECAR = "dind"
 PINNED = re.compile(r".*(@sha256:[0-9a-f]{64}|:[\w.-]*(\d\.\d|[0-9a-f]{7})[\w.-]*)")
 """A digest, or a tag that holds a full version or a commit. `latest` and `29-dind` move."""
 
 
-def gpu_requests(resource: Resource, stack: Stack) -> Iterator[str]:
+def gpu_requests(resource: Resource, stack: StackInputs) -> Iterator[str]:
     if not (pods := stack.inventory.pods.get(resource.urn)):
         return
     for container in pods.containers:
@@ -28,7 +28,7 @@ def gpu_requests(resource: Resource, stack: Stack) -> Iterator[str]:
                 yield f"{who} requests {_plain(request)} {name} with {given}. Make the two equal."
 
 
-def privileged_sidecar_only(resource: Resource, stack: Stack) -> Iterator[str]:
+def privileged_sidecar_only(resource: Resource, stack: StackInputs) -> Iterator[str]:
     if not (pods := stack.inventory.pods.get(resource.urn)):
         return
     for container in pods.containers:
@@ -41,7 +41,7 @@ def privileged_sidecar_only(resource: Resource, stack: Stack) -> Iterator[str]:
             )
 
 
-def pinned_images(resource: Resource, stack: Stack) -> Iterator[str]:
+def pinned_images(resource: Resource, stack: StackInputs) -> Iterator[str]:
     props, pods = resource.props, stack.inventory.pods.get(resource.urn)
     for container in pods.containers if pods else ():
         image = known(container, "image")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from greenflag.audit.model import UNKNOWN, Resource, known
 from greenflag.policies.access import grants
-from greenflag.policies.rule import ResourceRule, Stack
+from greenflag.policies.rule import ResourceRule, StackInputs
 
 PROVIDER = "gcp:iam/workloadIdentityPoolProvider:WorkloadIdentityPoolProvider"
 GITHUB = "token.actions.githubusercontent.com"
@@ -18,7 +18,7 @@ TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|&&|\|\||\S""")
 MAX_NESTING = 20
 
 
-def federation_by_id(resource: Resource, stack: Stack) -> Iterator[str]:
+def federation_by_id(resource: Resource, stack: StackInputs) -> Iterator[str]:
     if resource.type == PROVIDER and GITHUB in str(known(resource.props, "oidc", "issuerUri")):
         condition = resource.props.get("attributeCondition") or ""
         if condition != UNKNOWN and not _requires_id(TOKEN.findall(condition)):

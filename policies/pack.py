@@ -15,8 +15,8 @@ from pulumi_policy.proxy import UnknownValueError
 
 from greenflag.audit.model import UNKNOWN, Resource
 from greenflag.clients.pulumi_cli.invocation import Invocation
-from greenflag.errors import Refused
-from greenflag.policies.judge import RULES, Judge
+from greenflag.errors import UserError
+from greenflag.policies.evaluator import RULES, PolicyEvaluator
 from greenflag.policies.rule import ResourceRule, Rule, StackRule
 from greenflag.policies.state import LastingState
 from greenflag.settings.problems import Location
@@ -26,20 +26,20 @@ Level = sdk.EnforcementLevel
 
 def serve() -> None:
     """Never returns."""
-    judge = Judge(pulumi.runtime.get_config_env())
+    judge = PolicyEvaluator(pulumi.runtime.get_config_env())
     try:
         _follow_command_line(judge)
-    except Refused as error:
+    except UserError as error:
         judge.fail(str(error))
     adapter = _Adapter(judge)
     sdk.PolicyPack("greenflag", [adapter.policy(rule) for rule in RULES], Level.MANDATORY)
 
 
-def _follow_command_line(judge: Judge) -> None:
+def _follow_command_line(judge: PolicyEvaluator) -> None:
     """Gives the judge what Pulumi does not pass on: the state, and the config's rule names."""
     invocation = Invocation.current()
     if invocation is None:
-        raise Refused(
+        raise UserError(
             "The pack cannot read the `pulumi` process that started it, and so cannot tell "
             "whether this update is partial. Run the CLI under its own name, and where its "
             "plugins may read its command line."
@@ -57,7 +57,7 @@ def _follow_command_line(judge: Judge) -> None:
 
 
 class _Adapter:
-    def __init__(self, judge: Judge) -> None:
+    def __init__(self, judge: PolicyEvaluator) -> None:
         self._judge = judge
         self._inventory = judge.stack.inventory
         # Newer engines judge resources in parallel, and each must see the total of those before.

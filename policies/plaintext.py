@@ -7,7 +7,7 @@ from typing import Any
 from greenflag.audit.model import UNKNOWN, Resource, entries, items, known
 from greenflag.audit.tokens import FILE_TYPE
 from greenflag.contract.plan import PLAN
-from greenflag.policies.rule import ResourceRule, Stack
+from greenflag.policies.rule import ResourceRule, StackInputs
 from greenflag.settings.bounds import walk
 from greenflag.settings.credentials import find_credential, is_named_secret
 from greenflag.settings.secret_scan import find_in_tree
@@ -18,7 +18,7 @@ SHOWN = re.compile(r"github:.*(RepositoryFile|Variable)|kubernetes:.*:ConfigMap(
 """Their services show them in plain text, even if Pulumi's state has them encrypted."""
 
 
-def no_plaintext_secrets(resource: Resource, stack: Stack) -> Iterator[str]:
+def no_plaintext_secrets(resource: Resource, stack: StackInputs) -> Iterator[str]:
     pods = stack.inventory.pods.get(resource.urn)
     shown = SHOWN.fullmatch(resource.type) or (pods and resource.kind != "Release")
     marked = [] if shown else stack.secret_paths.get(resource.urn, [()])

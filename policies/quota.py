@@ -6,29 +6,35 @@ from functools import partial
 from greenflag.audit.inventory import Inventory
 from greenflag.audit.model import Resource, known
 from greenflag.errors import GreenflagError
-from greenflag.policies.rule import ResourceRule, Stack, StackRule
-from greenflag.stack.fleet.capacity import Group, listed
+from greenflag.policies.rule import ResourceRule, StackInputs, StackRule
+from greenflag.stack.fleet.capacity import NodeGroup, listed
 from greenflag.stack.fleet.waivers import (
-    Holding,
-    Refusal,
-    cost_refusals,
-    gpu_refusals,
+    ResourceUsage,
+    ResourceViolation,
+    unwaived_cost_violations,
+    unwaived_gpu_violations,
     without_waived_gpus,
 )
 
-Limit = Callable[[Stack, Iterable[Holding]], Iterable[Refusal]]
-Sources = dict[Holding, list[Resource]]
+Limit = Callable[[StackInputs, Iterable[ResourceUsage]], Iterable[ResourceViolation]]
+Sources = dict[ResourceUsage, list[Resource]]
 
 
-def _gpu_limit(stack: Stack, holdings: Iterable[Holding]) -> Iterable[Refusal]:
-    return gpu_refusals(holdings, stack.bounds, stack.terms.waivers)
+def _gpu_limit(
+    stack: StackInputs, holdings: Iterable[ResourceUsage]
+) -> Iterable[ResourceViolation]:
+    return unwaived_gpu_violations(holdings, stack.bounds, stack.terms.waivers)
 
 
-def _cost_limit(stack: Stack, holdings: Iterable[Holding]) -> Iterable[Refusal]:
-    return cost_refusals(holdings, stack.ceiling, stack.terms.prices, stack.terms.waivers)
+def _cost_limit(
+    stack: StackInputs, holdings: Iterable[ResourceUsage]
+) -> Iterable[ResourceViolation]:
+    return unwaived_cost_violations(
+        holdings, stack.ceiling, stack.terms.prices, stack.terms.waivers
+    )
 
 
-def _with_those_before(limit: Limit, resource: Resource, stack: Stack) -> Iterator[str]:
+def _with_those_before(limit: Limit, resource: Resource, stack: StackInputs) -> Iterator[str]:
     """Refuses the resource that takes a total over its limit."""
     if not stack.inventory.bears_on_totals(resource):
         return
@@ -43,7 +49,7 @@ def _with_those_before(limit: Limit, resource: Resource, stack: Stack) -> Iterat
             yield message + _note_on_state(stack, sources)
 
 
-def _in_all(limit: Limit, stack: Stack) -> Iterator[tuple[Resource, str]]:
+def _in_all(limit: Limit, stack: StackInputs) -> Iterator[tuple[Resource, str]]:
     """Refuses what only the whole stack shows, such as pods that none of its pools serves."""
     lasting = stack.lasting
     inventory = lasting.inventory if lasting and lasting.is_partial else stack.inventory
@@ -52,7 +58,7 @@ def _in_all(limit: Limit, stack: Stack) -> Iterator[tuple[Resource, str]]:
             yield sources[-1], message + _note_on_state(stack, sources)
 
 
-def live_quota(stack: Stack) -> Iterator[tuple[Resource, str]]:
+def live_quota(stack: StackInputs) -> Iterator[tuple[Resource, str]]:
     # Off by default, and its HTTP and sign-in libraries would slow every other preview.
     from greenflag.audit.live_quota import shortfalls
     from greenflag.clients.google_api import GoogleApi
@@ -62,10 +68,10 @@ def live_quota(stack: Stack) -> Iterator[tuple[Resource, str]]:
     counted, refusals = without_waived_gpus(sources, waivers)
     yield from ((sources[holdings[-1]][0], message) for holdings, message in refusals)
 
-    by_project: dict[str, dict[Group, Resource]] = {}
+    by_project: dict[str, dict[NodeGroup, Resource]] = {}
     for holding in counted:
         resource = sources[holding][0]
-        if holding.group and not holding.group.is_rented:
+        if holding.group and not holding.group.is_external:
             name = known(resource.props, "project") or known(resource.provider, "project")
             name = str(name or stack.config.get("gcp:project"))
             by_project.setdefault(name, {})[holding.group] = resource
@@ -78,7 +84,7 @@ def live_quota(stack: Stack) -> Iterator[tuple[Resource, str]]:
 
 
 def _refusals(
-    limit: Limit, stack: Stack, inventory: Inventory, with_strays: bool
+    limit: Limit, stack: StackInputs, inventory: Inventory, with_strays: bool
 ) -> Iterator[tuple[list[Resource], str]]:
     sources = _holdings(inventory, with_strays)
     for holdings, message in limit(stack, sources):
@@ -92,19 +98,19 @@ def _holdings(inventory: Inventory, with_strays: bool) -> Sources:
         groups |= inventory.demand.strays.groups
         reasons |= inventory.demand.strays.uncountable
 
-    holdings = {Holding(r.urn, (r.name,), None, reason): [r] for r, reason in reasons.items()}
+    holdings = {ResourceUsage(r.urn, (r.name,), None, reason): [r] for r, reason in reasons.items()}
     for group, sources in groups.items():
         first = sources[0]
         # The runner sets of one existing pool are waived as that pool, as in the program.
-        is_shared = group.is_rented and sum(each.urn in inventory.pods for each in sources) > 1
+        is_shared = group.is_external and sum(each.urn in inventory.pods for each in sources) > 1
         if is_shared:
-            holdings[Holding(f"{group.name} ({group.gpu})", (group.name,), group)] = sources
+            holdings[ResourceUsage(f"{group.name} ({group.gpu})", (group.name,), group)] = sources
         else:
-            holdings[Holding(first.urn, (group.name, first.name), group)] = sources
+            holdings[ResourceUsage(first.urn, (group.name, first.name), group)] = sources
     return holdings
 
 
-def _note_on_state(stack: Stack, sources: Iterable[Resource]) -> str:
+def _note_on_state(stack: StackInputs, sources: Iterable[Resource]) -> str:
     left = sorted({each.name for each in sources if each.urn not in stack.inventory.resources})
     if not left:
         return ""

@@ -9,16 +9,16 @@ from greenflag.audit.inventory import Inventory
 from greenflag.audit.model import Resource
 from greenflag.policies.state import LastingState
 from greenflag.settings.limits import Limits, Quota, RuleName
+from greenflag.settings.policy_config import PolicyConfig
 from greenflag.settings.problems import Location
-from greenflag.settings.terms import Terms
 
 
 @dataclass
-class Stack:
+class StackInputs:
     """Holds inputs. The engine gives stack rules outputs, which a preview mostly does not know."""
 
     config: Mapping[str, Any]
-    terms: Terms
+    terms: PolicyConfig
     pack_limits: dict[RuleName, Limits] = field(default_factory=dict)
     """From `--policy-pack-config`."""
     inventory: Inventory = field(default_factory=Inventory)
@@ -63,7 +63,7 @@ class ResourceRule:
 
     name: RuleName
     description: str
-    check: Callable[[Resource, Stack], Iterable[str]]
+    check: Callable[[Resource, StackInputs], Iterable[str]]
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class StackRule:
 
     name: RuleName
     description: str
-    check: Callable[[Stack], Iterable[tuple[Resource, str]]]
+    check: Callable[[StackInputs], Iterable[tuple[Resource, str]]]
     enabled: bool = True
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from greenflag.audit.external_gpus import uses_external_gpus
 from greenflag.audit.model import UNKNOWN, Resource, entries, items, known, peek
-from greenflag.audit.nodes import Nodes
+from greenflag.audit.nodes import DeclaredNodes
 from greenflag.audit.pod_sets import PodSet, quantity
 from greenflag.audit.pods import namespace_of
-from greenflag.audit.rentals import is_rented
 from greenflag.hardware.machines import shape
-from greenflag.policies.rule import Stack, StackRule
+from greenflag.policies.rule import StackInputs, StackRule
 from greenflag.stack.fleet.capacity import listed
 from greenflag.stack.fleet.sizing import DAEMONS, allocatable
 
@@ -16,9 +16,9 @@ MIB = 2**20
 EFFECTS = {"NO_SCHEDULE": "NoSchedule", "NO_EXECUTE": "NoExecute"}
 
 
-def runner_fit(stack: Stack) -> Iterator[tuple[Resource, str]]:
+def runner_fit(stack: StackInputs) -> Iterator[tuple[Resource, str]]:
     for pods in _runners(stack):
-        if pods.most == 0 or is_rented(pods) or not _is_on_own_cluster(pods):
+        if pods.most == 0 or uses_external_gpus(pods) or not _is_on_own_cluster(pods):
             continue
         gpu_nodes = [n for n in stack.inventory.supply.nodes_for(pods.resource) if n.group.gpu]
         has_only_fixed_gpu_pools = gpu_nodes and all(nodes.pool for nodes in gpu_nodes)
@@ -41,7 +41,7 @@ def runner_fit(stack: Stack) -> Iterator[tuple[Resource, str]]:
                 )
 
 
-def namespace_quota(stack: Stack) -> Iterator[tuple[Resource, str]]:
+def namespace_quota(stack: StackInputs) -> Iterator[tuple[Resource, str]]:
     """A namespace that the stack only rents is left to its owner, who alone may write a quota."""
     resources = stack.inventory.resources.values()
     owned = {
@@ -54,7 +54,7 @@ def namespace_quota(stack: Stack) -> Iterator[tuple[Resource, str]]:
     for pods in _runners(stack):
         if not pods.gpu_resources:
             continue
-        on_own_pools = not is_rented(pods) and stack.inventory.supply.pools_for(pods)
+        on_own_pools = not uses_external_gpus(pods) and stack.inventory.supply.pools_for(pods)
         if not on_own_pools and pods.namespace not in owned:
             continue
         place = "its namespace" if pods.namespace == UNKNOWN else f"namespace {pods.namespace}"
@@ -66,7 +66,9 @@ def namespace_quota(stack: Stack) -> Iterator[tuple[Resource, str]]:
                 if namespace_of(quota) == pods.namespace
                 or UNKNOWN in (namespace_of(quota), pods.namespace)
             ]
-            most = units if on_own_pools or is_rented(pods) else (pods.most or 0) * pods.gpus
+            most = (
+                units if on_own_pools or uses_external_gpus(pods) else (pods.most or 0) * pods.gpus
+            )
             cap = min((cap for cap in caps if cap is not None), default=None)
             if cap is None:
                 remedy = f"Add one with {key}: {most}, as a plain value."
@@ -79,7 +81,7 @@ def namespace_quota(stack: Stack) -> Iterator[tuple[Resource, str]]:
                 )
 
 
-def _runners(stack: Stack) -> list[PodSet]:
+def _runners(stack: StackInputs) -> list[PodSet]:
     known_kinds = [pods for pods in stack.inventory.pods.values() if pods.is_known_kind]
     return [each for pods in known_kinds for each in pods.sets if each.is_runner]
 
@@ -90,7 +92,7 @@ def _is_on_own_cluster(pods: PodSet) -> bool:
     return bool(pods.gpu_resources) or any("kubernetes.io/" not in key for key in selector)
 
 
-def _misfit(pods: PodSet, nodes: Nodes) -> str | None:
+def _misfit(pods: PodSet, nodes: DeclaredNodes) -> str | None:
     group = nodes.group
     if not group.max_nodes:
         return "has no nodes"

@@ -7,9 +7,9 @@ from typing import Any
 
 from greenflag.audit.model import UNKNOWN, Resource, entries, items, known
 from greenflag.audit.tokens import FILE_TYPE
-from greenflag.policies.rule import ResourceRule, Stack, StackRule
+from greenflag.policies.rule import ResourceRule, StackInputs, StackRule
 from greenflag.settings.base import one_or_many, suggest
-from greenflag.settings.terms import decoded
+from greenflag.settings.policy_config import decoded
 
 FORK_TRIGGERS = (
     "issue_comment",
@@ -24,7 +24,7 @@ HOSTED = re.compile(r"(ubuntu|windows|macos)-(latest|slim|\d).*")
 MATRIX = re.compile(r"\$\{\{\s*matrix\.([\w-]+)\s*\}\}")
 
 
-def no_fork_triggers(resource: Resource, stack: Stack) -> Iterator[str]:
+def no_fork_triggers(resource: Resource, stack: StackInputs) -> Iterator[str]:
     if (workflow := _workflow(resource)) is None:
         return
     if not isinstance(workflow, dict):
@@ -40,7 +40,7 @@ def no_fork_triggers(resource: Resource, stack: Stack) -> Iterator[str]:
             )
 
 
-def known_labels(stack: Stack) -> Iterator[tuple[Resource, str]]:
+def known_labels(stack: StackInputs) -> Iterator[tuple[Resource, str]]:
     served = [{label.lower() for label in pods.labels} for pods in stack.inventory.pods.values()]
     known_anywhere = set().union(*served)
     if not known_anywhere or UNKNOWN in known_anywhere:
@@ -72,7 +72,7 @@ def _workflow(resource: Resource) -> Any:
         return ""
 
 
-def _self_hosted_jobs(workflow: Any, stack: Stack) -> Iterator[tuple[str, list[str]]]:
+def _self_hosted_jobs(workflow: Any, stack: StackInputs) -> Iterator[tuple[str, list[str]]]:
     for name, job in entries(workflow, "jobs").items():
         for choice in _choices(job):
             given = choice.get("labels", []) if isinstance(choice, dict) else choice
@@ -91,7 +91,7 @@ def _choices(job: Any) -> list[Any]:
     return [runs_on] if runs_on else []
 
 
-def _is_hosted(label: str, stack: Stack) -> bool:
+def _is_hosted(label: str, stack: StackInputs) -> bool:
     inventory = stack.inventory
     if any(label in map(str.lower, pods.labels) for pods in inventory.pods.values()):
         return False

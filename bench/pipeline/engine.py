@@ -9,8 +9,8 @@ from bench import fill
 from lab import settings
 from lab.cache import PROGRAMS, cached
 from lab.fork import Fork, sample_engine
+from lab.harness import Lab
 from lab.process import run
-from lab.rig import Lab
 
 DEBIAN_BYTES = 130_000_000
 BASE_LAYERS = 3

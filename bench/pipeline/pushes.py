@@ -14,8 +14,8 @@ from bench.pipeline.engine import add_engine
 from lab import settings
 from lab.fork import Fork
 from lab.github.runs import Run
+from lab.harness import Lab, start_lab
 from lab.process import LabError, wait_for
-from lab.rig import Lab, start_lab
 
 OURS, TUNED, PLAIN = "greenflag", "registry cache", "plain"
 COLD, PYTHON, KERNEL = "cold", "Python change", "kernel change"

@@ -5,8 +5,8 @@ from copy import deepcopy
 from typing import Any
 
 from greenflag.contract.plan import fill
+from lab.harness import Lab
 from lab.kubernetes import Api, Object
-from lab.rig import Lab
 
 LOGIN = 'docker login "$REGISTRY" --username "$USERNAME" --password-stdin <<<"$PASSWORD"'
 SMOKE = 'docker run --rm "$CANDIDATE" python3 -c "import tinyserve"'

@@ -89,7 +89,7 @@ class FixedSize:
     def seconds(self, false_alarms: float, catches: dict[Image, float]) -> tuple[float, float]:
         """The GPU time of the cheapest size with these error rates, and that less one start."""
         slack = np.array([gauge.slack for gauge in GAUGES] * 2)
-        quiz = world.PROBE_SECONDS + world.QUESTION_SECONDS * len(world.QUESTIONS)
+        eval_fingerprint = world.PROBE_SECONDS + world.QUESTION_SECONDS * len(world.QUESTIONS)
         costs = []
         for rounds, by_starts in self.differences.items():
             for starts, noise in enumerate(by_starts.swapaxes(0, 1), start=1):
@@ -100,8 +100,8 @@ class FixedSize:
                 }
                 if all(caught[image] >= rate for image, rate in catches.items()):
                     start = world.START_SECONDS + (rounds + 1) * world.ROUND_SECONDS
-                    total = 2 * (starts * start + quiz)
-                    costs.append((total, total - start - quiz))
+                    total = 2 * (starts * start + eval_fingerprint)
+                    costs.append((total, total - start - eval_fingerprint))
         return min(costs)
 
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from greenflag.runtime.checks import prompts
-from greenflag.runtime.checks.evidence import Evidence
 from greenflag.runtime.checks.gsm8k import Question
 from greenflag.runtime.checks.measurement import Conditions, Continuation, Load, Measurement, Round
 from greenflag.runtime.checks.noise import Array
 from greenflag.runtime.checks.probes import Replies
+from greenflag.runtime.checks.results import Results
 from greenflag.runtime.checks.run import decide
-from greenflag.runtime.checks.side import Side
-from greenflag.runtime.checks.verdict import Acceptance, Role, Subject, Verdict
+from greenflag.runtime.checks.variant import Variant
+from greenflag.runtime.checks.verdict import Acceptance, Subject, VariantRole, Verdict
 from greenflag.settings.checks import Check, Speed
 
 START_SECONDS = 180
@@ -78,15 +78,15 @@ class Job:
         conditions: Conditions = CONDITIONS,
         by_hand: bool = False,
     ) -> Verdict:
-        def side(role: Role, image: Image) -> Side:
-            return Side(role, image.digest, lambda: self.start(image))
+        def variant(role: VariantRole, image: Image) -> Variant:
+            return Variant(role, image.digest, lambda: self.start(image))
 
-        evidence = Evidence(
+        evidence = Results(
             check.correctness,
             check.speed,
-            side("candidate", candidate),
-            side("baseline", baseline) if baseline else None,
-            side("reference", reference) if reference else None,
+            variant("candidate", candidate),
+            variant("baseline", baseline) if baseline else None,
+            variant("reference", reference) if reference else None,
             accepted=accepted,
             paired=by_hand,
         )
@@ -112,7 +112,7 @@ class Job:
 
 
 class SimulatedServer:
-    offers: tuple[str, ...] = ("completions", "usage")
+    capabilities: tuple[str, ...] = ("completions", "usage")
 
     def __init__(self, job: Job, image: Image) -> None:
         self.job, self.image = job, image

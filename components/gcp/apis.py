@@ -13,7 +13,7 @@ import pulumi
 import pulumi_gcp as gcp
 from tenacity import retry, retry_if_exception_message, stop_after_delay, wait_exponential
 
-from greenflag.stack.fleet.google import APIS
+from greenflag.stack.fleet.gcp_requirements import APIS
 
 T = TypeVar("T")
 

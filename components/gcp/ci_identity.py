@@ -9,30 +9,30 @@ from greenflag.components.gcp.accounts import AccountChain
 from greenflag.components.gcp.federation import Federation, FederationArgs, runs_of
 from greenflag.settings.ci import Ci
 from greenflag.settings.stack import Settings
-from greenflag.stack.fleet.google import DEPLOY_ROLES, PREVIEW_ROLES
+from greenflag.stack.fleet.gcp_requirements import DEPLOY_ROLES, PREVIEW_ROLES
 from greenflag.stack.workflows.stack_ci import CiNames, Role
 
 QUOTA_VIEWER = "roles/cloudquotas.viewer"
 
 
 @dataclass(frozen=True)
-class Rights:
+class Permissions:
     project: tuple[str, ...]
     state: str
     key: str
     condition: str
 
 
-RIGHTS: dict[Role, Rights] = {
+RIGHTS: dict[Role, Permissions] = {
     # A preview takes no lock and writes nothing to the state.
-    "preview": Rights(
+    "preview": Permissions(
         (*PREVIEW_ROLES, QUOTA_VIEWER),
         "roles/storage.objectViewer",
         "roles/cloudkms.cryptoKeyDecrypter",
         "repository_id",
     ),
     # The reviewer role lets a refresh read the grants on the bucket and the key.
-    "deploy": Rights(
+    "deploy": Permissions(
         (*DEPLOY_ROLES, QUOTA_VIEWER, "roles/iam.securityReviewer"),
         "roles/storage.objectAdmin",
         "roles/cloudkms.cryptoKeyEncrypterDecrypter",

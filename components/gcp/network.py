@@ -6,7 +6,7 @@ import pulumi
 import pulumi_gcp as gcp
 
 from greenflag.settings.stack import Settings
-from greenflag.stack.fleet.google import MTU
+from greenflag.stack.fleet.gcp_requirements import MTU
 
 PODS_RANGE = "pods"
 SERVICES_RANGE = "services"

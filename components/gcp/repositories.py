@@ -9,7 +9,7 @@ import pulumi_gcp as gcp
 from greenflag.components.gcp.apis import when_active
 from greenflag.runtime.steps.build_cache import LATEST as LATEST_BUILD_CACHE
 from greenflag.settings.stack import Settings
-from greenflag.stack.fleet.google import FIRST_APIS, REGISTRY_API
+from greenflag.stack.fleet.gcp_requirements import FIRST_APIS, REGISTRY_API
 
 DAY = 86_400
 ALWAYS_KEPT = 10

@@ -12,10 +12,10 @@ import pulumi_github as github
 from greenflag.clients.github import GitHubError
 from greenflag.settings.problems import SettingsError
 from greenflag.settings.stack import Settings
-from greenflag.stack.validation.preflight import Findings, inspect
+from greenflag.stack.validation.preflight import PreflightResult, inspect
 
 
-def preflight(settings: Settings, opts: pulumi.ResourceOptions | None = None) -> Findings:
+def preflight(settings: Settings, opts: pulumi.ResourceOptions | None = None) -> PreflightResult:
     """Gives the repositories' ids. Call it before any resource: it raises SettingsError.
 
     `opts` are those of the component that will write, and decide which provider is asked.

@@ -7,13 +7,13 @@ import pulumi
 import pulumi_github as github
 
 from greenflag.settings.stack import Settings
-from greenflag.stack.fleet.topology import Site
+from greenflag.stack.fleet.topology import RunnerNamespace
 
 
 @dataclass(frozen=True)
 class RunnerGroupArgs:
     settings: Settings
-    site: Site
+    site: RunnerNamespace
     repository_ids: Mapping[str, int]
 
 

@@ -7,10 +7,10 @@ import pulumi_kubernetes as kubernetes
 
 from greenflag.components.secrets import Secrets
 from greenflag.settings.stack import Settings
-from greenflag.stack.fleet.topology import RunnerSet, Site
+from greenflag.stack.fleet.topology import RunnerNamespace, RunnerSetSpec
 from greenflag.stack.manifests import cleaners, deployments, namespace, scale_sets
+from greenflag.stack.manifests.context import Manifest, ManifestContext
 from greenflag.stack.manifests.pod import GRACE_SECONDS
-from greenflag.stack.manifests.site import Manifest, SitePlan
 
 REMOVAL_SECONDS = 1800
 """How long a plain object's deletion may take. After a timeout, the same command tries again."""
@@ -28,8 +28,8 @@ every later attempt fails. An install never waits, since the chart has no worklo
 class RunnersArgs:
     settings: Settings
     secrets: Secrets
-    site: Site
-    sets: list[RunnerSet]
+    site: RunnerNamespace
+    sets: list[RunnerSetSpec]
     runner_image: pulumi.Input[str]
     dind_image: pulumi.Input[str]
     group_name: pulumi.Input[str]
@@ -49,7 +49,7 @@ class Runners(pulumi.ComponentResource):
         self._prefix = name
         self._after = pulumi.ResourceOptions(depends_on=opts.depends_on if opts else None)
         self._cluster = self._provider_for(args)
-        plan = SitePlan(
+        plan = ManifestContext(
             args.settings,
             args.site,
             args.sets,
@@ -88,7 +88,7 @@ class Runners(pulumi.ComponentResource):
             opts=pulumi.ResourceOptions(parent=self),
         )
 
-    def _ground(self, plan: SitePlan, secrets: Secrets) -> list[pulumi.Resource]:
+    def _ground(self, plan: ManifestContext, secrets: Secrets) -> list[pulumi.Resource]:
         if plan.host:
             home = self._declare([namespace.admission_test(plan.settings, plan.host)], [])
         else:
@@ -107,7 +107,7 @@ class Runners(pulumi.ComponentResource):
         # Runners depend on the cleaners, so at a destroy the caches go after the last job.
         return [*ground, *self._declare(cleaners.cache_cleaners(plan), ground)]
 
-    def _scale_sets(self, plan: SitePlan, ground: list[pulumi.Resource]) -> None:
+    def _scale_sets(self, plan: ManifestContext, ground: list[pulumi.Resource]) -> None:
         name, values = scale_sets.controller_name(plan), scale_sets.controller_values(plan)
         chart = scale_sets.CONTROLLER_CHART
         controller = self._release(plan, name, chart, values, CONTROLLER_SECONDS, ground)
@@ -129,7 +129,9 @@ class Runners(pulumi.ComponentResource):
         token = f"kubernetes:{patch['apiVersion']}:{patch['kind']}Patch"
         pulumi.CustomResource(token, f"{self._prefix}-{patch['metadata']['name']}", patch, options)
 
-    def _deployments(self, plan: SitePlan, secrets: Secrets, ground: list[pulumi.Resource]) -> None:
+    def _deployments(
+        self, plan: ManifestContext, secrets: Secrets, ground: list[pulumi.Resource]
+    ) -> None:
         key = secrets.github_app_key.apply(deployments.seal_key)
         access = self._declare(deployments.broker_access(plan, key), ground)
         # The broker outlasts the runners, so that it can take them off GitHub's list. It also
@@ -155,7 +157,7 @@ class Runners(pulumi.ComponentResource):
 
     def _release(
         self,
-        plan: SitePlan,
+        plan: ManifestContext,
         name: str,
         chart: str,
         values: Manifest,

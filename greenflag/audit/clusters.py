@@ -17,7 +17,7 @@ Dependencies = Mapping[str, Mapping[str, Sequence[str]]]
 """By URN and then by input: the resources whose outputs that input is made from."""
 
 
-class Cluster(NamedTuple):
+class DeclaredCluster(NamedTuple):
     name: str
     location: str | None
     resource: Resource | None = None
@@ -30,7 +30,9 @@ class Clusters:
     def __init__(self, resources: Sequence[Resource], dependencies: Dependencies) -> None:
         self._dependencies = dependencies
         self._declared = {each.urn: each for each in resources if each.type == CLUSTER_TYPE}
-        self.of: dict[str, Cluster] = {urn: _declared(c) for urn, c in self._declared.items()}
+        self.of: dict[str, DeclaredCluster] = {
+            urn: _declared(c) for urn, c in self._declared.items()
+        }
         """By the URN of a cluster or a node pool."""
         for pool in (each for each in resources if each.type == POOL_TYPE):
             owners = self.owners(pool)
@@ -50,7 +52,7 @@ class Clusters:
         nearby = [each for each in owners if location_of(each, []) == location_of(pool, [])]
         return nearby or owners
 
-    def reached_by(self, resource: Resource) -> Cluster | None:
+    def reached_by(self, resource: Resource) -> DeclaredCluster | None:
         """The cluster that a Kubernetes resource's provider is made from, or names."""
         inputs = self._dependencies.get(resource.provider_urn, {})
         sources = [urn for key in PROVIDER_KEYS for urn in inputs.get(key, ())]
@@ -61,21 +63,21 @@ class Clusters:
             found = {c for c in self.of.values() if any(_is_called(c, name) for name in names)}
         return found.pop() if len(found) == 1 else None
 
-    def presumed_for(self, resource: Resource) -> Cluster | None:
+    def presumed_for(self, resource: Resource) -> DeclaredCluster | None:
         """The stack's only cluster, for a provider that takes the machine's current context."""
         clusters = set(self.of.values())
         is_configured = any(resource.provider.get(key) for key in PROVIDER_KEYS)
         return clusters.pop() if len(clusters) == 1 and not is_configured else None
 
 
-def _declared(cluster: Resource) -> Cluster:
+def _declared(cluster: Resource) -> DeclaredCluster:
     name = known(cluster.props, "name") or cluster.name
-    return Cluster(str(name), location_of(cluster, []), cluster)
+    return DeclaredCluster(str(name), location_of(cluster, []), cluster)
 
 
-def _named_by(pool: Resource) -> Cluster:
+def _named_by(pool: Resource) -> DeclaredCluster:
     name = str(pool.props.get("cluster") or UNKNOWN).rpartition("/")[2]
-    return Cluster(name, location_of(pool, []))
+    return DeclaredCluster(name, location_of(pool, []))
 
 
 @lru_cache(maxsize=64)
@@ -92,7 +94,7 @@ def _cluster_names(kubeconfig: str | None, context: str | None, cluster: str | N
     return {str(name) for name in names if name}
 
 
-def _is_called(cluster: Cluster, name: str) -> bool:
+def _is_called(cluster: DeclaredCluster, name: str) -> bool:
     """By its own name, or as gcloud calls it: `gke_PROJECT_LOCATION_NAME`."""
     location = f"_{cluster.location}" if cluster.location else ""
     return name == cluster.name or name.endswith(f"{location}_{cluster.name}")

@@ -6,21 +6,21 @@ from functools import cached_property
 from typing import NamedTuple
 
 from greenflag.audit.autoscalers import Autoscaler
+from greenflag.audit.external_gpus import read_external_gpus, uses_external_gpus
 from greenflag.audit.model import Resource, Uncountable, peek
-from greenflag.audit.nodes import Nodes
+from greenflag.audit.nodes import DeclaredNodes
 from greenflag.audit.pod_sets import MODEL_LABELS, PodSet
-from greenflag.audit.rentals import is_rented, read_rental
 from greenflag.audit.scheduling import SPOT_LABEL, selects_a_pool
 from greenflag.audit.supply import Supply
 from greenflag.audit.zones import region_of
 from greenflag.hardware.gpus import Capacity
-from greenflag.stack.fleet.capacity import RENTAL_ANNOTATION, Group, Rental
+from greenflag.stack.fleet.capacity import EXTERNAL_GPUS_ANNOTATION, ExternalGpus, NodeGroup
 
 TIE_TO_POOLS = "give it a provider that is made from a cluster of this stack with GPU pools"
 
 
 class Tally(NamedTuple):
-    groups: dict[Group, list[Resource]]
+    groups: dict[NodeGroup, list[Resource]]
     """Each with the resources that it comes from."""
     uncountable: dict[Resource, str]
     """Each with the reason."""
@@ -44,10 +44,10 @@ class Demand:
     def rentals(self) -> Tally:
         """The GPUs that pods declare with the rental annotation."""
         tally = Tally({}, {})
-        users: dict[tuple[str, Rental], list[PodSet]] = defaultdict(list)
-        for pods in filter(is_rented, self._sets):
+        users: dict[tuple[str, ExternalGpus], list[PodSet]] = defaultdict(list)
+        for pods in filter(uses_external_gpus, self._sets):
             try:
-                rental = read_rental(pods)
+                rental = read_external_gpus(pods)
                 self._replicas(pods)
                 users[rental.name or pods.resource.urn, rental].append(pods)
             except Uncountable as reason:
@@ -61,10 +61,10 @@ class Demand:
     def strays(self) -> Tally:
         """The GPUs of other pods that no node of the stack serves, as on Autopilot."""
         tally = Tally({}, {})
-        taken: Counter[Nodes] = Counter()
+        taken: Counter[DeclaredNodes] = Counter()
         for pods in self._sets:
             try:
-                if not is_rented(pods) and not self._is_served(pods, taken):
+                if not uses_external_gpus(pods) and not self._is_served(pods, taken):
                     tally.groups[self._stray_group(pods)] = self._sources([pods])
             except Uncountable as reason:
                 tally.uncountable.update(dict.fromkeys(self._sources([pods]), str(reason)))
@@ -77,7 +77,7 @@ class Demand:
                 )
         return tally
 
-    def _is_served(self, pods: PodSet, taken: Counter[Nodes]) -> bool:
+    def _is_served(self, pods: PodSet, taken: Counter[DeclaredNodes]) -> bool:
         """Whether the stack's nodes already count for the pods' GPUs. Adds those to `taken`."""
         servers = self._supply.pools_for(pods) + [
             nodes
@@ -127,17 +127,17 @@ class Demand:
         scaling = [a.resource for each in own for a in self._autoscalers_of(each)]
         return list(dict.fromkeys([*own, *scaling]))
 
-    def _stray_group(self, pods: PodSet) -> Group:
+    def _stray_group(self, pods: PodSet) -> NodeGroup:
         gpus = self._peak(pods)
         if pods.model is None:
             raise Uncountable(
                 f"each pod of {pods.resource.name} takes {pods.gpus}, the GPU pools of this stack "
                 f"are not known to serve it, and it names no model. Either {TIE_TO_POOLS}, select "
                 f"{MODEL_LABELS[0]}, or annotate the pod with "
-                f'{RENTAL_ANNOTATION}: {{"gpu": "b200"}}.'
+                f'{EXTERNAL_GPUS_ANNOTATION}: {{"gpu": "b200"}}.'
             )
         cluster = self._supply.clusters.reached_by(pods.resource)
-        return Group(
+        return NodeGroup(
             pods.resource.name,
             gpus,
             gpu=pods.model,

@@ -13,7 +13,7 @@ from greenflag.audit.pod_sets import PodSet
 from greenflag.audit.pods import Pods, may_start_pods, read_pods
 from greenflag.audit.supply import Supply
 from greenflag.audit.unknown_kinds import pod_gpu_request, possible_requests
-from greenflag.stack.fleet.capacity import Group
+from greenflag.stack.fleet.capacity import NodeGroup
 
 
 class Inventory:
@@ -84,13 +84,13 @@ class Inventory:
         reasons = self._unreadable | self.supply.uncountable | self.demand.rentals.uncountable
         return {resource.urn: reason for resource, reason in reasons.items()}
 
-    def groups(self) -> dict[Group, list[Resource]]:
+    def groups(self) -> dict[NodeGroup, list[Resource]]:
         """Each group of nodes or rented GPUs, with the resources that it comes from."""
         return {
             each.group: [each.resource] for each in self.supply.nodes
         } | self.demand.rentals.groups
 
-    def strays(self) -> tuple[dict[Group, Resource], dict[Resource, str]]:
+    def strays(self) -> tuple[dict[NodeGroup, Resource], dict[Resource, str]]:
         """Pods whose GPUs are in none of `groups`, as on Autopilot or another stack's cluster.
 
         Gives those that can be counted, and for each of the others the reason.

@@ -6,18 +6,18 @@ from collections.abc import Iterable, Iterator
 from greenflag.clients.google_api import GoogleApi
 from greenflag.clients.quota_limits import REQUEST_MORE, QuotaLimits, read_limits
 from greenflag.clients.reservations import locate, read_reservation
-from greenflag.stack.fleet.capacity import Breach, Group, listed
+from greenflag.stack.fleet.capacity import NodeGroup, Violation, listed
 
 BY_FAMILY = "GPUS-PER-GPU-FAMILY-per-project-region"
 ALL_REGIONS = "GPUS-ALL-REGIONS-per-project"
 
 
-def shortfalls(api: GoogleApi, groups: Iterable[Group]) -> Iterator[Breach]:
+def shortfalls(api: GoogleApi, groups: Iterable[NodeGroup]) -> Iterator[Violation]:
     """Raises GoogleError, with its remedy, when the project cannot be read."""
-    reserved: dict[tuple[str, str, str], list[Group]] = defaultdict(list)
+    reserved: dict[tuple[str, str, str], list[NodeGroup]] = defaultdict(list)
     unreserved = []
     for group in groups:
-        if not group.peak_gpus or group.is_rented:
+        if not group.peak_gpus or group.is_external:
             continue
         if group.reservation:
             # A reservation took its quota when it was made.
@@ -27,13 +27,13 @@ def shortfalls(api: GoogleApi, groups: Iterable[Group]) -> Iterator[Breach]:
             unreserved.append(group)
     for (project, name, zone), users in reserved.items():
         if message := _reservation_shortfall(api, project, name, zone, users):
-            yield Breach(tuple(users), message)
+            yield Violation(tuple(users), message)
     if unreserved:
         yield from _quota_shortfalls(api, unreserved)
 
 
 def _reservation_shortfall(
-    api: GoogleApi, project: str, name: str, zone: str, users: list[Group]
+    api: GoogleApi, project: str, name: str, zone: str, users: list[NodeGroup]
 ) -> str | None:
     reservation = read_reservation(api, project, name, zone)
     if reservation is None:
@@ -62,9 +62,9 @@ def _reservation_shortfall(
     return None
 
 
-def _quota_shortfalls(api: GoogleApi, groups: list[Group]) -> Iterator[Breach]:
+def _quota_shortfalls(api: GoogleApi, groups: list[NodeGroup]) -> Iterator[Violation]:
     quotas = read_limits(api)
-    demand: dict[tuple[str, str | None, float], list[Group]] = defaultdict(list)
+    demand: dict[tuple[str, str | None, float], list[NodeGroup]] = defaultdict(list)
     for group in groups:
         quota, limit = _regional_quota(quotas, group)
         demand[quota, group.region, limit].append(group)
@@ -72,7 +72,7 @@ def _quota_shortfalls(api: GoogleApi, groups: list[Group]) -> Iterator[Breach]:
         demand[ALL_REGIONS, None, quotas.limit(ALL_REGIONS) or 0] = groups
     for (quota, region, limit), users in demand.items():
         if (peak := sum(group.peak_gpus for group in users)) > limit:
-            yield Breach(
+            yield Violation(
                 tuple(users),
                 f"Project {api.project} has a quota of {limit:.0f} for {quota}"
                 f"{f' in {region}' if region else ''}, and {listed([g.name for g in users])} may "
@@ -80,7 +80,7 @@ def _quota_shortfalls(api: GoogleApi, groups: list[Group]) -> Iterator[Breach]:
             )
 
 
-def _regional_quota(quotas: QuotaLimits, group: Group) -> tuple[str, float]:
+def _regional_quota(quotas: QuotaLimits, group: NodeGroup) -> tuple[str, float]:
     """The quota that the group's nodes draw on, and its limit."""
     model = str(group.gpu).removesuffix("-40gb").upper()
     family = f"NVIDIA_{model.replace('-', '_')}"

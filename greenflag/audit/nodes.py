@@ -21,7 +21,7 @@ from greenflag.hardware.gpus import GPUS, Capacity
 from greenflag.hardware.machines import built_in_gpus, has_gpus
 from greenflag.hardware.prices import CLUSTER
 from greenflag.settings.limits import gpu_model
-from greenflag.stack.fleet.capacity import Group
+from greenflag.stack.fleet.capacity import NodeGroup
 from greenflag.stack.fleet.node_labels import ROLE_LABEL
 
 DEFAULT_MACHINE = "e2-medium"
@@ -30,14 +30,14 @@ NODE_TYPES = (CLUSTER_TYPE, POOL_TYPE, VM_TYPE)
 
 
 @dataclass(frozen=True, eq=False)
-class Nodes:
-    group: Group
+class DeclaredNodes:
+    group: NodeGroup
     resource: Resource
     pool: dict[str, Any] | None = None
     """The inputs of a node pool, whether it is a resource or inline in its cluster."""
 
 
-def read_nodes(resource: Resource, owners: Sequence[Resource]) -> list[Nodes]:
+def read_nodes(resource: Resource, owners: Sequence[Resource]) -> list[DeclaredNodes]:
     """Reads a resource of one of `NODE_TYPES`. `owners` are the clusters that a pool may be in.
 
     Raises Uncountable, unless the nodes can be counted or surely have no GPU.
@@ -60,9 +60,9 @@ def _as_it_scales(pool: Resource) -> dict[str, Any]:
     return pool.props
 
 
-def _cluster(resource: Resource) -> Iterator[Nodes]:
+def _cluster(resource: Resource) -> Iterator[DeclaredNodes]:
     props, name = resource.props, _name(resource)
-    yield Nodes(Group(name, 1, 1, machine=CLUSTER), resource)
+    yield DeclaredNodes(NodeGroup(name, 1, 1, machine=CLUSTER), resource)
     pools = need(props, "nodePools") or []
     for index, pool in enumerate(pools):
         yield from _pool(resource, pool, known(pool, "name") or f"{name}[{index}]", [resource])
@@ -77,7 +77,7 @@ def _cluster(resource: Resource) -> Iterator[Nodes]:
         for limit in need(props, "clusterAutoscaling", "resourceLimits") or []:
             kind = need(limit, "resourceType")
             if kind not in ("cpu", "memory") and not is_other_accelerator(kind):
-                group = Group(
+                group = NodeGroup(
                     f"{name} (auto-provisioning)",
                     int(need(limit, "maximum") or 0),
                     gpu=gpu_model(kind),
@@ -85,10 +85,12 @@ def _cluster(resource: Resource) -> Iterator[Nodes]:
                     region=region_of(location_of(resource, [])),
                     capacity=None,
                 )
-                yield Nodes(group, resource)
+                yield DeclaredNodes(group, resource)
 
 
-def _pool(resource: Resource, pool: Any, name: str, owners: Sequence[Resource]) -> Iterator[Nodes]:
+def _pool(
+    resource: Resource, pool: Any, name: str, owners: Sequence[Resource]
+) -> Iterator[DeclaredNodes]:
     config = need(pool, "nodeConfig")
     group = _hardware(name, config)
     try:
@@ -115,10 +117,10 @@ def _pool(resource: Resource, pool: Any, name: str, owners: Sequence[Resource]) 
             affinity=peek(config, "reservationAffinity", "consumeReservationType"),
         ),
     )
-    yield Nodes(group, resource, pool)
+    yield DeclaredNodes(group, resource, pool)
 
 
-def _vm(resource: Resource) -> Nodes:
+def _vm(resource: Resource) -> DeclaredNodes:
     props = resource.props
     model = peek(props, "scheduling", "provisioningModel")
     group = replace(
@@ -132,10 +134,10 @@ def _vm(resource: Resource) -> Nodes:
             affinity=peek(props, "reservationAffinity", "type"),
         ),
     )
-    return Nodes(group, resource)
+    return DeclaredNodes(group, resource)
 
 
-def _hardware(name: str, config: Any) -> Group:
+def _hardware(name: str, config: Any) -> NodeGroup:
     """One node's machine type and GPUs. Naming the GPUs that it implies does not add to them."""
     machine = str(need(config, "machineType") or DEFAULT_MACHINE).rpartition("/")[2].lower()
     counts: dict[str, int] = {}
@@ -158,7 +160,7 @@ def _hardware(name: str, config: Any) -> Group:
     if not counts and has_gpus(machine):
         raise Uncountable(f"the pack does not know the GPUs of {machine}. Set guestAccelerators.")
     gpu_name, count = next(iter(counts.items()), (None, 0))
-    return Group(name, 0, machine=machine, gpu=gpu_name, gpus_per_node=count, shares=shares)
+    return NodeGroup(name, 0, machine=machine, gpu=gpu_name, gpus_per_node=count, shares=shares)
 
 
 def _node_range(

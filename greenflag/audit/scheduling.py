@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from greenflag.audit.model import UNKNOWN, entries, peek
-from greenflag.audit.nodes import Nodes
+from greenflag.audit.nodes import DeclaredNodes
 from greenflag.audit.pod_sets import PodSet
 
 POOL_NAME_LABEL = "cloud.google.com/gke-nodepool"
@@ -17,7 +17,7 @@ SYSTEM_LABEL = re.compile(
 """Labels that nodes may have though no pool declares them. A compute class may add pools."""
 
 
-def allowed_pools(pods: PodSet, candidates: Sequence[Nodes]) -> list[Nodes]:
+def allowed_pools(pods: PodSet, candidates: Sequence[DeclaredNodes]) -> list[DeclaredNodes]:
     """The pools that the pods' node selector allows, with GPUs if they need any."""
     pools = {nodes: _labels(nodes) for nodes in candidates if nodes.pool is not None}
     declared = {key for labels in pools.values() for key in labels}
@@ -43,7 +43,7 @@ def selects_a_pool(pods: PodSet) -> bool:
     return any(key == POOL_NAME_LABEL or not SYSTEM_LABEL.search(key) for key in pods.node_selector)
 
 
-def _labels(nodes: Nodes) -> dict[str, Any]:
+def _labels(nodes: DeclaredNodes) -> dict[str, Any]:
     """Those that the pool declares, and those of GKE's that follow from it."""
     group = nodes.group
     return {

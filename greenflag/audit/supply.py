@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from greenflag.audit.clusters import Clusters, Dependencies
 from greenflag.audit.model import Resource, Uncountable
-from greenflag.audit.nodes import NODE_TYPES, Nodes, read_nodes
+from greenflag.audit.nodes import NODE_TYPES, DeclaredNodes, read_nodes
 from greenflag.audit.pod_sets import PodSet
 from greenflag.audit.scheduling import allowed_pools
 
@@ -13,7 +13,7 @@ class Supply:
     def __init__(self, resources: Iterable[Resource], dependencies: Dependencies) -> None:
         with_nodes = [each for each in resources if each.type in NODE_TYPES]
         self.clusters = Clusters(with_nodes, dependencies)
-        self.nodes: list[Nodes] = []
+        self.nodes: list[DeclaredNodes] = []
         self.uncountable: dict[Resource, str] = {}
         for resource in with_nodes:
             try:
@@ -23,12 +23,12 @@ class Supply:
             except (TypeError, ValueError):
                 self.uncountable[resource] = "one of its counts is not a number. Give numbers."
 
-    def nodes_for(self, resource: Resource) -> list[Nodes]:
+    def nodes_for(self, resource: Resource) -> list[DeclaredNodes]:
         """The stack's nodes in the cluster that a Kubernetes resource is in."""
         cluster = self.clusters.reached_by(resource) or self.clusters.presumed_for(resource)
         homes = self.clusters.of
         return [each for each in self.nodes if cluster and homes.get(each.resource.urn) == cluster]
 
-    def pools_for(self, pods: PodSet) -> list[Nodes]:
+    def pools_for(self, pods: PodSet) -> list[DeclaredNodes]:
         """The pools of the pods' cluster that their node selector allows."""
         return allowed_pools(pods, self.nodes_for(pods.resource))

@@ -13,7 +13,7 @@ from greenflag.clients.pulumi_cli.real_stack import RealStack
 from greenflag.commands.kubectl import KubectlError, kubectl_for
 from greenflag.contract.environment import RESET
 from greenflag.stack.fleet.topology import topology
-from greenflag.stack.manifests.site import reset_marker
+from greenflag.stack.manifests.context import reset_marker
 
 
 @click.group("caches")

@@ -98,13 +98,13 @@ def command(
     With a baseline, measuring goes on only until the comparison is clear. Without one, the probes
     and any floor decide, and accuracy and speed are only reported.
     """
-    from greenflag.runtime.checks.run import Rival, run_checks
+    from greenflag.runtime.checks.run import Control, run_checks
 
     verdict = run_checks(
         _check(options),
         Subject(conditions=Conditions(model=model)),
         lambda: nullcontext(url),
-        baseline=Rival(baseline_url, lambda: nullcontext(baseline_url)) if baseline_url else None,
+        baseline=Control(baseline_url, lambda: nullcontext(baseline_url)) if baseline_url else None,
         cache=Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "greenflag",
         progress=lambda line: click.echo(line, err=True),
         by_hand=True,

@@ -11,7 +11,7 @@ from rich.text import Text
 from greenflag.cli.options import stack_options
 from greenflag.cli.stack import choose
 from greenflag.clients.pulumi_cli.project import Project
-from greenflag.commands.doctor.examination import examine
+from greenflag.commands.doctor.run import examine
 from greenflag.text import printable
 
 STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red"}

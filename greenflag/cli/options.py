@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 
 STDOUT = Path("-")
 
@@ -56,7 +56,7 @@ def write_output(path: Path, text: str) -> None:
         with click.open_file(path, "w", encoding="utf-8") as file:
             file.write(text)
     except OSError as error:
-        raise Refused(f"Cannot write {path}: {error.strerror}. Choose another file.") from error
+        raise UserError(f"Cannot write {path}: {error.strerror}. Choose another file.") from error
 
 
 def refuse_repeated_options(ctx: click.Context, args: list[str]) -> None:

@@ -11,7 +11,7 @@ import click
 
 from greenflag.clients.github import API_URL
 from greenflag.clients.kubernetes import Collection
-from greenflag.runtime.pod.broker import Broker, Config
+from greenflag.runtime.pod.broker import Broker, BrokerConfig
 from greenflag.settings.runners import Warm
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -38,7 +38,7 @@ def broker(ready_file: Path, **options: Any) -> None:
     logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
     # Process 1 has no default action for a signal.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    service = Broker(Config(**options), Collection("api/v1", "pods"))
+    service = Broker(BrokerConfig(**options), Collection("api/v1", "pods"))
     # A wrong key or a missing right ends the pod here, and `pulumi up` shows the reason.
     service.sweep(service.pods.list(service.config.selector)["items"])
     ready_file.touch()

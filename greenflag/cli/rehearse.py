@@ -27,9 +27,9 @@ def command(stack: str | None, config_file: Path | None, out: Path | None) -> No
     """
     # Imported here so that --help does not wait for Pulumi's SDK.
     from greenflag.commands.rehearsal import output
+    from greenflag.commands.rehearsal.fake_cloud import FakeCloud
     from greenflag.commands.rehearsal.report import report
     from greenflag.commands.rehearsal.run import prepare, rehearse, stage
-    from greenflag.commands.rehearsal.world import World
 
     project = Project.around(Path.cwd())
     try:
@@ -45,7 +45,7 @@ def command(stack: str | None, config_file: Path | None, out: Path | None) -> No
     source = f", with the settings in {config_file}" if config_file else ""
     click.echo(f"Rehearsing stack {name}{source}")
     with TemporaryDirectory(prefix="greenflag-") as folder:
-        staged = stage(project.root, name, Path(folder), inputs, World())
+        staged = stage(project.root, name, Path(folder), inputs, FakeCloud())
         rehearsal = rehearse(staged, inputs, lambda phase: click.echo(f"  {phase}"))
     written = map(os.path.relpath, output.write(rehearsal.state, out))
     click.echo(f"\n{report(rehearsal, written)}")

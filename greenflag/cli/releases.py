@@ -16,18 +16,16 @@ from rich.table import Column, Table
 from greenflag.cli.options import stack_options
 from greenflag.clients.github import API_URL, GitHub, GitHubError
 from greenflag.clients.registry_session import RegistryError
-from greenflag.contract.plan import ACCEPT_NO_BASELINE, ACCEPT_SLOWDOWN, Plan
-from greenflag.errors import Refused
+from greenflag.contract.plan import ACCEPT_NO_BASELINE, ACCEPT_SLOWDOWN, NIGHTLY, Plan
+from greenflag.errors import UserError
 from greenflag.names import slug
 from greenflag.runtime.checks import report
 from greenflag.runtime.releases import catalog
 from greenflag.runtime.releases.index import SHORT
 from greenflag.runtime.releases.ledger import REBUILD_DIGITS, Ledger
 from greenflag.runtime.steps.credentials import own_registry
-from greenflag.runtime.steps.decisions import COMMIT, NIGHTLY, resolve_checks
+from greenflag.runtime.steps.decisions import COMMIT, resolve_checks
 from greenflag.settings.base import suggest
-from greenflag.settings.stack import Settings
-from greenflag.stack.workflows.planning import plan_of
 from greenflag.text import printable
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -58,8 +56,7 @@ def list_(
     if engine:
         addresses = [_address(engine, stack, config_file)]
     else:
-        settings = _settings(stack, config_file)
-        addresses = [plan_of(settings, name).image("releases") for name in settings.engines]
+        addresses = [plan.image("releases") for plan in _plans(stack, config_file).values()]
     found = {}
     for address in addresses:
         with _ledger(address) as ledger:
@@ -146,7 +143,7 @@ def accept(
     action = ACCEPT_SLOWDOWN if what == "slowdown" else ACCEPT_NO_BASELINE
     if nightly := [name for name in names if name not in plan.push_checks]:
         if nightly != names or branch not in (None, plan.release_branch):
-            raise Refused(
+            raise UserError(
                 f"Check {nightly[0]} is nightly, and runs on a release. "
                 "Accept it with no --branch, and apart from the checks on push."
             )
@@ -161,7 +158,7 @@ def _missing_options(plan: Plan, checks: tuple[str, ...], branch: str | None) ->
     commit = "SHA"
     if set(names) <= plan.push_checks.keys():
         ref = f"refs/heads/{branch or plan.release_branch}"
-        with suppress(Refused, GitHubError):
+        with suppress(UserError, GitHubError):
             (head,) = _github().get(f"/repos/{plan.repository}/commits", sha=ref, per_page=1)
             commit = head["sha"][:SHORT]
     return [f"--commit={commit}", *(f"--check={name}" for name in names)]
@@ -169,26 +166,31 @@ def _missing_options(plan: Plan, checks: tuple[str, ...], branch: str | None) ->
 
 def _decide_on_tag(plan: Plan, action: str, tag: str, reason: str) -> None:
     if not re.fullmatch(rf"{plan.stack}-[0-9a-f]{{{SHORT}}}(-[0-9a-f]{{{REBUILD_DIGITS}}})?", tag):
-        raise Refused(f"{tag!r} is no tag of stack {plan.stack}. `greenflag releases` lists them.")
+        raise UserError(
+            f"{tag!r} is no tag of stack {plan.stack}. `greenflag releases` lists them."
+        )
     _dispatch(plan, plan.release_branch, action=action, tag=tag, reason=reason)
 
 
-def _settings(stack: str | None, config_file: Path | None) -> Settings:
+def _plans(stack: str | None, config_file: Path | None) -> dict[str, Plan]:
+    """The plan of each engine of the stack."""
     if not find_spec("greenflag.cli.stack"):
         raise click.UsageError(
             "The runner image cannot read a Pulumi project. Here only `list` and `latest` work, "
             "with the address of the engine's images as ENGINE."
         )
     from greenflag.cli.stack import settings_of
+    from greenflag.stack.workflows.planning import plan_of
 
-    return settings_of(stack, config_file)
+    settings = settings_of(stack, config_file)
+    return {name: plan_of(settings, name) for name in settings.engines}
 
 
 def _plan(engine: str, stack: str | None, config_file: Path | None) -> Plan:
-    settings = _settings(stack, config_file)
-    if slug(engine) not in settings.engines:
-        raise Refused(f"There is no engine {engine!r}. {suggest(engine, settings.engines)}")
-    return plan_of(settings, slug(engine))
+    plans = _plans(stack, config_file)
+    if slug(engine) not in plans:
+        raise UserError(f"There is no engine {engine!r}. {suggest(engine, plans)}")
+    return plans[slug(engine)]
 
 
 def _address(engine: str, stack: str | None, config_file: Path | None) -> str:
@@ -204,7 +206,7 @@ def _ledger(address: str) -> Iterator[Ledger]:
         if error.status not in (401, 403):
             raise
         login = "gcloud auth configure-docker" if host.endswith(".pkg.dev") else "docker login"
-        raise Refused(f"{error}\nSign in with `{login} {host}`.") from error
+        raise UserError(f"{error}\nSign in with `{login} {host}`.") from error
 
 
 def _table(listings: list[catalog.Listing]) -> Table:
@@ -233,7 +235,9 @@ def _notes(listing: catalog.Listing) -> list[str]:
 def _github() -> GitHub:
     token = os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN")
     if not token:
-        raise Refused("This starts a workflow run. Set GITHUB_TOKEN, such as to $(gh auth token).")
+        raise UserError(
+            "This starts a workflow run. Set GITHUB_TOKEN, such as to $(gh auth token)."
+        )
     return GitHub(token, os.environ.get("GITHUB_API_URL", API_URL))
 
 
@@ -246,7 +250,7 @@ def _dispatch(plan: Plan, branch: str, **inputs: str) -> None:
     except GitHubError as error:
         if error.status not in (401, 403, 404, 422):
             raise
-        raise Refused(
+        raise UserError(
             f"{error}\nThe token needs write access to Actions in {plan.repository}, and "
             f"{plan.workflow_path} must be on its default branch and on {branch}. "
             "If that branch's copy is older than the stack's, merge the newer one into it."

@@ -8,7 +8,7 @@ import click
 
 from greenflag.clients.pulumi_cli.project import Project, stack_of
 from greenflag.clients.pulumi_cli.real_stack import RealStack, is_stack_reference, short_name
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 from greenflag.settings.base import suggest
 from greenflag.settings.files import read_stack_file
 from greenflag.settings.stack import Settings
@@ -34,7 +34,7 @@ def select_stack(project: Project, stack: str | None, file: Path | None = None) 
         return _checked(project, from_environment, "PULUMI_STACK")
     try:
         return RealStack(project.root, None).selected()
-    except Refused as error:
+    except UserError as error:
         known = list(project.stack_files)
         if len(known) == 1:
             return known[0]

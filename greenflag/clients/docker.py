@@ -22,7 +22,7 @@ class DockerError(RunnerFault):
 
 
 @dataclass(frozen=True)
-class Finished:
+class CommandResult:
     code: int
     tail: str
 
@@ -52,7 +52,7 @@ class Docker:
 
     def stream(
         self, *arguments: str, timeout: float | None = None, echo: bool = True, omit: str = ""
-    ) -> Finished:
+    ) -> CommandResult:
         """Copies both outputs to the log as they come. The caller decides whose fault it was.
 
         Lines that hold `omit` are left out of the tail.
@@ -69,7 +69,7 @@ class Docker:
                         tail.append(line)
                     if echo:
                         print(quoted(line), flush=True)
-                return Finished(process.wait(), "".join(tail))
+                return CommandResult(process.wait(), "".join(tail))
             finally:
                 deadline.cancel()
                 process.terminate()

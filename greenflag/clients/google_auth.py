@@ -7,7 +7,7 @@ from google.auth import exceptions, identity_pool
 from google.auth.transport.requests import Request
 
 from greenflag.clients import http
-from greenflag.errors import Refused, RunnerFault
+from greenflag.errors import RunnerFault, UserError
 
 STS_URL = "https://sts.googleapis.com"
 IAM_URL = "https://iamcredentials.googleapis.com"
@@ -16,7 +16,7 @@ IAM_URL = "https://iamcredentials.googleapis.com"
 def access_token(provider: str, account: str, env: Mapping[str, str]) -> str:
     """A new token for the service account, valid for an hour."""
     if "ACTIONS_ID_TOKEN_REQUEST_URL" not in env:
-        raise Refused("This job has no OIDC token. Give it the permission `id-token: write`.")
+        raise UserError("This job has no OIDC token. Give it the permission `id-token: write`.")
     audience = f"//iam.googleapis.com/{provider}"
     oidc = requests.Request(
         url=env["ACTIONS_ID_TOKEN_REQUEST_URL"], params={"audience": f"https:{audience}"}

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import requests
 
 from greenflag.clients import http
-from greenflag.errors import Refused, RunnerFault
+from greenflag.errors import RunnerFault, UserError
 
 OTHER_FORMATS = ("original/", "metal/", "onnx/")
 """Second copies of the weights, which no serving engine reads."""
@@ -54,10 +54,10 @@ class Hub:
                 raise RunnerFault(f"The model hub did not deliver {name} of {model}.")
 
 
-def _blame(model: str, revision: str, error: Exception) -> Refused | RunnerFault:
+def _blame(model: str, revision: str, error: Exception) -> UserError | RunnerFault:
     status = getattr(getattr(error, "response", None), "status_code", None)
     if status in (401, 403, 404):
-        return Refused(
+        return UserError(
             f"The model hub answered {status} for {model} at {revision}. Check the name and the "
             "revision. A private or gated model needs the secret greenflag:hubToken."
         )

@@ -55,7 +55,7 @@ def digest_of(content: bytes) -> str:
     return f"sha256:{hashlib.sha256(content).hexdigest()}"
 
 
-class Registry:
+class RegistryClient:
     def __init__(self, host: str, login: Login) -> None:
         self._session = RegistrySession(host, login)
 

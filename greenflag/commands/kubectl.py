@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from greenflag.errors import RunnerFault
-from greenflag.stack.fleet.topology import Site
+from greenflag.stack.fleet.topology import RunnerNamespace
 
 TIMEOUT_SECONDS = 120
 """For the whole command: `--request-timeout` does not cover a sign-in plugin that hangs."""
@@ -55,7 +55,7 @@ class Kubectl:
 
 
 @contextmanager
-def kubectl_for(site: Site, kubeconfig: str | None) -> Iterator[Kubectl]:
+def kubectl_for(site: RunnerNamespace, kubeconfig: str | None) -> Iterator[Kubectl]:
     """`kubeconfig` is the stack's output of that name. Only its own cluster needs it."""
     namespace = f"--namespace={site.namespace}"
     if site.context:

@@ -34,7 +34,7 @@ IN_USE = SHARED / "in-use"
 DAMAGED = SHARED / "damaged"
 STARTED = SHARED / "started"
 FINISHED = SHARED / "finished"
-HANDOVER = SHARED / "handover.json"
+GPU_ALLOCATION = SHARED / "handover.json"
 
 
 class Pod(NamedTuple):

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 from greenflag.hardware.gpus import GPUS
 from greenflag.names import Identity, Names, Repository
 from greenflag.settings.base import Model, suggest
@@ -22,6 +22,8 @@ RUNNER_IMAGE = "GREENFLAG_RUNNER_IMAGE"
 REGISTRY_PASSWORD = "GREENFLAG_REGISTRY_PASSWORD"
 HUB_TOKEN = "HF_TOKEN"
 WEBHOOK_URL = "GREENFLAG_WEBHOOK_URL"
+WORKFLOW_VERSION = "GREENFLAG_WORKFLOW_VERSION"
+"""A branch keeps its old workflow file, and runs it on the stack's newest runner image."""
 
 # Labels of every candidate.
 COMMIT_LABEL = "org.opencontainers.image.revision"
@@ -30,6 +32,9 @@ KERNELS_LABEL = "dev.greenflag.kernels"
 # Values of the dispatch input `action`.
 ACCEPT_SLOWDOWN = "accept-slowdown"
 ACCEPT_NO_BASELINE = "accept-no-baseline"
+ACCEPTANCES = (ACCEPT_SLOWDOWN, ACCEPT_NO_BASELINE)
+NIGHTLY = "-nightly"
+"""Ends the action of an acceptance that is for nightly checks."""
 
 BUILD_JOB = "build"
 REBUILD_JOB = "rebuild"
@@ -123,7 +128,7 @@ class Plan(Model):
 
     def check(self, name: str) -> CheckPlan:
         if name not in self.checks:
-            raise Refused(f"{self.engine} has no check {name!r}. {suggest(name, self.checks)}")
+            raise UserError(f"{self.engine} has no check {name!r}. {suggest(name, self.checks)}")
         return self.checks[name]
 
     @property

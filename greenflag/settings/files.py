@@ -11,7 +11,7 @@ from ruamel.yaml.constructor import ConstructorError, SafeConstructor
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node
 
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 from greenflag.settings import unquoted
 from greenflag.settings.bounds import MAX_BYTES, MAX_DEPTH, refuse_oversized
 from greenflag.settings.problems import Problem, SettingsError
@@ -46,7 +46,7 @@ def read_stack_file(path: Path, project: str = "greenflag") -> dict[str, Any]:
     """
     config = _read(path, project)
     if config is None:
-        raise Refused(f"{path} has no settings. Put them under a top-level `config:` key.")
+        raise UserError(f"{path} has no settings. Put them under a top-level `config:` key.")
     return config
 
 
@@ -61,7 +61,7 @@ def _read(path: Path, project: str) -> dict[str, Any] | None:
         return None
     # A key that only holds an anchor can be `x-...`.
     if outside := [str(k) for k in document if k not in PULUMI_KEYS and str(k)[:2] != "x-"]:
-        raise Refused(
+        raise UserError(
             f"{path} has {mask(outside[0])[:80]!r} outside `config:`, where it has no effect. "
             "Indent it under a top-level `config:` key."
         )
@@ -76,7 +76,7 @@ def _read(path: Path, project: str) -> dict[str, Any] | None:
     for key, value in config.items():
         name = _full_key(str(key), project)
         if name in full:
-            raise Refused(f"{path} sets {name} twice, once without its namespace. Remove one.")
+            raise UserError(f"{path} sets {name} twice, once without its namespace. Remove one.")
         full[name] = value
     return full
 
@@ -87,22 +87,22 @@ def _load(path: Path) -> tuple[Node | None, Any]:
     yaml.Constructor, yaml.max_depth = _Constructor, MAX_DEPTH + 2  # The document and `config`.
     try:
         if path.stat().st_size > MAX_BYTES:
-            raise Refused(f"{path} is over {MAX_BYTES // 1024} KiB. Split the stack in two.")
+            raise UserError(f"{path} is over {MAX_BYTES // 1024} KiB. Split the stack in two.")
         content = SEPARATING_TABS.sub(b" ", path.read_bytes())
         root, *others = list(yaml.compose_all(content)) or [None]
         if second := next((each for each in others if each.value), None):
-            raise Refused(
+            raise UserError(
                 f"{path} has a second YAML document from line {second.start_mark.line + 1}, and "
                 "Pulumi reads only the first. Remove the `---` above it, and join the two."
             )
         return root, root and yaml.constructor.construct_document(root)
     except OSError as error:
-        raise Refused(f"Cannot read {path}: {error.strerror}. Check the stack's name.") from error
+        raise UserError(f"Cannot read {path}: {error.strerror}. Check the stack's name.") from error
     except MaxDepthExceededError as error:
         where = f"more than {MAX_DEPTH} deep on line {error.problem_mark.line + 1}"
-        raise Refused(f"{path} is nested {where}. Check its brackets.") from error
+        raise UserError(f"{path} is nested {where}. Check its brackets.") from error
     except (YAMLError, ValueError, TypeError) as error:
-        raise Refused(f"{path} is not valid YAML: {_describe(error)}. Correct it.") from error
+        raise UserError(f"{path} is not valid YAML: {_describe(error)}. Correct it.") from error
 
 
 def _unquoted(root: Node, project: str) -> Iterator[Problem]:

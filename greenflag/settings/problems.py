@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 from greenflag.settings.credentials import ANY_SHAPE, SECRET
 from greenflag.settings.secret_scan import mask
 from greenflag.text import printable
@@ -33,7 +33,7 @@ class Problem(NamedTuple):
     """The cause, then the remedy."""
 
 
-class SettingsError(Refused):
+class SettingsError(UserError):
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = list(dict.fromkeys(problems))
         count = len(self.problems)

@@ -55,32 +55,32 @@ VARIABLE_MAPS = ("env", "buildArgs", "args")
 """The maps, in settings and in plans, whose keys are the user's own names for their values."""
 
 
-class Found(NamedTuple):
+class SecretMatch(NamedTuple):
     start: int
     end: int
     kind: str
 
 
-def find_in_text(text: str) -> Iterator[Found]:
+def find_in_text(text: str) -> Iterator[SecretMatch]:
     for match in ANY_SHAPE.finditer(text):
-        yield Found(*match.span(), str(find_credential(match[0])))
+        yield SecretMatch(*match.span(), str(find_credential(match[0])))
     for pattern in LOGINS:
         for match in pattern.finditer(text):
             if not is_harmless(match["secret"]):
-                yield Found(*match.span("secret"), "a password")
+                yield SecretMatch(*match.span("secret"), "a password")
     for match in TOKEN_AS_USER.finditer(text):
         group = "secret" if match["secret"] else "bearer"
         if looks_random(match[group]) and not is_harmless(match[group]):
-            yield Found(*match.span(group), "a token")
+            yield SecretMatch(*match.span(group), "a token")
     for pattern in LABELS:
         for label in pattern.finditer(text):
             if value := VALUE.match(text, label.end()):
                 group = "bare" if value["bare"] else "quoted"
                 if is_named_secret(label["name"], value[group]):
-                    yield Found(*value.span(group), BY_NAME)
+                    yield SecretMatch(*value.span(group), BY_NAME)
 
 
-def find_in_words(words: Sequence[str]) -> Iterator[list[Found]]:
+def find_in_words(words: Sequence[str]) -> Iterator[list[SecretMatch]]:
     """Yields the secrets in each word of a command line. `NAME=value` counts as a word."""
     flag, runs_curl = "", "curl" in words
     for word in words:
@@ -89,15 +89,15 @@ def find_in_words(words: Sequence[str]) -> Iterator[list[Found]]:
         is_login = runs_curl and flag in ("-u", "--user") and ":" in word
         if is_login and not is_harmless(word.partition(":")[2]):
             flag = ""
-            yield [Found(word.index(":") + 1, len(word), "a password")]
+            yield [SecretMatch(word.index(":") + 1, len(word), "a password")]
             continue
         if flag and not is_flag and is_named_secret(flag, word):
             # The flag stays in force, since some take several values.
-            yield [Found(0, len(word), BY_NAME)]
+            yield [SecretMatch(0, len(word), BY_NAME)]
             continue
         flag = word if is_flag and not equals else ""
         if re.fullmatch(r"[\w.-]+", name) and is_named_secret(name, value):
-            yield [Found(len(name) + 1, len(word), BY_NAME)]
+            yield [SecretMatch(len(name) + 1, len(word), BY_NAME)]
         else:
             yield list(find_in_text(word))
 

@@ -10,9 +10,9 @@ from typing import Any
 
 from greenflag.names import slug
 from greenflag.settings.bounds import is_ciphertext
+from greenflag.settings.policy_config import decoded
 from greenflag.settings.problems import Location, Problem, key_of
 from greenflag.settings.stack import Settings
-from greenflag.settings.terms import decoded
 
 SECRETS = {
     "githubAppKey": "The private key of `githubApp`, as PEM.",

@@ -7,8 +7,8 @@ from lab import settings
 from lab.console import console, follow, stage
 from lab.fork import Fork
 from lab.github.runs import Run
+from lab.harness import Lab, start_lab
 from lab.process import LabError
-from lab.rig import Lab, start_lab
 from lab.sglang import downloads
 
 ENGINE = "sglang"

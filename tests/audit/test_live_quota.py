@@ -5,7 +5,7 @@ from google.oauth2.credentials import Credentials
 
 from greenflag.audit.live_quota import ALL_REGIONS, BY_FAMILY, shortfalls
 from greenflag.clients.google_api import GoogleApi, GoogleError
-from greenflag.stack.fleet.capacity import Group
+from greenflag.stack.fleet.capacity import NodeGroup
 
 QUOTAS = "/v1/projects/acme/locations/global/services/compute.googleapis.com/quotaInfos"
 SIGNED_IN = {"Authorization": "Bearer made-up"}
@@ -29,7 +29,7 @@ def compare(httpserver):
 def nodes(count=2, **fields):
     defaults = {"machine": "a4-highgpu-8g", "gpu": "b200", "gpus_per_node": 8, "capacity": "spot"}
     where = {"region": "us-central1", "zones": ("us-central1-b",)}
-    return Group("pool", count, **defaults | where | fields)
+    return NodeGroup("pool", count, **defaults | where | fields)
 
 
 def entry(value, places=("us-central1", "us-east4"), **dimensions):
@@ -148,7 +148,7 @@ def test_a_refusal_names_the_role_that_is_missing(httpserver, compare):
 
 
 def test_rented_gpus_and_cpu_nodes_need_no_call(compare):
-    assert compare(nodes(is_rented=True), nodes(gpu=None, gpus_per_node=0)) == []
+    assert compare(nodes(is_external=True), nodes(gpu=None, gpus_per_node=0)) == []
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from greenflag.audit.inventory import Inventory
 from greenflag.audit.partial_update import worst_case
 from greenflag.clients.pulumi_cli.invocation import Invocation
 from greenflag.contract.labels import RUNS_ON
-from greenflag.policies.judge import RULES, Judge
+from greenflag.policies.evaluator import RULES, PolicyEvaluator
 from greenflag.policies.state import LastingState
 from greenflag.stack.fleet.footprint import pod_annotations
 from tests.support.policies import container, pool, recreated, template
@@ -85,7 +85,7 @@ def test_each_pack_has_the_config_in_its_own_position():
 
 def without_preview(state, *registered, aliases=()):
     """The refusals that come before any resource is created."""
-    judge = Judge({"greenflag:limits": {"gpus": {"b200": 16}}})
+    judge = PolicyEvaluator({"greenflag:limits": {"gpus": {"b200": 16}}})
     entries = [{"urn": r.urn, "type": r.type, "inputs": r.props, "custom": True} for r in state]
     judge.stack.lasting = LastingState(entries, is_partial=False, skips_preview=True)
     (rule,) = (each for each in RULES if each.name == "gpu-quota")

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from greenflag.cli import LazyGroup, main
 from greenflag.cli.options import refuse_repeated_options, write_output
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 
 
 def all_options(command, words=()):
@@ -45,5 +45,5 @@ def test_a_command_whose_module_is_absent_is_not_offered():
 
 
 def test_a_result_that_cannot_be_written_is_named(tmp_path):
-    with pytest.raises(Refused, match=r"Cannot write .*gone/result: No such file"):
+    with pytest.raises(UserError, match=r"Cannot write .*gone/result: No such file"):
         write_output(tmp_path / "gone/result", "text")

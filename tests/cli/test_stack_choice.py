@@ -14,7 +14,7 @@ from greenflag.cli.stack import NoStackSelected, select_stack, settings_of
 from greenflag.clients.pulumi_cli import real_stack
 from greenflag.clients.pulumi_cli.project import Project
 from greenflag.clients.pulumi_cli.real_stack import RealStack
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 from tests.support.rehearsal import isolate_pulumi
 from tests.support.stacks import ROOT
 
@@ -119,7 +119,7 @@ def test_a_pulumi_that_cannot_answer_selects_nothing(project, monkeypatch, scrip
     monkeypatch.setattr(real_stack, "READ_SECONDS", 0.5)
     with pytest.raises(NoStackSelected):
         select_stack(project, None)
-    with pytest.raises(Refused, match=f"{cause}.*`pulumi login`"):
+    with pytest.raises(UserError, match=f"{cause}.*`pulumi login`"):
         RealStack(project.root, "dev").outputs()
 
 

@@ -14,7 +14,7 @@ from werkzeug import Response
 from greenflag.clients import chat, http
 from greenflag.clients.github import GitHub, GitHubError
 from greenflag.clients.google_api import GoogleApi
-from greenflag.clients.registry import Image, Registry
+from greenflag.clients.registry import Image, RegistryClient
 from greenflag.errors import RunnerFault
 
 DISPATCH = "/repos/acme/fork/actions/workflows/w.yml/dispatches"
@@ -153,7 +153,7 @@ def test_a_dispatch_that_may_have_started_says_so(status, warned):
 
 def list_tags(url):
     host = url.removeprefix("https://")
-    Registry(host, lambda: None).tags(Image(f"{host}/a"))
+    RegistryClient(host, lambda: None).tags(Image(f"{host}/a"))
 
 
 @each({"registry": list_tags, "status": post(STATUS), "chat": UNSAFE["chat"]})

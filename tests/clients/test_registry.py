@@ -9,7 +9,7 @@ import subprocess
 import pytest
 from werkzeug import Response
 
-from greenflag.clients.registry import OCI_MANIFEST, Image, Registry, digest_of
+from greenflag.clients.registry import OCI_MANIFEST, Image, RegistryClient, digest_of
 from greenflag.clients.registry_session import RegistryError, RegistrySession
 from tests.support.docker import *  # noqa: F403
 from tests.support.releases import client, push_image
@@ -79,7 +79,7 @@ def test_without_mounts_each_blob_goes_in_one_put_that_is_tried_again(
 
 def test_an_expired_token_is_replaced_with_the_login_of_that_moment(registry, images):
     password = [registry.password]
-    ours = Registry(registry.address, lambda: (registry.username, password[0]))
+    ours = RegistryClient(registry.address, lambda: (registry.username, password[0]))
     ours.write(images[0], "application/json", b"[1]")
     registry.tokens.clear()
     assert ours.read(images[0]) == b"[1]"
@@ -108,7 +108,7 @@ def test_tags_are_read_page_by_page_behind_basic_authentication(httpserver):
     httpserver.expect_request("/v2/").respond_with_handler(page)
     httpserver.expect_request("/v2/a/b/tags/list").respond_with_handler(page)
     host = f"127.0.0.1:{httpserver.port}"
-    ours = Registry(host, lambda: ("ci", "pässword"))
+    ours = RegistryClient(host, lambda: ("ci", "pässword"))
     assert ours.tags(Image(f"{host}/a/b")) == ["a", "b", "c"]
 
 
@@ -116,14 +116,14 @@ def test_a_server_that_is_no_registry_is_not_taken_for_an_empty_one(httpserver):
     httpserver.expect_request(re.compile(".*")).respond_with_data("", 404)
     host = f"127.0.0.1:{httpserver.port}"
     with pytest.raises(RegistryError, match="answered 404 to /v2/"):
-        Registry(host, lambda: None).tags(Image(f"{host}/a"))
+        RegistryClient(host, lambda: None).tags(Image(f"{host}/a"))
 
 
 def test_an_answer_with_another_digest_or_a_huge_document_is_refused(httpserver):
     huge = json.dumps({"layers": [{"digest": "sha256:0", "size": 1 << 40}]})
     httpserver.expect_request(re.compile("/v2/.*")).respond_with_data(huge)
     host = f"127.0.0.1:{httpserver.port}"
-    ours = Registry(host, lambda: None)
+    ours = RegistryClient(host, lambda: None)
     with pytest.raises(RegistryError, match="has another digest"):
         ours.read(Image(f"{host}/a", digest_of(b"other")))
     with pytest.raises(RegistryError, match="over the limit of 64 MiB"):

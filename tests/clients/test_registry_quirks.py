@@ -13,7 +13,7 @@ from aiohttp import web
 
 import lab.registry
 from greenflag.clients import http
-from greenflag.clients.registry import Image, Registry
+from greenflag.clients.registry import Image, RegistryClient
 from greenflag.clients.registry_session import RegistryError
 from greenflag.commands.doctor import registry as doctor
 from tests.support.docker import *  # noqa: F403
@@ -67,7 +67,7 @@ def tls(monkeypatch):
 
 
 def assert_can_release(served, host):
-    ours, layer = Registry(host, lambda: (served.username, served.password)), os.urandom(100)
+    ours, layer = RegistryClient(host, lambda: (served.username, served.password)), os.urandom(100)
     source, target = Image(f"{host}/a/candidates", "built"), Image(f"{host}/a/shipped", "v1")
     digest = push_image(ours, source, [layer], {})
     ours.copy(source, target)
@@ -203,4 +203,4 @@ def test_a_token_service_that_gives_no_token_is_named(httpserver, token):
     httpserver.expect_request("/token").respond_with_data(json.dumps(token))
     host = f"127.0.0.1:{httpserver.port}"
     with pytest.raises(RegistryError, match="gave no token"):
-        Registry(host, lambda: None).tags(Image(f"{host}/a"))
+        RegistryClient(host, lambda: None).tags(Image(f"{host}/a"))

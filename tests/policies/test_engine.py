@@ -7,7 +7,7 @@ from datetime import date
 import pytest
 
 from greenflag.audit.tokens import POOL_TYPE
-from greenflag.commands.rehearsal.world import Thing
+from greenflag.commands.rehearsal.fake_cloud import FakeResource
 from tests.support.policies import pool, raw_stack
 from tests.support.rehearsal import PACK, our_stack
 from tests.support.stacks import stack_config
@@ -36,7 +36,7 @@ LIMITS = {"greenflag:limits": {"gpus": {"B200": "16"}}}
 
 
 def pools_in(stack):
-    return sorted(thing.address.rpartition("/")[2] for thing in stack.world.of_type(POOL_TYPE))
+    return sorted(thing.address.rpartition("/")[2] for thing in stack.fake_cloud.of_type(POOL_TYPE))
 
 
 def test_a_preview_refuses_unknown_counts_and_plain_secrets_but_no_other_unknown(tmp_path):
@@ -122,7 +122,7 @@ def test_without_the_pack_the_program_refuses_an_over_limit_stack_and_creates_no
     stack.run("config", "set", "--path", "greenflag:pools.b200.maxNodes", "3").check()
     outcome = stack.up("--skip-preview")
     assert "24 b200 GPUs at peak, over the limit of 16" in outcome.errors[0]
-    assert stack.world.things == {}
+    assert stack.fake_cloud.resources == {}
 
 
 def test_a_partial_update_or_one_with_no_preview_counts_what_the_state_keeps(tmp_path):
@@ -203,5 +203,5 @@ pulumi.CustomResource("gcp:container/nodePool:NodePool", "big", inputs, options)
     inputs = pool(most=3).props
     config = LIMITS | {"example:inputs": json.dumps(inputs)}
     stack = raw_stack(tmp_path, "import json, pulumi" + source, config)
-    stack.world.add(Thing("big", type=POOL_TYPE, inputs=inputs), overwrite=False)
+    stack.fake_cloud.add(FakeResource("big", type=POOL_TYPE, inputs=inputs), overwrite=False)
     assert "big: 24 b200 GPUs at peak" in stack.preview(pack=PACK).errors[0]

@@ -6,7 +6,7 @@ from typing import get_args
 import pytest
 
 from greenflag.audit.model import UNKNOWN
-from greenflag.policies.judge import RULES
+from greenflag.policies.evaluator import RULES
 from greenflag.settings.limits import RuleName
 from tests.support.policies import (
     cluster,

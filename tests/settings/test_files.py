@@ -1,6 +1,6 @@
 import pytest
 
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 from greenflag.settings.files import check_stack_file, read_stack_file
 from greenflag.settings.problems import SettingsError
 from tests.support.stacks import STACK_FILES
@@ -58,19 +58,19 @@ def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, saved):
 )
 def test_a_file_that_cannot_be_read_names_the_cause(tmp_path, text, cause):
     (tmp_path / "stack.yaml").write_text(text)
-    with pytest.raises(Refused, match=cause):
+    with pytest.raises(UserError, match=cause):
         read_stack_file(tmp_path / "stack.yaml")
 
 
 def test_a_yaml_error_does_not_quote_a_value(tmp_path):
     (tmp_path / "stack.yaml").write_text("config:\n  hubToken: hunter2\n  hubToken: hunter3\n")
-    with pytest.raises(Refused, match="line 3") as raised:
+    with pytest.raises(UserError, match="line 3") as raised:
         read_stack_file(tmp_path / "stack.yaml")
     assert "hunter" not in str(raised.value)
 
 
 def test_a_missing_file_is_named(tmp_path):
-    with pytest.raises(Refused, match=r"Cannot read .*Pulumi\.prd\.yaml"):
+    with pytest.raises(UserError, match=r"Cannot read .*Pulumi\.prd\.yaml"):
         read_stack_file(tmp_path / "Pulumi.prd.yaml")
 
 

@@ -11,7 +11,7 @@ from aiohttp import web
 
 from greenflag.runtime.checks import prompts
 from greenflag.runtime.checks.measurement import Conditions
-from greenflag.runtime.checks.run import Rival, run_checks
+from greenflag.runtime.checks.run import Control, run_checks
 from greenflag.runtime.checks.verdict import Subject
 from greenflag.settings.checks import Check
 from lab.web import Service
@@ -144,7 +144,7 @@ def check_urls(candidate, baseline=None, *, stored=(), cache=Path("unused"), **s
         Check(**settings),
         Subject(conditions=Conditions(model="model"), digest=candidate),
         lambda: nullcontext(candidate),
-        baseline=baseline and Rival(baseline, lambda: nullcontext(baseline)),
+        baseline=baseline and Control(baseline, lambda: nullcontext(baseline)),
         stored=stored,
         cache=cache,
         progress=lambda line: None,

@@ -8,9 +8,9 @@ import pytest
 from aiohttp import web
 
 from lab import settings
+from lab.harness import start_lab
 from lab.images import HOST
 from lab.process import wait_for
-from lab.rig import start_lab
 from lab.web import Service
 
 ENGINE = "tinyserve"

@@ -8,7 +8,7 @@ from greenflag.clients import chat
 from greenflag.clients.registry import digest_of
 from greenflag.clients.registry_session import RegistryError
 from greenflag.runtime.steps import credentials
-from greenflag.runtime.steps.context import Job
+from greenflag.runtime.steps.context import JobContext
 from tests.support.releases import Pipeline
 
 
@@ -64,8 +64,8 @@ class MemoryPipeline(Pipeline):
             read=lambda path: self.branch.answer(path, {}),
             request=self._post_status,
         )
-        monkeypatch.setattr(credentials, "Registry", lambda *_: self.registry)
-        monkeypatch.setattr(Job, "github", lambda _: github)
+        monkeypatch.setattr(credentials, "RegistryClient", lambda *_: self.registry)
+        monkeypatch.setattr(JobContext, "github", lambda _: github)
         monkeypatch.setattr(chat, "send", lambda _, text: self.chat.append(text))
 
     @property

@@ -2,9 +2,9 @@
 
 from greenflag.audit.model import Resource
 from greenflag.audit.tokens import CLUSTER_TYPE, POOL_TYPE
-from greenflag.commands.rehearsal.stand_ins.base import StandIn
-from greenflag.commands.rehearsal.world import World
-from greenflag.policies.judge import RULES, Judge
+from greenflag.commands.rehearsal.fake_cloud import FakeCloud
+from greenflag.commands.rehearsal.fake_providers.base import FakeProvider
+from greenflag.policies.evaluator import RULES, PolicyEvaluator
 from greenflag.policies.rule import ResourceRule
 from tests.support.rehearsal import program_stack
 
@@ -67,7 +67,7 @@ def scale_set(pod, name="runners", most=1, **values):
 
 def violations(rule, *resources, pack_config=None, secret_paths=None, links=None, **settings):
     """One rule's messages, joined. `settings` are keys under greenflag:, or full keys."""
-    judge = Judge({k if ":" in k else f"greenflag:{k}": v for k, v in settings.items()})
+    judge = PolicyEvaluator({k if ":" in k else f"greenflag:{k}": v for k, v in settings.items()})
     for name, given in (pack_config or {}).items():
         judge.configure(name, given)
     (chosen,) = (each for each in RULES if each.name == rule)
@@ -85,9 +85,11 @@ def violations(rule, *resources, pack_config=None, secret_paths=None, links=None
 
 def raw_stack(folder, source, config=None, secrets=None):
     """A program of plain resources on the real engine, with providers that accept anything."""
-    world = World()
+    fake_cloud = FakeCloud()
     lenient = [
-        type("Lenient", (StandIn,), {"package": package})(world)
+        type("Lenient", (FakeProvider,), {"package": package})(fake_cloud)
         for package in ("gcp", "github", "kubernetes")
     ]
-    return program_stack(folder, source, config, secrets, world=world, stand_ins=lenient)
+    return program_stack(
+        folder, source, config, secrets, fake_cloud=fake_cloud, fake_providers=lenient
+    )

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from greenflag.commands.rehearsal.fake_cloud import FakeCloud
 from greenflag.commands.rehearsal.run import Rehearsal, committed_files, prepare, rehearse, stage
-from greenflag.commands.rehearsal.stack import Stack
-from greenflag.commands.rehearsal.world import World
-from greenflag.errors import Refused
+from greenflag.commands.rehearsal.stack import RehearsalStack
+from greenflag.errors import UserError
 from tests.support.stacks import ROOT, stack_config
 
 PACK = ROOT / "policies"
@@ -33,7 +33,7 @@ def program_stack(folder, source, config=None, secrets=None, **options):
     project.mkdir(parents=True)
     (project / "Pulumi.yaml").write_text("name: example\nruntime: python\n")
     (project / "__main__.py").write_text(source)
-    stack = Stack(project, "test", folder / "stack", **options)
+    stack = RehearsalStack(project, "test", folder / "stack", **options)
     stack.configure(config or {}, secrets or {})
     return stack
 
@@ -50,7 +50,7 @@ def copy_project(folder):
 
 def our_stack(folder, name, config=None, **options):
     """A stack of this repository's program, with throwaway secrets, before its first preview."""
-    stack = Stack(copy_project(folder / "project"), name, folder / "stack", **options)
+    stack = RehearsalStack(copy_project(folder / "project"), name, folder / "stack", **options)
     inputs = prepare(config or stack_config(name), name)
     stack.configure(inputs.config, inputs.secrets)
     return stack
@@ -77,13 +77,15 @@ class Rehearsed:
     def files(self):
         return committed_files(self.rehearsal.state)
 
-    def world(self):
-        return World.load(self.folder / "world.json")
+    def fake_cloud(self):
+        return FakeCloud.load(self.folder / "world.json")
 
     def fork(self, folder, config=None, secrets=None):
         """A copy of the deployed stack and its world. Secrets keep their values unless given."""
         shutil.copytree(self.folder / "stack", folder / "stack")
-        stack = Stack(self.folder / "project", self.name, folder / "stack", self.world())
+        stack = RehearsalStack(
+            self.folder / "project", self.name, folder / "stack", self.fake_cloud()
+        )
         if config or secrets:
             self.reconfigure(stack, config, secrets)
         return stack
@@ -102,11 +104,11 @@ def rehearse_once(name, shared):
         if not result.exists():
             try:
                 outcome = _rehearse(name, folder)
-            except Refused as error:
-                outcome = Refused(str(error))
+            except UserError as error:
+                outcome = UserError(str(error))
             result.write_bytes(pickle.dumps(outcome))
         outcome = pickle.loads(result.read_bytes())
-    if isinstance(outcome, Refused):
+    if isinstance(outcome, UserError):
         raise outcome
     return outcome
 
@@ -114,9 +116,9 @@ def rehearse_once(name, shared):
 def _rehearse(name, folder):
     inputs = prepare(stack_config(name), name)
     shutil.rmtree(folder, ignore_errors=True)
-    stack = stage(copy_project(folder / "project"), name, folder / "stack", inputs, World())
+    stack = stage(copy_project(folder / "project"), name, folder / "stack", inputs, FakeCloud())
     rehearsal = rehearse(stack, inputs)
-    stack.world.save(folder / "world.json")
+    stack.fake_cloud.save(folder / "world.json")
     return Rehearsed(name, folder, rehearsal, _opened(stack.export("--show-secrets")))
 
 

@@ -11,26 +11,27 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from greenflag.clients.registry import OCI_MANIFEST, Image, Registry
+from greenflag.clients.registry import OCI_MANIFEST, Image, RegistryClient
 from greenflag.contract.plan import (
     COMMIT_LABEL,
     NEEDS,
     REGISTRY_PASSWORD,
     WEBHOOK_URL,
+    WORKFLOW_VERSION,
     CheckPlan,
     Plan,
     ServePlan,
     check_job,
 )
-from greenflag.errors import Inconclusive, Refused
+from greenflag.errors import Inconclusive, UserError
 from greenflag.runtime.checks.measurement import Conditions, Measurement
 from greenflag.runtime.checks.verdict import Change, Finding, Metric, Subject, Verdict
-from greenflag.runtime.releases.baseline import comparison
+from greenflag.runtime.releases.baseline import choose_controls
 from greenflag.runtime.releases.ledger import Ledger
-from greenflag.runtime.releases.records import Checked
+from greenflag.runtime.releases.records import CheckRecord
 from greenflag.runtime.steps import verdicts
-from greenflag.runtime.steps.content import content_of
-from greenflag.runtime.steps.context import WORKFLOW_VERSION, Job
+from greenflag.runtime.steps.content import content_hash_of
+from greenflag.runtime.steps.context import JobContext
 from greenflag.runtime.steps.nightly import nightly
 from greenflag.runtime.steps.release import release
 from greenflag.settings.checks import Check
@@ -74,7 +75,7 @@ def make_job(folder, plan, branch="main", needs=None, payload=None, **env):
     }
     for name, path in files.items():
         path.write_text(json.dumps(payload or {}) if name == "GITHUB_EVENT_PATH" else "")
-    return Job(
+    return JobContext(
         plan,
         {
             "PATH": os.environ["PATH"],
@@ -100,7 +101,7 @@ def summary(job):
 
 
 def client(registry):
-    return Registry(registry.address, lambda: (registry.username, registry.password))
+    return RegistryClient(registry.address, lambda: (registry.username, registry.password))
 
 
 def push_image(registry, image, layers, config):
@@ -207,7 +208,7 @@ class Pipeline:
 
     def compare(self, name="small", pinned=None, of=None):
         ledger = self.ledger
-        return comparison(
+        return choose_controls(
             ledger, name, self.conditions(name), pinned, of and ledger.find(of.digest)
         )
 
@@ -218,17 +219,17 @@ class Pipeline:
         at_night = self.plan.checks[name].settings.nightly
         against, conditions = self.compare(name, of=at_night and push), self.conditions(name)
         self.speeds[push.digest] = speed
-        rivals = {"baseline": against.baseline, "reference": against.reference}
+        controls = {"baseline": against.baseline, "reference": against.reference}
         changes = [
-            change(role, speed, self.speeds[rival.digest])
-            for role, rival in rivals.items()
-            if rival and rival.digest in self.speeds
+            change(role, speed, self.speeds[control.digest])
+            for role, control in controls.items()
+            if control and control.digest in self.speeds
         ]
         metric = Metric(
             name="Throughput", value=speed, unit="tok/s", headline=True, changes=changes
         )
         measurement = Measurement(digest=push.digest, conditions=conditions, answers=answers)
-        checked = Checked(
+        checked = CheckRecord(
             definition=verdicts.definition(self.plan, name),
             verdict=Verdict(
                 subject=Subject(conditions=conditions, digest=push.digest, real_gpu=real_gpu),
@@ -244,7 +245,7 @@ class Pipeline:
             accuracy_reference=against.accuracy_reference and against.accuracy_reference.digest,
         )
         config = self.registry.config(Image(self.plan.image("candidates"), push.digest))
-        digest = verdicts.store(self.plan, self.registry, checked, content_of(config))
+        digest = verdicts.store(self.plan, self.registry, checked, content_hash_of(config))
         result = {"verdict": digest, "timings": {"started": 0, "ended": 60, "phases": {}}}
         found = {"outcome": outcome, "result": json.dumps(result)}
         push.needs[check_job(name)] = {"result": "success", "outputs": found}
@@ -259,7 +260,7 @@ class Pipeline:
         """Checks a release at night, and records the result."""
         push.needs.clear()
         job = self.job(self.check(push, name, outcome))
-        with suppress(*(() if outcome == "pass" else (Refused, Inconclusive))):
+        with suppress(*(() if outcome == "pass" else (UserError, Inconclusive))):
             nightly(job, push.digest)
         return job
 

@@ -1,8 +1,8 @@
 """Stacks that between them have every kind of runner pod, and their rendered sites."""
 
 from greenflag.stack.fleet.topology import topology
+from greenflag.stack.manifests.context import ManifestContext
 from greenflag.stack.manifests.pod import pod_template
-from greenflag.stack.manifests.site import SitePlan
 from tests.support.stacks import stack_settings
 
 RUNNER = f"registry.example.com/runner@sha256:{'a' * 64}"
@@ -64,7 +64,7 @@ def every_rented():
 
 def plans(settings):
     return [
-        SitePlan(settings, site, sets, RUNNER, DIND, "group", "7")
+        ManifestContext(settings, site, sets, RUNNER, DIND, "group", "7")
         for site, sets in topology(settings).items()
     ]
 

@@ -2,7 +2,7 @@ import click
 
 from greenflag.cli.step.options import pass_job
 from greenflag.runtime.steps.build import build
-from greenflag.runtime.steps.context import Job
+from greenflag.runtime.steps.context import JobContext
 from greenflag.runtime.steps.credentials import signed_in
 from greenflag.runtime.steps.decisions import accepted_checks
 from greenflag.runtime.steps.timings import Timings
@@ -10,7 +10,7 @@ from greenflag.runtime.steps.timings import Timings
 
 @click.command()
 @pass_job
-def command(job: Job) -> None:
+def command(job: JobContext) -> None:
     """Build the checkout and push it as a candidate. Prints its digest."""
     accepted_checks(job, job.commit)  # A mistaken acceptance is refused before a long build.
     timings = Timings()

@@ -1,7 +1,7 @@
 import click
 
 from greenflag.cli.step.options import digest_option, pass_job
-from greenflag.runtime.steps.context import Job
+from greenflag.runtime.steps.context import JobContext
 from greenflag.runtime.steps.gpu.check import check
 
 
@@ -9,6 +9,6 @@ from greenflag.runtime.steps.gpu.check import check
 @click.argument("name")
 @digest_option
 @pass_job
-def command(job: Job, name: str, digest: str) -> None:
+def command(job: JobContext, name: str, digest: str) -> None:
     """Run the check NAME on this runner's GPUs: of a candidate, or if nightly, of a release."""
     check(job, name, digest)

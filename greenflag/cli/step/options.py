@@ -11,8 +11,8 @@ import click
 from pydantic import ValidationError
 
 from greenflag.contract.plan import DIGEST, PLAN, Plan
-from greenflag.errors import GreenflagError, Refused
-from greenflag.runtime.steps.context import Job
+from greenflag.errors import GreenflagError, UserError
+from greenflag.runtime.steps.context import JobContext
 
 OUTCOMES = {1: "fail", 3: "inconclusive", 4: "runner-fault"}
 
@@ -52,7 +52,7 @@ def pass_job(step: Callable[..., None]) -> Callable[..., None]:
     )
     @functools.wraps(step)
     def command(plan: Path | None, **options: Any) -> None:
-        job = Job(_read(plan))
+        job = JobContext(_read(plan))
         try:
             step(job, **options)
         except GreenflagError as error:
@@ -70,7 +70,7 @@ def _read(path: Path | None) -> Plan:
         return Plan.model_validate_json(_plan_in(path) if path else os.environ[PLAN])
     except ValidationError as error:
         first = error.errors()[0]
-        raise Refused(
+        raise UserError(
             f"The plan cannot be read ({'.'.join(map(str, first['loc']))}: {first['msg']}). "
             "If this branch's workflow file is older than the stack's, merge the release branch."
         ) from error
@@ -84,4 +84,4 @@ def _plan_in(path: Path) -> str | bytes:
     try:
         return str(yaml.safe_load(path.read_bytes())["env"][PLAN])
     except (yaml.YAMLError, KeyError, TypeError) as error:
-        raise Refused(f"{path} is not a workflow that greenflag wrote: no env.{PLAN}.") from error
+        raise UserError(f"{path} is not a workflow that greenflag wrote: no env.{PLAN}.") from error

@@ -1,13 +1,13 @@
 import click
 
 from greenflag.cli.step.options import pass_job
-from greenflag.runtime.steps.context import Job
-from greenflag.runtime.steps.gpu.wake import wake
+from greenflag.runtime.steps.context import JobContext
+from greenflag.runtime.steps.gpu.prewarm import prewarm
 
 
 @click.command()
 @click.argument("name")
 @pass_job
-def command(job: Job, name: str) -> None:
+def command(job: JobContext, name: str) -> None:
     """Fetch what the check NAME needs, and keep this node until the build has ended."""
-    wake(job, name)
+    prewarm(job, name)

@@ -4,7 +4,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 
 
 def find_pulumi() -> str:
@@ -12,4 +12,4 @@ def find_pulumi() -> str:
     pinned = Path(sys.prefix).parent / ".tools/bin"
     if found := shutil.which("pulumi", path=pinned) or shutil.which("pulumi"):
         return found
-    raise Refused("The Pulumi CLI is not on the PATH. See https://www.pulumi.com/docs/install/")
+    raise UserError("The Pulumi CLI is not on the PATH. See https://www.pulumi.com/docs/install/")

@@ -17,7 +17,7 @@ from typing import Any
 import psutil
 
 from greenflag.clients.pulumi_cli.real_stack import RealStack
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 
 CLI_NAME = re.compile(r"pulumi(?!-(language|analyzer|resource)).*")
 UPDATES = {"up", "update", "watch"}
@@ -96,7 +96,7 @@ class Invocation:
             return []
         done = RealStack(self.folder, stack).run("stack", "export", "--show-secrets")
         if done.returncode:
-            raise Refused(
+            raise UserError(
                 "With --target, --exclude or --skip-preview, the limits need the stack's state, "
                 f"and `pulumi stack export` failed: {' '.join(done.stderr.split())}. "
                 "Correct that, or run without the flag."

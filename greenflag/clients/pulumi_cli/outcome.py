@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from greenflag.clients.pulumi_cli.urns import STACK, name_of, type_of
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 
 Event = dict[str, Any]
 # The engine's own closing words add nothing to the cause.
 EPILOGUES = ("preview failed", "update failed", "an unhandled error occurred: program exited")
 
 
-class Step(NamedTuple):
+class EngineStep(NamedTuple):
     op: str
     """Such as `create`, `update`, `replace`, `delete` or `import`."""
     type: str
@@ -25,7 +25,7 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class PulumiResult:
     code: int
     stdout: str
     stderr: str
@@ -36,11 +36,11 @@ class Outcome:
         return self.code == 0
 
     @property
-    def changes(self) -> list[Step]:
+    def changes(self) -> list[EngineStep]:
         """One step for each resource that is not left as it was."""
         steps = (event["metadata"] for event in self._of_kind("resourcePreEvent"))
         return [
-            Step(s["op"], s["type"], name_of(s["urn"]), tuple(s.get("detailedDiff") or ()))
+            EngineStep(s["op"], s["type"], name_of(s["urn"]), tuple(s.get("detailedDiff") or ()))
             for s in steps
             if s["op"] not in ("same", "read", "create-replacement", "delete-replaced")
         ]
@@ -57,9 +57,9 @@ class Outcome:
     def warnings(self) -> list[str]:
         return list(dict.fromkeys([*self._messages("warning"), *self._violations("advisory")]))
 
-    def check(self) -> "Outcome":
+    def check(self) -> "PulumiResult":
         if not self.ok:
-            raise Refused("\n".join(self.errors))
+            raise UserError("\n".join(self.errors))
         return self
 
     def _of_kind(self, kind: str) -> Iterator[Event]:

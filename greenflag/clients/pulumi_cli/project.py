@@ -8,7 +8,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 
 SHAPES: dict[str, tuple[type, str]] = {
     **dict.fromkeys(("config", "options"), (dict, "a map of keys")),
@@ -32,7 +32,9 @@ class Project:
         for folder in (start, *start.parents):
             if (folder / "Pulumi.yaml").is_file():
                 return cls(folder)
-        raise Refused(f"There is no Pulumi.yaml in or above {start}. `greenflag init` writes one.")
+        raise UserError(
+            f"There is no Pulumi.yaml in or above {start}. `greenflag init` writes one."
+        )
 
     @property
     def python(self) -> str:
@@ -72,13 +74,13 @@ def read_declaration(path: Path) -> dict[str, Any]:
     try:
         declared = YAML(typ="safe", pure=True).load(path)
     except (OSError, ValueError, YAMLError) as error:
-        raise Refused(f"Cannot read {path}: {error}") from error
+        raise UserError(f"Cannot read {path}: {error}") from error
     runtime = declared.get("runtime") if isinstance(declared, dict) else None
     runtime = runtime if isinstance(runtime, dict) else {"name": runtime}
     if runtime.get("name") != "python":
-        raise Refused(f"{path} does not declare `runtime: python`. greenflag needs a Python one.")
+        raise UserError(f"{path} does not declare `runtime: python`. greenflag needs a Python one.")
     given = {**runtime, **declared}
     for key, (kind, wording) in SHAPES.items():
         if not isinstance(given.get(key), kind | None):
-            raise Refused(f"{path}: `{key}` is not {wording}. Correct it.")
+            raise UserError(f"{path}: `{key}` is not {wording}. Correct it.")
     return {**{k: v for k, v in declared.items() if v is not None}, "runtime": runtime}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from greenflag.clients.pulumi_cli.binary import find_pulumi
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 
 READ_SECONDS = 120
 """The longest that reading a stack may take. A preview has no such limit."""
@@ -56,8 +56,8 @@ class RealStack:
         """The stack that Pulumi would act on, qualified as far as its backend needs."""
         try:
             return self._read("stack", "--show-name").strip()
-        except Refused as error:
-            raise Refused(f"Pulumi did not name a selected stack: {error}.") from error
+        except UserError as error:
+            raise UserError(f"Pulumi did not name a selected stack: {error}.") from error
 
     def resources(self) -> list[dict[str, Any]]:
         """The entries of its state, with secrets sealed. Empty before the first `up`."""
@@ -77,20 +77,20 @@ class RealStack:
     def _json(self, *args: str) -> dict[str, Any]:
         try:
             return dict(json.loads(self._read(*args)))
-        except (Refused, ValueError, TypeError) as error:
-            raise Refused(
+        except (UserError, ValueError, TypeError) as error:
+            raise UserError(
                 f"Pulumi cannot read the stack: {error}. "
                 "Run `pulumi login` with your backend, and `pulumi stack init` for a new stack."
             ) from error
 
     def _read(self, *args: str) -> str:
-        """The command's output. Raises Refused with the cause alone, for the caller to explain."""
+        """Returns the output. Raises UserError with the cause alone, for the caller to explain."""
         try:
             done = self.run(*args, timeout=READ_SECONDS)
         except subprocess.TimeoutExpired as error:
-            raise Refused(f"it gave no answer in {READ_SECONDS} seconds") from error
+            raise UserError(f"it gave no answer in {READ_SECONDS} seconds") from error
         except OSError as error:
-            raise Refused(f"it cannot be started: {error.strerror}") from error
+            raise UserError(f"it cannot be started: {error.strerror}") from error
         if done.returncode:
-            raise Refused(" ".join(done.stderr.split()).removeprefix("error: ").removesuffix("."))
+            raise UserError(" ".join(done.stderr.split()).removeprefix("error: ").removesuffix("."))
         return done.stdout

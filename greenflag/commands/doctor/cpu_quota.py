@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from greenflag.clients.quota_limits import REQUEST_MORE, QuotaLimits
-from greenflag.commands.doctor.finding import Finding, ok, problem, warning
+from greenflag.commands.doctor.finding import Diagnosis, ok, problem, warning
 from greenflag.settings.stack import Settings
 from greenflag.stack.fleet.capacity import listed
 from greenflag.stack.fleet.cpu_pools import cpu_pools
@@ -25,7 +25,7 @@ FAMILY_LOCAL_SSDS = "LOCAL-SSD-TOTAL-GB-PER-VM-FAMILY-per-project-region"
 LOCAL_SSD_GB = 375
 
 
-class Quota(NamedTuple):
+class ComputeQuota(NamedTuple):
     id: str
     family: str | None = None
 
@@ -34,10 +34,10 @@ class Quota(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Demand:
+class QuotaDemand:
     """What one node pool takes of one quota."""
 
-    quota: Quota
+    quota: ComputeQuota
     pool: str
     per_node: int
     least_nodes: int
@@ -45,13 +45,13 @@ class Demand:
     peak_nodes: int
 
 
-def examine(settings: Settings, limits: QuotaLimits) -> Iterator[Finding]:
-    by_quota: dict[Quota, list[Demand]] = defaultdict(list)
+def examine(settings: Settings, limits: QuotaLimits) -> Iterator[Diagnosis]:
+    by_quota: dict[ComputeQuota, list[QuotaDemand]] = defaultdict(list)
     for demand in (*_cpu_pool_demands(settings, limits), *_gpu_pool_demands(settings, limits)):
         if demand.per_node:
             by_quota[demand.quota].append(demand)
 
-    findings: list[Finding] = []
+    findings: list[Diagnosis] = []
     unlisted = []
     for quota, demands in by_quota.items():
         limit = limits.limit(quota.id, region=settings.region, vm_family=quota.family)
@@ -65,7 +65,7 @@ def examine(settings: Settings, limits: QuotaLimits) -> Iterator[Finding]:
     yield from findings or [ok(SUBJECT, "covers the CPU pools and the boot disks at their peak")]
 
 
-def _compare(quota: Quota, limit: float, demands: list[Demand]) -> Iterator[Finding]:
+def _compare(quota: ComputeQuota, limit: float, demands: list[QuotaDemand]) -> Iterator[Diagnosis]:
     least = sum(each.per_node * each.least_nodes for each in demands)
     peak = sum(each.per_node * each.peak_nodes for each in demands)
     parts = listed([f"{each.per_node} for each node of {each.pool}" for each in demands])
@@ -79,14 +79,14 @@ def _compare(quota: Quota, limit: float, demands: list[Demand]) -> Iterator[Find
         yield warning(SUBJECT, f"{cause} {remedy}")
 
 
-def _cpu_pool_demands(settings: Settings, limits: QuotaLimits) -> Iterator[Demand]:
+def _cpu_pool_demands(settings: Settings, limits: QuotaLimits) -> Iterator[QuotaDemand]:
     builds_here = any(engine.build_on is None for engine in settings.engines.values())
     for role, pool in cpu_pools(settings).items():
         family, _, cpus, *_ = pool.machine_type.upper().split("-")
         takes = {
             _cpu_quota(family, limits): int(cpus),
-            Quota(ALL_CPUS): int(cpus),
-            Quota(BOOT_DISKS): pool.disk_gb,
+            ComputeQuota(ALL_CPUS): int(cpus),
+            ComputeQuota(BOOT_DISKS): pool.disk_gb,
             _local_ssd_quota(family, limits): pool.local_ssds * LOCAL_SSD_GB,
         }
         if role == "build" and not builds_here:
@@ -94,36 +94,36 @@ def _cpu_pool_demands(settings: Settings, limits: QuotaLimits) -> Iterator[Deman
         else:
             least, peak = max(pool.min_nodes, 1), pool.max_nodes
         for quota, amount in takes.items():
-            yield Demand(quota, settings.names.node_pool(role), amount, least, peak)
+            yield QuotaDemand(quota, settings.names.node_pool(role), amount, least, peak)
 
 
-def _gpu_pool_demands(settings: Settings, limits: QuotaLimits) -> Iterator[Demand]:
+def _gpu_pool_demands(settings: Settings, limits: QuotaLimits) -> Iterator[QuotaDemand]:
     """Only disks: Google asks no CPU quota for GPU machines."""
     first_choices = {runner.pool[0] for runner in settings.runners.values()}
     for name, pool in settings.gke_pools.items():
         machine, takes = pool.machine, {}
         if machine.boot_disk == "pd-balanced":
-            takes[Quota(BOOT_DISKS)] = machine.boot_disk_gb
+            takes[ComputeQuota(BOOT_DISKS)] = machine.boot_disk_gb
         # Other SSDs come with the machine or its reservation, or may draw on preemptible quota.
         if machine.ssds_are_optional and pool.capacity == "on-demand":
             family = machine.name.partition("-")[0].upper()
             takes[_local_ssd_quota(family, limits)] = machine.local_ssds * LOCAL_SSD_GB
         least = max(pool.min_nodes, int(name in first_choices))
         for quota, amount in takes.items():
-            yield Demand(quota, settings.names.node_pool(name), amount, least, pool.max_nodes)
+            yield QuotaDemand(quota, settings.names.node_pool(name), amount, least, pool.max_nodes)
 
 
-def _cpu_quota(family: str, limits: QuotaLimits) -> Quota:
+def _cpu_quota(family: str, limits: QuotaLimits) -> ComputeQuota:
     """E2 draws on the shared quota, older families on their own, and newer ones on a split one."""
     if family == "E2":
-        return Quota(SHARED_CPUS)
+        return ComputeQuota(SHARED_CPUS)
     own = f"{family}-CPUS-per-project-region"
     if own not in limits.entries and limits.names_family(FAMILY_CPUS, family):
-        return Quota(FAMILY_CPUS, family)
-    return Quota(own)
+        return ComputeQuota(FAMILY_CPUS, family)
+    return ComputeQuota(own)
 
 
-def _local_ssd_quota(family: str, limits: QuotaLimits) -> Quota:
+def _local_ssd_quota(family: str, limits: QuotaLimits) -> ComputeQuota:
     if limits.names_family(FAMILY_LOCAL_SSDS, family):
-        return Quota(FAMILY_LOCAL_SSDS, family)
-    return Quota(LOCAL_SSDS)
+        return ComputeQuota(FAMILY_LOCAL_SSDS, family)
+    return ComputeQuota(LOCAL_SSDS)

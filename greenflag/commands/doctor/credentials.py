@@ -7,11 +7,11 @@ from typing import Any
 from jwt import InvalidKeyError
 
 from greenflag.clients.github import API_URL, GitHub, GitHubError
-from greenflag.commands.doctor.finding import Finding, ok, problem, warning
+from greenflag.commands.doctor.finding import Diagnosis, ok, problem, warning
 from greenflag.commands.doctor.programs import ProgramError, output_of
 from greenflag.settings import secrets
+from greenflag.settings.policy_config import decoded
 from greenflag.settings.stack import Settings
-from greenflag.settings.terms import decoded
 
 RUNNER_PERMISSIONS = ("organization_self_hosted_runners",)
 PROVISIONING_PERMISSIONS = (
@@ -23,7 +23,7 @@ SCOPES = ("admin:org", "repo", "workflow")
 
 def provisioner(
     settings: Settings, config: Mapping[str, Any]
-) -> Generator[Finding, None, GitHub | None]:
+) -> Generator[Diagnosis, None, GitHub | None]:
     """Returns a client with the credential that the provider would choose, if it works."""
     token, app = config.get("github:token"), decoded(config.get("github:appAuth"))
     ambient = os.environ.get("GITHUB_TOKEN")
@@ -48,7 +48,7 @@ def provisioner(
     return None
 
 
-def runner_app(settings: Settings, config: Mapping[str, Any]) -> Iterator[Finding]:
+def runner_app(settings: Settings, config: Mapping[str, Any]) -> Iterator[Diagnosis]:
     if key := secrets.given(config).get("githubAppKey"):
         app = settings.github_app.model_dump()
         yield from _app("greenflag:githubApp", app, key, [*RUNNER_PERMISSIONS], settings, config)
@@ -61,7 +61,7 @@ def _gh_login() -> str | None:
         return None
 
 
-def _token(github: GitHub, source: str) -> Generator[Finding, None, GitHub | None]:
+def _token(github: GitHub, source: str) -> Generator[Diagnosis, None, GitHub | None]:
     try:
         # Unlike /user, this route answers every kind of token.
         granted = github.request("GET", "/rate_limit").headers.get("X-OAuth-Scopes")
@@ -86,7 +86,7 @@ def _app(
     needed: list[str],
     settings: Settings,
     config: Mapping[str, Any],
-) -> Generator[Finding, None, GitHub | None]:
+) -> Generator[Diagnosis, None, GitHub | None]:
     number = app.get("installationId", "")
     try:
         github = GitHub.as_app(app.get("id", ""), key, _api_url(config))

@@ -12,7 +12,7 @@ from typing import Any
 
 from packaging.version import Version
 
-from greenflag.commands.doctor.finding import Finding, ok, problem, warning
+from greenflag.commands.doctor.finding import Diagnosis, ok, problem, warning
 from greenflag.commands.doctor.programs import ProgramError, output_of, version_of
 
 DEFAULT_SOCKETS = (
@@ -28,7 +28,7 @@ CONTAINERD_STORE_FIXED = Version("27.5.0")
 WHY = "`pulumi up` builds the runner images with it"
 
 
-def examine(config: Mapping[str, Any]) -> Finding:
+def examine(config: Mapping[str, Any]) -> Diagnosis:
     if not shutil.which("docker"):
         return problem("docker", f"is not on the PATH, and {WHY}. Install Docker.")
     if any(key in config for key in TLS_KEYS):
@@ -52,7 +52,7 @@ def examine(config: Mapping[str, Any]) -> Finding:
     )
 
 
-def _daemon(host: str) -> Finding:
+def _daemon(host: str) -> Diagnosis:
     docker = ("docker", f"--host={host}")
     version = version_of(*docker, "version", "--format={{.Server.Version}}")
     if version < CONTAINERD_STORE_FIXED and CONTAINERD_STORE in output_of(*docker, "info"):

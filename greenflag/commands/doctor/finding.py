@@ -3,20 +3,20 @@
 from typing import Literal, NamedTuple
 
 
-class Finding(NamedTuple):
+class Diagnosis(NamedTuple):
     level: Literal["ok", "warning", "problem"]
     subject: str
     message: str
     """Unless all is well: the cause, then the remedy."""
 
 
-def ok(subject: str, message: str) -> Finding:
-    return Finding("ok", subject, message)
+def ok(subject: str, message: str) -> Diagnosis:
+    return Diagnosis("ok", subject, message)
 
 
-def warning(subject: str, message: str) -> Finding:
-    return Finding("warning", subject, message)
+def warning(subject: str, message: str) -> Diagnosis:
+    return Diagnosis("warning", subject, message)
 
 
-def problem(subject: str, message: str) -> Finding:
-    return Finding("problem", subject, message)
+def problem(subject: str, message: str) -> Diagnosis:
+    return Diagnosis("problem", subject, message)

@@ -9,17 +9,17 @@ from greenflag.clients.google_api import GoogleApi, GoogleError
 from greenflag.clients.quota_limits import read_limits
 from greenflag.clients.reservations import locate, read_reservation
 from greenflag.commands.doctor import cpu_quota
-from greenflag.commands.doctor.finding import Finding, ok, problem, warning
+from greenflag.commands.doctor.finding import Diagnosis, ok, problem, warning
 from greenflag.settings.pools import GkePool
 from greenflag.settings.stack import Settings
 from greenflag.stack.fleet.footprint import footprint
-from greenflag.stack.fleet.google import APIS, DEPLOY_ROLES, FIRST_APIS
+from greenflag.stack.fleet.gcp_requirements import APIS, DEPLOY_ROLES, FIRST_APIS
 
 PROJECTS_URL = "https://cloudresourcemanager.googleapis.com/v1/"
 SERVICES_URL = "https://serviceusage.googleapis.com/v1/"
 
 
-def examine(settings: Settings, config: Mapping[str, Any], deployed: bool) -> Iterator[Finding]:
+def examine(settings: Settings, config: Mapping[str, Any], deployed: bool) -> Iterator[Diagnosis]:
     project = str(settings.project)
     try:
         api = GoogleApi(config, project)
@@ -47,14 +47,14 @@ def examine(settings: Settings, config: Mapping[str, Any], deployed: bool) -> It
         yield warning(cpu_quota.SUBJECT, f"cannot be read: {error}")
 
 
-def _gpu_quota(api: GoogleApi, settings: Settings) -> Iterator[Finding]:
+def _gpu_quota(api: GoogleApi, settings: Settings) -> Iterator[Diagnosis]:
     breaches = list(shortfalls(api, footprint(settings).groups))
     yield from (problem("GPU quota", breach.message) for breach in breaches)
     if not breaches:
         yield ok("GPU quota", "quota and reservations cover every GPU pool at its peak")
 
 
-def _reservations_in_use(api: GoogleApi, settings: Settings) -> Iterator[Finding]:
+def _reservations_in_use(api: GoogleApi, settings: Settings) -> Iterator[Diagnosis]:
     """For a stack that is not deployed. Later, the machines in use may be its own."""
     users: dict[tuple[str, str, str], list[GkePool]] = defaultdict(list)
     for pool in settings.gke_pools.values():
@@ -79,7 +79,7 @@ def _reservations_in_use(api: GoogleApi, settings: Settings) -> Iterator[Finding
         )
 
 
-def _roles(api: GoogleApi) -> Finding:
+def _roles(api: GoogleApi) -> Diagnosis:
     url = (
         f"{api.endpoint('resourceManager', PROJECTS_URL)}projects/{api.project}:testIamPermissions"
     )
@@ -89,7 +89,7 @@ def _roles(api: GoogleApi) -> Finding:
     return ok(api.project, "you have every role that `pulumi up` takes")
 
 
-def _apis(api: GoogleApi) -> Finding:
+def _apis(api: GoogleApi) -> Diagnosis:
     url = f"{api.endpoint('serviceUsage', SERVICES_URL)}projects/{api.project}/services"
     services = api.pages(url, "services", filter="state:ENABLED", pageSize=200)
     enabled = {service["name"].rpartition("/")[2] for service in services}

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterator
 
-from greenflag.commands.doctor.finding import Finding, ok, problem
+from greenflag.commands.doctor.finding import Diagnosis, ok, problem
 from greenflag.commands.doctor.runner_sets import Namespace
 from greenflag.commands.kubectl import Kubectl, KubectlError
 from greenflag.settings.stack import Settings
-from greenflag.stack.fleet.topology import RunnerSet, Site, site_of
+from greenflag.stack.fleet.topology import RunnerNamespace, RunnerSetSpec, runner_namespace_of
 from greenflag.stack.manifests.namespace import admission_test
 
 NEEDED = (
@@ -20,15 +20,19 @@ DEFINITIONS = "customresourcedefinitions.apiextensions.k8s.io"
 
 
 def examine(
-    settings: Settings, site: Site, sets: list[RunnerSet], kubectl: Kubectl
-) -> Iterator[Finding]:
+    settings: Settings, site: RunnerNamespace, sets: list[RunnerSetSpec], kubectl: Kubectl
+) -> Iterator[Diagnosis]:
     subject = f"{site.context}/{site.namespace}"
     try:
         kubectl.run("get", "--raw=/api")
     except KubectlError as error:
         yield problem(subject, f"does not answer: {error} Check `kubectl config get-contexts`.")
         return
-    pools = [pool for pool in settings.existing_pools.values() if site_of(settings, pool) == site]
+    pools = [
+        pool
+        for pool in settings.existing_pools.values()
+        if runner_namespace_of(settings, pool) == site
+    ]
     needed = NEEDED if all(pool.keep_caches for pool in pools) else (*NEEDED, CACHE_CLEANERS)
     if missing := [kind for kind in needed if not _may_create(kubectl, kind)]:
         remedy = "Ask the cluster's owner for the admin role in this namespace."

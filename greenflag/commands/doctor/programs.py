@@ -5,12 +5,12 @@ import subprocess
 
 from packaging.version import Version
 
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 
 TIMEOUT_SECONDS = 30
 
 
-class ProgramError(Refused):
+class ProgramError(UserError):
     """A program did not give the answer that it was asked for."""
 
 

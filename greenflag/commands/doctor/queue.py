@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from greenflag.clients.github import GitHub, GitHubError
-from greenflag.commands.doctor.finding import Finding, ok, problem, warning
+from greenflag.commands.doctor.finding import Diagnosis, ok, problem, warning
 from greenflag.commands.doctor.repositories import path_of
 from greenflag.settings.stack import Settings
 
@@ -15,7 +15,7 @@ MAX_RUNS = 150
 """Of each status and engine. Each costs a request."""
 
 
-def examine(settings: Settings, github: GitHub, reasons: Mapping[str, str]) -> Iterator[Finding]:
+def examine(settings: Settings, github: GitHub, reasons: Mapping[str, str]) -> Iterator[Diagnosis]:
     """`reasons` says, for each label that the stack serves, why a job would wait for it."""
     waiting: dict[str, list[Any]] = defaultdict(list)
     complete = True

@@ -7,9 +7,9 @@ and is deleted afterwards where the registry allows that.
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from greenflag.clients.registry import Image, Registry
+from greenflag.clients.registry import Image, RegistryClient
 from greenflag.clients.registry_session import CertificateError, RegistryError
-from greenflag.commands.doctor.finding import Finding, ok, problem, warning
+from greenflag.commands.doctor.finding import Diagnosis, ok, problem, warning
 from greenflag.settings import secrets
 from greenflag.settings.stack import Settings
 
@@ -18,7 +18,7 @@ MEDIA_TYPE = "application/vnd.greenflag.trial.v1+json"
 DOCUMENT = b'{"note": "Written by greenflag doctor. It is safe to delete."}'
 
 
-def examine(settings: Settings, config: Mapping[str, Any], read_only: bool) -> Iterator[Finding]:
+def examine(settings: Settings, config: Mapping[str, Any], read_only: bool) -> Iterator[Diagnosis]:
     if not settings.registry:
         return
     password = secrets.given(config).get("registryPassword")
@@ -28,11 +28,11 @@ def examine(settings: Settings, config: Mapping[str, Any], read_only: bool) -> I
         yield warning(SUBJECT, "no write was tried, for want of greenflag:registryPassword.")
     else:
         login = (settings.registry.username, password)
-        registry = Registry(settings.registry_url.partition("/")[0], lambda: login)
+        registry = RegistryClient(settings.registry_url.partition("/")[0], lambda: login)
         yield _trial(registry, f"{settings.registry_url}/{settings.names.support_repository}")
 
 
-def _trial(registry: Registry, folder: str) -> Finding:
+def _trial(registry: RegistryClient, folder: str) -> Diagnosis:
     source, target = Image(f"{folder}/doctor"), Image(f"{folder}/doctor-copy")
     written: list[Image] = []
     step = f"writing to {source.repository}"
@@ -55,7 +55,7 @@ def _trial(registry: Registry, folder: str) -> Finding:
     return finding
 
 
-def _failure(step: str, error: RegistryError) -> Finding:
+def _failure(step: str, error: RegistryError) -> Diagnosis:
     if isinstance(error, CertificateError):
         return problem(SUBJECT, str(error))
     if error.status == 404 and not step.startswith("reading"):
@@ -73,7 +73,7 @@ def _failure(step: str, error: RegistryError) -> Finding:
     return problem(SUBJECT, f"failed while {step}: {error}. {remedy}")
 
 
-def _deleted(registry: Registry, image: Image) -> bool:
+def _deleted(registry: RegistryClient, image: Image) -> bool:
     try:
         registry.delete(image)
     except RegistryError:

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from greenflag.clients.github import GitHub, GitHubError
-from greenflag.commands.doctor.finding import Finding, ok, problem, warning
+from greenflag.commands.doctor.finding import Diagnosis, ok, problem, warning
 from greenflag.settings.stack import Settings
 from greenflag.stack.validation import preflight
 
 
-def examine(settings: Settings, github: GitHub, deployed: bool) -> Iterator[Finding]:
+def examine(settings: Settings, github: GitHub, deployed: bool) -> Iterator[Diagnosis]:
     found = preflight.inspect(settings, github.read)
     yield from (problem(*each) for each in found.problems)
     yield from (warning(*each) for each in found.warnings)
@@ -30,7 +30,7 @@ def path_of(settings: Settings, engine: str) -> str:
     return f"repos/{settings.owner}/{settings.repository_name(settings.engines[engine].repository)}"
 
 
-def _fork(settings: Settings, engine: str, github: GitHub, deployed: bool) -> Finding:
+def _fork(settings: Settings, engine: str, github: GitHub, deployed: bool) -> Diagnosis:
     path, file = path_of(settings, engine), PurePosixPath(settings.names.workflow_path(engine)).name
     name = path.removeprefix("repos/")
     try:

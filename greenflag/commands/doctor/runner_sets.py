@@ -6,7 +6,7 @@ from typing import Any
 
 from greenflag.commands.kubectl import Kubectl
 from greenflag.contract import labels
-from greenflag.stack.fleet.topology import RunnerSet
+from greenflag.stack.fleet.topology import RunnerSetSpec
 from greenflag.stack.manifests.placement import REQUIRED, TRUSTED_ROLES
 
 LISTENER_OF = "actions.github.com/scale-set-name"
@@ -29,7 +29,7 @@ class Namespace:
     def __init__(self, kubectl: Kubectl) -> None:
         self._kubectl = kubectl
 
-    def faults(self, runners: RunnerSet) -> Iterator[str]:
+    def faults(self, runners: RunnerSetSpec) -> Iterator[str]:
         """What is broken, whether or not a job is waiting."""
         if runners.mode == "scale-set":
             yield from self._scale_set_faults(runners.label)
@@ -44,7 +44,7 @@ class Namespace:
         for pod in self._pods_with(labels.ROLE, "trusted"):
             yield from _shut_out(pod)
 
-    def waiting(self, runners: RunnerSet) -> str:
+    def waiting(self, runners: RunnerSetSpec) -> str:
         """Why a job waits for a set that has no fault."""
         pods = self._pods_with(labels.RUNS_ON, runners.label)
         for pod in pods:

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from packaging.version import Version
 
 from greenflag.clients.pulumi_cli.binary import find_pulumi
-from greenflag.commands.doctor.finding import Finding, ok, problem, warning
+from greenflag.commands.doctor.finding import Diagnosis, ok, problem, warning
 from greenflag.commands.doctor.programs import ProgramError, version_of
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 from greenflag.settings.stack import Settings
 
 OLDEST_PULUMI = Version("3.125.0")
 
 
-def examine(settings: Settings) -> Iterator[Finding]:
+def examine(settings: Settings) -> Iterator[Diagnosis]:
     yield _pulumi()
     if settings.gke_pools:
         yield _on_path("gke-gcloud-auth-plugin", "gcloud components install gke-gcloud-auth-plugin")
@@ -25,19 +25,19 @@ def examine(settings: Settings) -> Iterator[Finding]:
         yield warning("kubectl", "is not on the PATH, so no cluster is examined. Install it.")
 
 
-def _pulumi() -> Finding:
+def _pulumi() -> Diagnosis:
     try:
         version = version_of(find_pulumi(), "version")
     except ProgramError as error:
         return problem("pulumi", f"does not tell its version: {error}. Install it again.")
-    except Refused as error:
+    except UserError as error:
         return problem("pulumi", str(error))
     if version < OLDEST_PULUMI:
         return problem("pulumi", f"is {version}. Upgrade it to {OLDEST_PULUMI} or later.")
     return ok("pulumi", str(version))
 
 
-def _on_path(program: str, remedy: str) -> Finding:
+def _on_path(program: str, remedy: str) -> Diagnosis:
     if path := shutil.which(program):
         return ok(program, path)
     return problem(program, f"is not on the PATH. Run: {remedy}")

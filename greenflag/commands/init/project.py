@@ -4,7 +4,7 @@ import json
 from importlib import resources
 from pathlib import Path
 
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 from greenflag.settings.schema import stack_schema
 
 TEMPLATE = Path(__file__).parent / "template"
@@ -16,7 +16,7 @@ def write_project(folder: Path, requirement: str) -> list[str]:
     """Writes every file or none, and overwrites nothing. Returns their names."""
     files = _files(requirement)
     if taken := [name for name in files if (folder / name).exists()]:
-        raise Refused(f"{folder} already has {', '.join(taken)}. Choose an empty folder.")
+        raise UserError(f"{folder} already has {', '.join(taken)}. Choose an empty folder.")
     try:
         (folder / "policies").mkdir(parents=True, exist_ok=True)
         for name, text in files.items():
@@ -24,7 +24,7 @@ def write_project(folder: Path, requirement: str) -> list[str]:
         with (folder / ".gitignore").open("a") as ignored:
             ignored.write("\n" * bool(ignored.tell()) + "".join(f"{line}\n" for line in IGNORED))
     except OSError as error:
-        raise Refused(f"Cannot write {error.filename}: {error.strerror}.") from error
+        raise UserError(f"Cannot write {error.filename}: {error.strerror}.") from error
     return [*files, ".gitignore"]
 
 

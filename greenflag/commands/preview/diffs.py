@@ -8,17 +8,17 @@ import yaml
 from greenflag.audit.model import UNKNOWN, Resource
 from greenflag.audit.pods import read_pods
 from greenflag.audit.tokens import FILE_TYPE
-from greenflag.commands.preview.preview import Change, Entry, inputs_of
+from greenflag.commands.preview.preview import Entry, ResourceChange, inputs_of
 from greenflag.settings.credentials import SECRET, is_named_secret
+from greenflag.settings.policy_config import decoded
 from greenflag.settings.secret_scan import mask
-from greenflag.settings.terms import decoded
 
 CONTEXT_LINES = 3
 MAX_LINES = 5_000
 """Longer texts are not compared: the time that takes grows with the square of their length."""
 
 
-def diff(change: Change) -> str:
+def diff(change: ResourceChange) -> str:
     """Empty for a deletion, and for a new resource that is neither a file nor a runner."""
     old, new = _shown(change.old), _shown(change.new)
     pods = read_pods(Resource(change.type, change.name, change.urn, new))

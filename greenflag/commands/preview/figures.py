@@ -10,8 +10,8 @@ from greenflag.commands.preview.markdown import block, code, within
 from greenflag.commands.preview.preview import Preview
 from greenflag.commands.preview.totals import Totals
 from greenflag.hardware.prices import AS_OF
+from greenflag.settings.policy_config import PolicyConfig
 from greenflag.settings.problems import SettingsError
-from greenflag.settings.terms import Terms
 from greenflag.stack.fleet.capacity import listed
 from greenflag.stack.fleet.cost import usd
 
@@ -44,11 +44,11 @@ def cost_figures(preview: Preview, budget: float) -> Figures:
             f"⚠️ These figures are too low. A count or a price is unknown or secret for: {names}."
         )
     notes.append(f"List prices of {AS_OF} unless overridden, for machines only.")
-    table = within(_table(old, new, preview.terms or Terms()), budget, "rows")
+    table = within(_table(old, new, preview.terms or PolicyConfig()), budget, "rows")
     return Figures("\n\n".join([table, *notes]), is_complete=bool(new and not new.left_out))
 
 
-def _table(old: Totals, new: Totals | None, terms: Terms) -> Iterator[str]:
+def _table(old: Totals, new: Totals | None, terms: PolicyConfig) -> Iterator[str]:
     yield "| | Before | After | Limit |\n|---|--:|--:|--:|"
     limits = gpu_limits(terms)
     for label in sorted({*old.gpus, *(new.gpus if new else ())}):

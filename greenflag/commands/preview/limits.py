@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 
 from greenflag.settings.limits import Waiver
-from greenflag.settings.terms import Terms
+from greenflag.settings.policy_config import PolicyConfig
 from greenflag.stack.fleet.capacity import usage
 from greenflag.stack.fleet.cost import usd
 
 
-def gpu_limits(terms: Terms) -> dict[str, int | None]:
+def gpu_limits(terms: PolicyConfig) -> dict[str, int | None]:
     """By label: a GPU model, or for a narrower quota a model with its region or capacity type."""
     return {row.label: row.limit for row in usage((), terms.limits.bounds)}
 
 
-def raised_limits(old: Terms, new: Terms) -> Iterator[str]:
+def raised_limits(old: PolicyConfig, new: PolicyConfig) -> Iterator[str]:
     """A line for each way in which the change lets more through than the stack did."""
     was, now = gpu_limits(old), gpu_limits(new)
     for label in sorted({*was, *now}):
@@ -51,5 +51,5 @@ def _describe(waiver: Waiver) -> str:
     )
 
 
-def _prices(terms: Terms) -> str:
+def _prices(terms: PolicyConfig) -> str:
     return terms.prices.model_dump_json(exclude_defaults=True).replace("{}", "list prices")

@@ -9,13 +9,13 @@ from typing import Any
 
 from greenflag.audit.model import known
 from greenflag.audit.tokens import FILE_TYPE
-from greenflag.clients.pulumi_cli.outcome import Outcome
+from greenflag.clients.pulumi_cli.outcome import PulumiResult
 from greenflag.clients.pulumi_cli.project import Project
 from greenflag.clients.pulumi_cli.real_stack import RealStack
 from greenflag.clients.pulumi_cli.urns import STACK, name_of
-from greenflag.errors import Refused
+from greenflag.errors import UserError
+from greenflag.settings.policy_config import PolicyConfig, read_policy_config
 from greenflag.settings.problems import SettingsError
-from greenflag.settings.terms import Terms, read_terms
 
 Entry = dict[str, Any]
 """A resource as the state and the engine's events give it. Secret values are sealed in both."""
@@ -28,7 +28,7 @@ CHANGING = ("create", "update", "replace", "delete", "import")
 
 
 @dataclass(frozen=True)
-class Change:
+class ResourceChange:
     op: str
     type: str
     urn: str
@@ -56,7 +56,7 @@ class Preview:
     stack: str
     """It may be qualified, as in `organization/project/prod`."""
     state: list[Entry]
-    outcome: Outcome
+    outcome: PulumiResult
     is_state_read: bool = True
     """False if the backend could not be read. Then nothing is known, and nothing was previewed."""
 
@@ -67,7 +67,7 @@ class Preview:
         return next((e["preludeEvent"]["config"] for e in events if "preludeEvent" in e), None)
 
     @cached_property
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[ResourceChange]:
         stored = {entry["urn"]: entry for entry in self.state}
         changes = []
         for step in self._steps:
@@ -78,7 +78,7 @@ class Preview:
                 old = self._on_another_branch(new)
             if step["op"] in CHANGING and (new or old).get("custom"):
                 forced_by = tuple(step.get("keys") or ())
-                changes.append(Change(step["op"], step["type"], urn, old, new, forced_by))
+                changes.append(ResourceChange(step["op"], step["type"], urn, old, new, forced_by))
         return changes
 
     @property
@@ -88,7 +88,7 @@ class Preview:
         return [step["new"] for step in declared if step.get("new")]
 
     @cached_property
-    def terms(self) -> Terms | None:
+    def terms(self) -> PolicyConfig | None:
         """The change's limits, prices and waivers. None if they cannot be read."""
         return None if self.config is None else _readable_terms(self.config)
 
@@ -103,11 +103,13 @@ class Preview:
         return None
 
     @cached_property
-    def deployed_terms(self) -> Terms | None:
+    def deployed_terms(self) -> PolicyConfig | None:
         """The limits, prices and waivers of the last `up`. None if they cannot be read."""
         if (record := self.deployed_footprint) is None:
             return None
-        return _readable_terms({f"greenflag:{key}": record.get(key) for key in Terms.model_fields})
+        return _readable_terms(
+            {f"greenflag:{key}": record.get(key) for key in PolicyConfig.model_fields}
+        )
 
     @property
     def is_deployed(self) -> bool:
@@ -137,9 +139,9 @@ class Preview:
         return [e["resourcePreEvent"]["metadata"] for e in events if "resourcePreEvent" in e]
 
 
-def _readable_terms(config: dict[str, Any]) -> Terms | None:
+def _readable_terms(config: dict[str, Any]) -> PolicyConfig | None:
     try:
-        return read_terms(config)
+        return read_policy_config(config)
     except SettingsError:
         return None  # The report says what it could not compare.
 
@@ -158,8 +160,8 @@ def run_preview(
     real = RealStack(project.root, stack)
     try:
         state = real.resources()
-    except Refused as error:
-        return Preview(stack, [], Outcome(1, "", str(error), []), is_state_read=False)
+    except UserError as error:
+        return Preview(stack, [], PulumiResult(1, "", str(error), []), is_state_read=False)
 
     with TemporaryDirectory(prefix="greenflag-") as temporary:
         log = Path(temporary) / "events.jsonl"
@@ -167,7 +169,7 @@ def run_preview(
         # The event log has the policies' verdicts, which --json leaves out.
         done = real.run("preview", *flags, "--event-log", str(log))
         events = [json.loads(line) for line in log.read_bytes().splitlines()]
-    return Preview(stack, state, Outcome(done.returncode, done.stdout, done.stderr, events))
+    return Preview(stack, state, PulumiResult(done.returncode, done.stdout, done.stderr, events))
 
 
 def inputs_of(entry: Entry, secret: str) -> dict[str, Any]:

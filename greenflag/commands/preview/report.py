@@ -8,7 +8,7 @@ from greenflag.commands.preview.diffs import diff
 from greenflag.commands.preview.figures import cost_figures
 from greenflag.commands.preview.limits import raised_limits
 from greenflag.commands.preview.markdown import block, code, size, within
-from greenflag.commands.preview.preview import CHANGING, Change, Preview
+from greenflag.commands.preview.preview import CHANGING, Preview, ResourceChange
 from greenflag.commands.preview.risks import risk
 
 MAX_ERROR = 3_000
@@ -60,9 +60,9 @@ def errors(preview: Preview, budget: float) -> str:
     return within(causes, budget, "errors", "\n\n")
 
 
-def changes(steps: list[Change], budget: float) -> str:
+def changes(steps: list[ResourceChange], budget: float) -> str:
     """A list by component, and then the diffs: those of workflows and runners first."""
-    by_component: dict[str, list[Change]] = defaultdict(list)
+    by_component: dict[str, list[ResourceChange]] = defaultdict(list)
     for change in sorted(steps, key=lambda change: change.urn):
         by_component[_component(change)].append(change)
     lines = (
@@ -111,13 +111,13 @@ def _limit_lines(preview: Preview, raised: list[str] | None, budget: float) -> s
     return "Unknown: the deployed stack has no readable record of its limits. Compare them by hand."
 
 
-def _line(change: Change) -> str:
+def _line(change: ResourceChange) -> str:
     why = f", because of {code(', '.join(change.forced_by))}" if change.forced_by else ""
     kept = " (it stays, unmanaged)" * change.is_retained
     return f"{change.op} {code(change.kind)} {code(change.name)}{why}{kept}"
 
 
-def _component(change: Change) -> str:
+def _component(change: ResourceChange) -> str:
     parent = (change.new or change.old).get("parent")
     if not parent or type_of(parent) == STACK:
         return "Outside any component"

@@ -4,7 +4,7 @@ from greenflag.audit.model import UNKNOWN, Resource
 from greenflag.audit.pods import read_pods
 from greenflag.audit.properties import differences, is_within
 from greenflag.audit.tokens import CLUSTER_TYPE, POOL_TYPE, REPOSITORY_TYPE
-from greenflag.commands.preview.preview import Change, inputs_of
+from greenflag.commands.preview.preview import ResourceChange, inputs_of
 
 ON_REMOVAL = {
     CLUSTER_TYPE: "kills every running job, and drops every cache",
@@ -30,7 +30,7 @@ NEW_NODES = (
 )
 
 
-def risk(change: Change) -> str | None:
+def risk(change: ResourceChange) -> str | None:
     old, new = inputs_of(change.old, UNKNOWN), inputs_of(change.new, UNKNOWN)
     if change.op in ("replace", "delete"):
         if change.old.get("retainOnDelete"):

@@ -14,8 +14,8 @@ from greenflag.audit.state import state_dependencies, state_resources
 from greenflag.clients.pulumi_cli.real_stack import short_name
 from greenflag.commands.preview.preview import Entry, Preview, inputs_of
 from greenflag.hardware.gpus import GPUS
-from greenflag.settings.terms import Terms, read_terms
-from greenflag.stack.fleet.capacity import Group
+from greenflag.settings.policy_config import PolicyConfig, read_policy_config
+from greenflag.stack.fleet.capacity import NodeGroup
 from greenflag.stack.fleet.cost import node_hour_usd
 from greenflag.stack.fleet.footprint import Footprint, footprint
 from greenflag.stack.validation.parse import parse_settings
@@ -44,7 +44,7 @@ def before(preview: Preview) -> Totals:
     """What the deployed stack adds up to."""
     record, terms = preview.deployed_footprint, preview.deployed_terms
     if record is None or terms is None:
-        return _totals(preview, preview.state, preview.terms or Terms())
+        return _totals(preview, preview.state, preview.terms or PolicyConfig())
     others = _totals(preview, preview.state, terms, ours=())
     others.gpus.update({label: int(peak) for label, peak in record["gpus"].items()})
     idle, peak = others.idle_usd + record["idleUsd"], others.peak_usd + record["peakUsd"]
@@ -58,7 +58,7 @@ def after(preview: Preview) -> Totals | None:
     """
     if (config := preview.config) is None:
         return None
-    terms = read_terms(config)
+    terms = read_policy_config(config)
     if "greenflag:pools" not in config:
         return _totals(preview, preview.planned, terms) if preview.is_complete else None
     settings = parse_settings({**config, **NO_LIMITS}, short_name(preview.stack))
@@ -67,7 +67,10 @@ def after(preview: Preview) -> Totals | None:
 
 
 def _totals(
-    preview: Preview, entries: Iterable[Entry], terms: Terms, ours: Iterable[Group] | None = None
+    preview: Preview,
+    entries: Iterable[Entry],
+    terms: PolicyConfig,
+    ours: Iterable[NodeGroup] | None = None,
 ) -> Totals:
     """`ours`, if given, stands for the resources of greenflag's components."""
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from greenflag.commands.rehearsal.run import committed_files
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 
 
 def write(state: Mapping[str, Any], out: Path) -> list[Path]:
@@ -20,7 +20,9 @@ def write(state: Mapping[str, Any], out: Path) -> list[Path]:
         for path in previous - files.keys():
             path.unlink(missing_ok=True)
     except OSError as error:
-        raise Refused(f"Cannot write {error.filename}: {error.strerror}. Change --out.") from error
+        raise UserError(
+            f"Cannot write {error.filename}: {error.strerror}. Change --out."
+        ) from error
     return list(files)
 
 
@@ -28,7 +30,7 @@ def _previous_files(out: Path) -> set[Path]:
     """The files that the state in `out` lists, or none if no rehearsal wrote a state there."""
     try:
         return set(_files(json.loads((out / "state.json").read_bytes()), out))
-    except (OSError, ValueError, LookupError, TypeError, Refused):
+    except (OSError, ValueError, LookupError, TypeError, UserError):
         return set()
 
 
@@ -36,5 +38,5 @@ def _files(state: Mapping[str, Any], out: Path) -> dict[Path, str]:
     files = {out / "repos" / name: text for name, text in committed_files(state).items()}
     for path in files:
         if not path.resolve().is_relative_to((out / "repos").resolve()):
-            raise Refused(f"{path} is outside its repository. Correct the file's path.")
+            raise UserError(f"{path} is outside its repository. Correct the file's path.")
     return files

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from greenflag.commands.rehearsal.stand_ins.docker import artifact_repository
-from greenflag.commands.rehearsal.stand_ins.github import DEFAULT_BRANCH, GitHub
-from greenflag.commands.rehearsal.world import Thing, World
+from greenflag.commands.rehearsal.fake_cloud import FakeCloud, FakeResource
+from greenflag.commands.rehearsal.fake_providers.docker import artifact_repository
+from greenflag.commands.rehearsal.fake_providers.github import DEFAULT_BRANCH, FakeGitHubProvider
 from greenflag.settings.stack import Settings
 
 
@@ -17,16 +17,16 @@ class Branch(NamedTuple):
     has_schedule: bool
 
 
-def add_existing_registry(settings: Settings, world: World) -> None:
+def add_existing_registry(settings: Settings, fake_cloud: FakeCloud) -> None:
     """Adds the Artifact Registry repository that `greenflag:registry` points into, if any."""
     if not settings.registry:
         return
     image = f"{settings.registry_url}/{settings.names.support_repository}/runner"
     if repository := artifact_repository(image):
-        world.add(Thing(repository), overwrite=True)
+        fake_cloud.add(FakeResource(repository), overwrite=True)
 
 
-def github_for(settings: Settings, world: World) -> GitHub:
+def github_for(settings: Settings, fake_cloud: FakeCloud) -> FakeGitHubProvider:
     """A GitHub stand-in whose default and protected branches suit the settings."""
     branches = _branches(settings)
     protected = {(b.repository, b.name) for b in branches if b.delivery == "pull-request"}
@@ -34,7 +34,7 @@ def github_for(settings: Settings, world: World) -> GitHub:
     # Several engines can share a repository, and only its default branch gets scheduled runs.
     for branch in sorted(branches, key=_default_first):
         defaults.setdefault(branch.repository, branch.name)
-    return GitHub(world, protected, defaults)
+    return FakeGitHubProvider(fake_cloud, protected, defaults)
 
 
 def _branches(settings: Settings) -> list[Branch]:

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from greenflag.clients.pulumi_cli.outcome import Outcome
+from greenflag.clients.pulumi_cli.outcome import PulumiResult
+from greenflag.commands.rehearsal.fake_cloud import FakeCloud
+from greenflag.commands.rehearsal.fake_providers.github import FILE
 from greenflag.commands.rehearsal.prerequisites import add_existing_registry, github_for
-from greenflag.commands.rehearsal.stack import Stack
-from greenflag.commands.rehearsal.stand_ins.github import FILE
+from greenflag.commands.rehearsal.stack import RehearsalStack
 from greenflag.commands.rehearsal.throwaway import OPTIONAL, replace_secrets
-from greenflag.commands.rehearsal.world import World
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 from greenflag.settings import secrets
 from greenflag.settings.bounds import is_ciphertext
 from greenflag.settings.stack import Settings
@@ -34,7 +34,7 @@ class Inputs:
 @dataclass(frozen=True)
 class Rehearsal:
     inputs: Inputs
-    outcomes: list[Outcome]
+    outcomes: list[PulumiResult]
     state: dict[str, Any]
 
 
@@ -51,16 +51,20 @@ def prepare(config: Mapping[str, Any], stack: str) -> Inputs:
     return Inputs(settings, *replace_secrets(config, unset), missing)
 
 
-def stage(project: Path, name: str, folder: Path, inputs: Inputs, world: World) -> Stack:
+def stage(
+    project: Path, name: str, folder: Path, inputs: Inputs, fake_cloud: FakeCloud
+) -> RehearsalStack:
     """The stack with its settings, in a world that has what those settings take for granted."""
-    add_existing_registry(inputs.settings, world)
-    stack = Stack(project, name, folder, world, [github_for(inputs.settings, world)])
+    add_existing_registry(inputs.settings, fake_cloud)
+    stack = RehearsalStack(
+        project, name, folder, fake_cloud, [github_for(inputs.settings, fake_cloud)]
+    )
     stack.configure(inputs.config, inputs.secrets)
     return stack
 
 
 def rehearse(
-    stack: Stack, inputs: Inputs, progress: Callable[[str], object] = lambda _: None
+    stack: RehearsalStack, inputs: Inputs, progress: Callable[[str], object] = lambda _: None
 ) -> Rehearsal:
     pack = stack.sandbox.project.policy_pack
     progress("Preview, with policies")
@@ -71,7 +75,7 @@ def rehearse(
     outcomes.append(stack.preview().check())
     if changes := outcomes[-1].changes:
         lines = "".join(f"\n  {step}" for step in changes)
-        raise Refused(f"The second preview is not empty, so each `up` would do this:{lines}")
+        raise UserError(f"The second preview is not empty, so each `up` would do this:{lines}")
     return Rehearsal(inputs, outcomes, stack.export())
 
 

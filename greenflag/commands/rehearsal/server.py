@@ -13,22 +13,24 @@ from pulumi.runtime.proto import plugin_pb2, provider_pb2_grpc
 from pulumi.runtime.proto import provider_pb2 as rpc
 
 from greenflag.audit.properties import Props, merged
-from greenflag.commands.rehearsal.stand_ins.base import Diff, Resource, StandIn
-from greenflag.commands.rehearsal.world import Thing
-from greenflag.errors import Refused
+from greenflag.commands.rehearsal.fake_cloud import FakeResource
+from greenflag.commands.rehearsal.fake_providers.base import Diff, FakeProvider, ResourceRequest
+from greenflag.errors import UserError
 
 WORKERS = 16
 
 
 @contextmanager
-def serve(stand_ins: Iterable[StandIn]) -> Iterator[str]:
+def serve(fake_providers: Iterable[FakeProvider]) -> Iterator[str]:
     """Yields the value of PULUMI_DEBUG_PROVIDERS that makes the engine use them."""
     with ExitStack() as servers:
         ports = []
-        for stand_in in stand_ins:
+        for fake_provider in fake_providers:
             server = grpc.server(servers.enter_context(ThreadPoolExecutor(WORKERS)))
-            provider_pb2_grpc.add_ResourceProviderServicer_to_server(Servicer(stand_in), server)
-            ports.append(f"{stand_in.package}:{server.add_insecure_port('127.0.0.1:0')}")
+            provider_pb2_grpc.add_ResourceProviderServicer_to_server(
+                Servicer(fake_provider), server
+            )
+            ports.append(f"{fake_provider.package}:{server.add_insecure_port('127.0.0.1:0')}")
             server.start()
             servers.callback(server.stop, None)
         yield ",".join(ports)
@@ -38,15 +40,15 @@ def _refusals_as_errors(method: Callable[[Any, Any, Any], Any]) -> Callable[[Any
     def call(self: Any, request: Any, context: Any) -> Any:
         try:
             return method(self, request, context)
-        except Refused as error:
+        except UserError as error:
             context.abort(grpc.StatusCode.UNKNOWN, str(error))
 
     return call
 
 
 class Servicer(provider_pb2_grpc.ResourceProviderServicer):
-    def __init__(self, stand_in: StandIn) -> None:
-        self.stand_in = stand_in
+    def __init__(self, fake_provider: FakeProvider) -> None:
+        self.fake_provider = fake_provider
         # Each provider resource has a connection of its own, which is all that tells them apart.
         self.providers: dict[str, Props] = {}
 
@@ -54,13 +56,15 @@ class Servicer(provider_pb2_grpc.ResourceProviderServicer):
         return Empty()
 
     def GetPluginInfo(self, request: Any, context: Any) -> plugin_pb2.PluginInfo:
-        return plugin_pb2.PluginInfo(version=version(f"pulumi-{self.stand_in.package}"))
+        return plugin_pb2.PluginInfo(version=version(f"pulumi-{self.fake_provider.package}"))
 
     def CheckConfig(self, request: Any, context: Any) -> rpc.CheckResponse:
         return rpc.CheckResponse(inputs=request.news)
 
     def DiffConfig(self, request: Any, context: Any) -> rpc.DiffResponse:
-        return _reply(self.stand_in.diff_provider(_plain(request.old_inputs), _plain(request.news)))
+        return _reply(
+            self.fake_provider.diff_provider(_plain(request.old_inputs), _plain(request.news))
+        )
 
     def Configure(self, request: Any, context: Any) -> rpc.ConfigureResponse:
         config = {key.partition(":config:")[2]: value for key, value in request.variables.items()}
@@ -70,49 +74,51 @@ class Servicer(provider_pb2_grpc.ResourceProviderServicer):
     @_refusals_as_errors
     def Check(self, request: Any, context: Any) -> rpc.CheckResponse:
         resource = self._resource(request.urn, request.news, context)
-        return rpc.CheckResponse(inputs=_struct(self.stand_in.check(resource)))
+        return rpc.CheckResponse(inputs=_struct(self.fake_provider.check(resource)))
 
     def Diff(self, request: Any, context: Any) -> rpc.DiffResponse:
         resource = self._resource(request.urn, request.news, context)
-        return _reply(self.stand_in.diff(_plain(request.old_inputs), resource))
+        return _reply(self.fake_provider.diff(_plain(request.old_inputs), resource))
 
     @_refusals_as_errors
     def Create(self, request: Any, context: Any) -> rpc.CreateResponse:
         resource = self._resource(request.urn, request.properties, context)
         if request.preview:
-            return rpc.CreateResponse(properties=_struct(self.stand_in.preview(resource, None)))
-        thing = self.stand_in.create(resource)
+            return rpc.CreateResponse(
+                properties=_struct(self.fake_provider.preview(resource, None))
+            )
+        thing = self.fake_provider.create(resource)
         return rpc.CreateResponse(id=thing.id, properties=_state(thing))
 
     @_refusals_as_errors
     def Update(self, request: Any, context: Any) -> rpc.UpdateResponse:
         resource = self._resource(request.urn, request.news, context)
         if request.preview:
-            outputs = self.stand_in.preview(resource, _plain(request.olds))
+            outputs = self.fake_provider.preview(resource, _plain(request.olds))
             return rpc.UpdateResponse(properties=_struct(outputs))
-        thing = self.stand_in.update(_plain(request.old_inputs), resource)
+        thing = self.fake_provider.update(_plain(request.old_inputs), resource)
         return rpc.UpdateResponse(properties=_state(thing))
 
     @_refusals_as_errors
     def Delete(self, request: Any, context: Any) -> Empty:
-        self.stand_in.delete(self._resource(request.urn, request.old_inputs, context))
+        self.fake_provider.delete(self._resource(request.urn, request.old_inputs, context))
         return Empty()
 
     def Read(self, request: Any, context: Any) -> rpc.ReadResponse:
         resource = self._resource(request.urn, request.inputs, context)
-        if not (thing := self.stand_in.read(resource.type, request.id)):
+        if not (thing := self.fake_provider.read(resource.type, request.id)):
             return rpc.ReadResponse()
         return rpc.ReadResponse(id=thing.id, properties=_state(thing), inputs=_struct(thing.inputs))
 
     @_refusals_as_errors
     def Invoke(self, request: Any, context: Any) -> rpc.InvokeResponse:
         provider = self.providers[context.peer()]
-        result = self.stand_in.invoke(request.tok, _plain(request.args), provider)
+        result = self.fake_provider.invoke(request.tok, _plain(request.args), provider)
         fields: dict[str, Any] = {"return": _struct(result)}
         return rpc.InvokeResponse(**fields)
 
-    def _resource(self, urn: str, inputs: Struct, context: Any) -> Resource:
-        return Resource(urn, _plain(inputs), self.providers[context.peer()])
+    def _resource(self, urn: str, inputs: Struct, context: Any) -> ResourceRequest:
+        return ResourceRequest(urn, _plain(inputs), self.providers[context.peer()])
 
 
 def _reply(diff: Diff) -> rpc.DiffResponse:
@@ -134,7 +140,7 @@ def _top_keys(paths: Iterable[str]) -> list[str]:
     return sorted({path.partition(".")[0].partition("[")[0] for path in paths})
 
 
-def _state(thing: Thing) -> Struct:
+def _state(thing: FakeResource) -> Struct:
     return _struct(merged(thing.inputs, thing.outputs))
 
 

@@ -10,19 +10,19 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from greenflag.clients.pulumi_cli.binary import find_pulumi
-from greenflag.clients.pulumi_cli.outcome import Outcome
+from greenflag.clients.pulumi_cli.outcome import PulumiResult
 from greenflag.clients.pulumi_cli.project import Project
+from greenflag.commands.rehearsal.fake_cloud import FakeCloud
+from greenflag.commands.rehearsal.fake_providers.base import FakeProvider
+from greenflag.commands.rehearsal.fake_providers.docker import FakeDockerProvider
+from greenflag.commands.rehearsal.fake_providers.gcp import FakeGcpProvider
+from greenflag.commands.rehearsal.fake_providers.github import FakeGitHubProvider
+from greenflag.commands.rehearsal.fake_providers.kubernetes import FakeKubernetesProvider
 from greenflag.commands.rehearsal.sandbox import Sandbox, write_yaml
 from greenflag.commands.rehearsal.server import serve
-from greenflag.commands.rehearsal.stand_ins.base import StandIn
-from greenflag.commands.rehearsal.stand_ins.docker import Docker
-from greenflag.commands.rehearsal.stand_ins.gcp import Gcp
-from greenflag.commands.rehearsal.stand_ins.github import GitHub
-from greenflag.commands.rehearsal.stand_ins.kubernetes import Kubernetes
-from greenflag.commands.rehearsal.world import World
 
 
-class Stack:
+class RehearsalStack:
     """All that it writes is in `folder`, so a copy of that folder is a copy of the stack.
 
     `stand_ins` take the place of the built-in ones for their packages.
@@ -33,16 +33,21 @@ class Stack:
         project: Path,
         name: str,
         folder: Path,
-        world: World | None = None,
-        stand_ins: Iterable[StandIn] = (),
+        fake_cloud: FakeCloud | None = None,
+        fake_providers: Iterable[FakeProvider] = (),
     ) -> None:
         self.name = name
         self.folder = folder.resolve()
-        self.world = world or World()
+        self.fake_cloud = fake_cloud or FakeCloud()
         self.sandbox = Sandbox(Project(project), self.folder)
-        built_in: list[StandIn] = [kind(self.world) for kind in (Gcp, GitHub, Kubernetes)]
-        built_in.append(Docker(self.world, self.sandbox.program))
-        self.stand_ins = {stand_in.package: stand_in for stand_in in (*built_in, *stand_ins)}
+        built_in: list[FakeProvider] = [
+            kind(self.fake_cloud)
+            for kind in (FakeGcpProvider, FakeGitHubProvider, FakeKubernetesProvider)
+        ]
+        built_in.append(FakeDockerProvider(self.fake_cloud, self.sandbox.program))
+        self.fake_providers = {
+            fake_provider.package: fake_provider for fake_provider in (*built_in, *fake_providers)
+        }
         self._file = self.folder / f"Pulumi.{name}.yaml"
         if not self._file.exists():
             self.run("stack", "init", "--secrets-provider", "passphrase").check()
@@ -55,14 +60,14 @@ class Stack:
             flags = [f"--secret={path}={value}" for path, value in secrets.items()]
             self.run("config", "set-all", "--path", *flags).check()
 
-    def preview(self, *flags: str, pack: Path | None = None) -> Outcome:
+    def preview(self, *flags: str, pack: Path | None = None) -> PulumiResult:
         return self._deploy("preview", *flags, pack=pack)
 
-    def up(self, *flags: str, pack: Path | None = None) -> Outcome:
+    def up(self, *flags: str, pack: Path | None = None) -> PulumiResult:
         """Pass `--skip-preview` to run the program once and not twice."""
         return self._deploy("up", "--yes", *flags, pack=pack)
 
-    def destroy(self, *flags: str) -> Outcome:
+    def destroy(self, *flags: str) -> PulumiResult:
         return self._deploy("destroy", "--yes", "--skip-preview", *flags)
 
     def export(self, *flags: str) -> dict[str, Any]:
@@ -75,7 +80,7 @@ class Stack:
         file.write_text(json.dumps(state))
         self.run("stack", "import", "--file", str(file)).check()
 
-    def run(self, *args: str) -> Outcome:
+    def run(self, *args: str) -> PulumiResult:
         """Any Pulumi command, on this stack."""
         with self.attached() as environment:
             done = subprocess.run(
@@ -87,18 +92,18 @@ class Stack:
                 encoding="utf-8",
                 errors="replace",
             )
-        return Outcome(done.returncode, done.stdout, done.stderr, [])
+        return PulumiResult(done.returncode, done.stdout, done.stderr, [])
 
     @contextmanager
     def attached(self) -> Iterator[dict[str, str]]:
         """The environment in which a command run in `folder` finds the state and the stand-ins."""
-        with serve(self.stand_ins.values()) as ports:
+        with serve(self.fake_providers.values()) as ports:
             yield {**self.sandbox.environment(), "PULUMI_DEBUG_PROVIDERS": ports}
 
-    def _deploy(self, *args: str, pack: Path | None = None) -> Outcome:
+    def _deploy(self, *args: str, pack: Path | None = None) -> PulumiResult:
         log = self.folder / "events.jsonl"
         log.write_text("")
         policies = ["--policy-pack", str(self.sandbox.policy_pack(pack))] if pack else []
         done = self.run(*args, *policies, "--event-log", str(log))
         events = [json.loads(line) for line in log.read_bytes().splitlines()]
-        return Outcome(done.code, done.stdout, done.stderr, events)
+        return PulumiResult(done.code, done.stdout, done.stderr, events)

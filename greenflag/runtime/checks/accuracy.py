@@ -4,14 +4,14 @@ from math import sqrt
 
 from scipy.optimize import brentq
 
-from greenflag.runtime.checks.verdict import Change, Outcome, Role
+from greenflag.runtime.checks.verdict import Change, Outcome, VariantRole
 
 # The z of a pass and of a failure. There are many early looks, so each must be stricter.
 EARLY = (2.75, 3.6)
 LAST = (1.645, 2.5)
 
 
-def compare(ours: str, theirs: str, total: int, limit: float, against: Role) -> Change:
+def compare(ours: str, theirs: str, total: int, limit: float, against: VariantRole) -> Change:
     """The change in points, over the questions that both have answered."""
     pairs = list(zip(ours, theirs, strict=False))
     count, gained, lost = len(pairs), pairs.count(("1", "0")), pairs.count(("0", "1"))

@@ -15,7 +15,7 @@ import aiohttp
 import msgspec
 from aiohttp.http_exceptions import HttpProcessingError, LineTooLong
 
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 from greenflag.runtime.checks import wire
 from greenflag.runtime.checks.measurement import Continuation
 
@@ -25,7 +25,7 @@ BYTES_A_TOKEN = 2 * 1024
 UNSUPPORTED = (400, 404, 405, 422, 501)
 
 
-class BadReply(Refused):
+class BadReply(UserError):
     """The server failed a request."""
 
 

@@ -36,8 +36,10 @@ def logprob_fields(client: Client) -> dict[str, Any]:
     )
 
 
-def stream_fields(offers: tuple[str, ...]) -> dict[str, Any]:
-    options = {"stream_options": {"include_usage": True}} if "stream_options" in offers else {}
+def stream_fields(capabilities: tuple[str, ...]) -> dict[str, Any]:
+    options = (
+        {"stream_options": {"include_usage": True}} if "stream_options" in capabilities else {}
+    )
     return {"stream": True, **options}
 
 

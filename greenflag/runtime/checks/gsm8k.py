@@ -14,7 +14,7 @@ import requests
 from requests.adapters import HTTPAdapter
 
 from greenflag.clients import http
-from greenflag.errors import Refused, RunnerFault
+from greenflag.errors import RunnerFault, UserError
 from greenflag.runtime.checks.client import Client
 from greenflag.runtime.checks.prompts import SHOTS
 from greenflag.runtime.checks.verdict import WrongOutput
@@ -67,7 +67,7 @@ def load(settings: Correctness, cache: Path) -> list[Question]:
         if not questions or any(final_number(q.answer) is None for q in questions):
             raise ValueError("it needs a question and a numeric answer on each line")
     except (OSError, ValueError, RecursionError) as error:
-        raise Refused(f"{path} cannot be read as GSM8K: {error}. {_REMEDY}") from None
+        raise UserError(f"{path} cannot be read as GSM8K: {error}. {_REMEDY}") from None
     questions.sort(key=lambda q: hashlib.sha256(q.question.encode()).digest())
     return questions[: settings.questions]
 

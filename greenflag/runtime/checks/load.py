@@ -17,14 +17,16 @@ _MANY = 8
 
 
 async def measure(
-    client: Client, offers: tuple[str, ...], settings: Speed, concurrency: int
+    client: Client, capabilities: tuple[str, ...], settings: Speed, concurrency: int
 ) -> Load:
     """Sends waves of simultaneous requests until the round's time is up.
 
     Waves are alike, so a faster server, which gets more of them, meets the same mix of prefill
     and decode as a slower one.
     """
-    fields = stream_fields(offers) | ({"ignore_eos": True} if "ignore_eos" in offers else {})
+    fields = stream_fields(capabilities) | (
+        {"ignore_eos": True} if "ignore_eos" in capabilities else {}
+    )
     replies: list[Reply] = []
     ticks = 1
 

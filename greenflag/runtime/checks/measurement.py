@@ -6,13 +6,19 @@ from typing import Literal
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 
-class Record(BaseModel):
+class StoredModel(BaseModel):
     """A stored format. Unknown fields are ignored, so an older reader opens a newer record."""
 
-    model_config = ConfigDict(allow_inf_nan=False, defer_build=True, frozen=True)
+    model_config = ConfigDict(
+        allow_inf_nan=False,
+        defer_build=True,
+        frozen=True,
+        serialize_by_alias=True,
+        validate_by_name=True,
+    )
 
 
-class Conditions(Record):
+class Conditions(StoredModel):
     """Everything but the image that a measurement depends on."""
 
     model: str
@@ -28,7 +34,7 @@ class Conditions(Record):
     driver: str | None = None
 
 
-class Load(Record):
+class Load(StoredModel):
     """One round's figures at one concurrency. Times are in milliseconds."""
 
     concurrency: int
@@ -41,7 +47,7 @@ class Load(Record):
     """The share of the time in which the client could not have read a chunk."""
 
 
-class Position(Record):
+class Position(StoredModel):
     """One step of a greedy continuation."""
 
     token: str
@@ -53,7 +59,7 @@ Round = tuple[Load, ...]
 Continuation = tuple[Position, ...]
 
 
-class Measurement(Record):
+class Measurement(StoredModel):
     """One start of one image."""
 
     version: Literal[1] = 1
@@ -63,9 +69,9 @@ class Measurement(Record):
     workload: str = ""
     """Identifies the requests behind `rounds`."""
     rounds: tuple[Round, ...] = ()
-    quiz: str = ""
-    """Identifies the requests behind `offers`, `logprobs` and `answers`."""
-    offers: tuple[str, ...] = ()
+    eval_fingerprint: str = Field(default="", alias="quiz")
+    """Identifies the requests behind `capabilities`, `logprobs` and `answers`."""
+    capabilities: tuple[str, ...] = Field(default=(), alias="offers")
     """The optional parts of the API that the server has."""
     logprobs: tuple[Continuation, ...] = ()
     answers: str = ""

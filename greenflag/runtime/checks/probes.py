@@ -33,7 +33,7 @@ class Replies:
     chat: dict[str, str]
 
 
-async def ask(client: Client, offers: tuple[str, ...]) -> Replies:
+async def ask(client: Client, capabilities: tuple[str, ...]) -> Replies:
     async def texts(asker: Client, lengths: dict[str, int], **fields: Any) -> dict[str, str]:
         replies = await asyncio.gather(
             *(asker.complete(prompt, length, **fields) for prompt, length in lengths.items())
@@ -44,12 +44,14 @@ async def ask(client: Client, offers: tuple[str, ...]) -> Replies:
 
     # Through the chat route, a model may think at length before it answers.
     full = dict.fromkeys(prompts.KNOWN, 512 if client.chat else 8) | dict.fromkeys(prompts.OPEN, 48)
-    in_chat = dict.fromkeys(prompts.OPEN[:2], 48) if "chat" in offers and not client.chat else {}
+    in_chat = (
+        dict.fromkeys(prompts.OPEN[:2], 48) if "chat" in capabilities and not client.chat else {}
+    )
     return Replies(
         plain=await texts(client, full),
         openings=await texts(client, dict.fromkeys(full, 8)),
-        streamed=await texts(client, full, **stream_fields(offers)),
-        chat=await texts(replace(client, chat=True), in_chat, **stream_fields(offers)),
+        streamed=await texts(client, full, **stream_fields(capabilities)),
+        chat=await texts(replace(client, chat=True), in_chat, **stream_fields(capabilities)),
     )
 
 

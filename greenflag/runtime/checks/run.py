@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from greenflag.runtime.checks import gsm8k, prompts, schedule
+from greenflag.runtime.checks.check_runner import CheckRunner
 from greenflag.runtime.checks.client import Endpoint
-from greenflag.runtime.checks.evidence import Evidence
-from greenflag.runtime.checks.examiner import Examiner
 from greenflag.runtime.checks.measurement import Measurement
+from greenflag.runtime.checks.results import Results
 from greenflag.runtime.checks.server import HttpServer, Server
-from greenflag.runtime.checks.side import Side
-from greenflag.runtime.checks.verdict import Acceptance, Finding, Role, Subject, Verdict
+from greenflag.runtime.checks.variant import Variant
+from greenflag.runtime.checks.verdict import Acceptance, Finding, Subject, VariantRole, Verdict
 from greenflag.settings.checks import Check
 
 METHOD = 1
@@ -21,11 +21,11 @@ METHOD = 1
 MAX_WRONG_OUTPUTS = 200
 
 Start = Callable[[], AbstractContextManager[str]]
-"""Starts a server and yields its root URL once it is healthy. Raises `Refused` if it never is."""
+"""Starts a server and yields its root URL once it is healthy. Raises `UserError` if it never is."""
 
 
 @dataclass(frozen=True)
-class Rival:
+class Control:
     digest: str
     start: Start
 
@@ -35,8 +35,8 @@ def run_checks(
     subject: Subject,
     candidate: Start,
     *,
-    baseline: Rival | None = None,
-    reference: Rival | None = None,
+    baseline: Control | None = None,
+    reference: Control | None = None,
     stored: Iterable[Measurement] = (),
     accepted: Acceptance | None = None,
     cache: Path,
@@ -46,23 +46,23 @@ def run_checks(
 ) -> Verdict:
     """Only one server runs at a time, unless they are all up already, as they are `by_hand`."""
 
-    def side(role: Role, digest: str | None, start: Start) -> Side:
+    def variant(role: VariantRole, digest: str | None, start: Start) -> Variant:
         @contextmanager
         def serve() -> Iterator[Server]:
             with start() as url:
                 endpoint = Endpoint(url, subject.conditions.model, check.request_seconds, api_key)
                 yield HttpServer(endpoint, chat_only=check.chat_only)
 
-        return Side(role, digest, serve)
+        return Variant(role, digest, serve)
 
     if reference and baseline and reference.digest == baseline.digest:
         reference = None
-    evidence = Evidence(
+    results = Results(
         check.correctness,
         check.speed,
-        side("candidate", subject.digest, candidate),
-        side("baseline", baseline.digest, baseline.start) if baseline else None,
-        side("reference", reference.digest, reference.start) if reference else None,
+        variant("candidate", subject.digest, candidate),
+        variant("baseline", baseline.digest, baseline.start) if baseline else None,
+        variant("reference", reference.digest, reference.start) if reference else None,
         accepted=accepted,
         paired=by_hand,
     )
@@ -73,18 +73,16 @@ def run_checks(
         if not baseline and check.correctness.min_accuracy is None:
             notes.append(f"{error} With no baseline and no floor, it would have decided nothing.")
         elif by_hand:
-            evidence.settled.append(
-                Finding(name="GSM8K", outcome="inconclusive", detail=str(error))
-            )
+            results.settled.append(Finding(name="GSM8K", outcome="inconclusive", detail=str(error)))
         else:
             raise
-    return decide(check, subject, evidence, questions, list(stored), progress, notes)
+    return decide(check, subject, results, questions, list(stored), progress, notes)
 
 
 def decide(
     check: Check,
     subject: Subject,
-    evidence: Evidence,
+    results: Results,
     questions: Sequence[gsm8k.Question],
     stored: Sequence[Measurement],
     progress: Callable[[str], None],
@@ -99,26 +97,26 @@ def decide(
         digest=None,
         conditions=subject.conditions,
         workload="" if check.only == "correctness" else _fingerprint(check, load, prompts.WORDS),
-        quiz="" if check.only == "speed" else _fingerprint(check, *asked),
+        eval_fingerprint="" if check.only == "speed" else _fingerprint(check, *asked),
     )
-    evidence.questions = len(questions)
-    for rival in evidence.rivals:
-        rival.recall(stored, template)
+    results.questions = len(questions)
+    for control in results.controls:
+        control.load_cached(stored, template)
 
-    examiner = Examiner(evidence, template, questions, progress)
-    (schedule.side_by_side if evidence.paired else schedule.one_at_a_time)(examiner)
+    runner = CheckRunner(results, template, questions, progress)
+    (schedule.side_by_side if results.paired else schedule.one_at_a_time)(runner)
 
     served = Finding(name="Replies", outcome="pass", detail="all were whole and free of errors")
     return Verdict(
         subject=subject,
-        findings=tuple(evidence.findings() or [served]),
-        baseline=evidence.baseline.digest if evidence.baseline else None,
-        reference=evidence.reference.digest if evidence.reference else None,
-        accepted=evidence.accepted,
-        metrics=tuple(evidence.metrics()),
-        notes=(*notes, *_notes(check, evidence)),
-        wrong_outputs=tuple(examiner.wrong_outputs()[:MAX_WRONG_OUTPUTS]),
-        measurements=tuple(examiner.measurements),
+        findings=tuple(results.findings() or [served]),
+        baseline=results.baseline.digest if results.baseline else None,
+        reference=results.reference.digest if results.reference else None,
+        accepted=results.accepted,
+        metrics=tuple(results.metrics()),
+        notes=(*notes, *_notes(check, results)),
+        wrong_outputs=tuple(runner.wrong_outputs()[:MAX_WRONG_OUTPUTS]),
+        measurements=tuple(runner.measurements),
     )
 
 
@@ -126,23 +124,23 @@ def _fingerprint(check: Check, *values: object) -> str:
     return hashlib.sha256(repr((METHOD, check.chat_only, values)).encode()).hexdigest()[:16]
 
 
-def _notes(check: Check, evidence: Evidence) -> Iterator[str]:
+def _notes(check: Check, results: Results) -> Iterator[str]:
     if check.only:
         yield f"Only {check.only} was checked."
     if check.only != "speed" and check.correctness.gsm8k == "off":
         yield "GSM8K is off."
-    if answers := evidence.candidate.answers:
-        if len(answers) < evidence.questions:
-            yield f"The GSM8K score rests on {len(answers)} of {evidence.questions} questions."
+    if answers := results.candidate.answers:
+        if len(answers) < results.questions:
+            yield f"The GSM8K score rests on {len(answers)} of {results.questions} questions."
         if 100 * answers.count("1") / len(answers) < check.correctness.max_accuracy_loss:
             yield "The GSM8K score is so low that no comparison with it could show a loss."
-    for side in (evidence.candidate, evidence.baseline):
-        if evidence.baseline and side and side.offers and not side.logprobs:
-            yield f"The {side.role} offers no logprobs, so they were not compared."
-    if not evidence.paired:
+    for variant in (results.candidate, results.baseline):
+        if results.baseline and variant and variant.capabilities and not variant.logprobs:
+            yield f"The {variant.role} offers no logprobs, so they were not compared."
+    if not results.paired:
         counts = (
-            f"{side.role} {side.starts}"
-            + (f" and {len(side.stored)} stored" if side.stored else "")
-            for side in evidence.sides
+            f"{variant.role} {variant.starts}"
+            + (f" and {len(variant.stored)} stored" if variant.stored else "")
+            for variant in results.variants
         )
         yield f"Server starts: {', '.join(counts)}."

@@ -15,7 +15,7 @@ T = TypeVar("T")
 class Server(Protocol):
     """The simulation puts its own behind this, and so runs the real trial."""
 
-    offers: tuple[str, ...]
+    capabilities: tuple[str, ...]
 
     def probe(self) -> probes.Replies: ...
     def logprobs(self) -> tuple[Continuation, ...]: ...
@@ -27,11 +27,11 @@ class HttpServer:
     def __init__(self, endpoint: Endpoint, *, chat_only: bool) -> None:
         self._endpoint = endpoint
         self._chat = chat_only
-        self.offers = self._run(dialect.discover)
-        self._chat = "completions" not in self.offers
+        self.capabilities = self._run(dialect.discover)
+        self._chat = "completions" not in self.capabilities
 
     def probe(self) -> probes.Replies:
-        return self._run(lambda client: probes.ask(client, self.offers))
+        return self._run(lambda client: probes.ask(client, self.capabilities))
 
     def logprobs(self) -> tuple[Continuation, ...]:
         return self._run(logprobs.ask)
@@ -42,7 +42,9 @@ class HttpServer:
     def round(self, settings: Speed) -> Round:
         async def each_concurrency(client: Client) -> Round:
             levels = sorted(set(settings.concurrency))
-            return tuple([await load.measure(client, self.offers, settings, n) for n in levels])
+            return tuple(
+                [await load.measure(client, self.capabilities, settings, n) for n in levels]
+            )
 
         return self._run(each_concurrency)
 

@@ -22,7 +22,7 @@ from greenflag.runtime.checks.noise import (
     between_turns,
     trimmed,
 )
-from greenflag.runtime.checks.verdict import Change, Metric, Outcome, Role
+from greenflag.runtime.checks.verdict import Change, Metric, Outcome, VariantRole
 
 MISS = 0.02
 """The chance that the first look passes a slowdown at the limit."""
@@ -54,7 +54,7 @@ GAUGES = (
 
 
 @dataclass(frozen=True)
-class Series:
+class StartRounds:
     """The rounds of one server start."""
 
     rounds: tuple[Round, ...]
@@ -74,22 +74,22 @@ class Series:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class SpeedComparison:
     changes: list[Change]
     surprising: bool
     """Whether some metric seems to have moved, so that stored measurements will not settle it."""
 
 
 def compare(
-    ours: Sequence[Series],
-    theirs: Sequence[Series],
-    stored: Sequence[Series],
+    ours: Sequence[StartRounds],
+    theirs: Sequence[StartRounds],
+    stored: Sequence[StartRounds],
     *,
-    against: Role,
+    against: VariantRole,
     percent: float,
     paired: bool,
     may_fail: bool,
-) -> Comparison:
+) -> SpeedComparison:
     """With `paired`, each side has one series, and the two took turns round by round."""
     signs, slack, least = (ours[0].column(field) for field in ("sign", "slack", "least"))
     other = _typical(theirs or stored)
@@ -137,10 +137,10 @@ def compare(
         for i, (estimate, *bounds) in enumerate(percents.T.tolist())
     ]
     surprising = bool((np.abs(shown.mean) > BAR * limit).any())
-    return Comparison(changes, surprising)
+    return SpeedComparison(changes, surprising)
 
 
-def metrics(ours: Sequence[Series], comparisons: Sequence[Comparison]) -> list[Metric]:
+def metrics(ours: Sequence[StartRounds], comparisons: Sequence[SpeedComparison]) -> list[Metric]:
     levels = [load.concurrency for load in ours[0].rounds[0]]
     headlines = {("tpot", levels[0]), ("throughput", levels[-1])}
     values = _typical(ours)
@@ -162,12 +162,12 @@ def client_bound(rounds: Sequence[Round], share: float = TRIM) -> bool:
     return held_up > len(rounds) * share
 
 
-def unequal_work(*sides: Sequence[Series]) -> str | None:
-    if not all(sides):
+def unequal_work(*variants: Sequence[StartRounds]) -> str | None:
+    if not all(variants):
         return None
     ours, theirs = (
-        np.median([load.reply_tokens for s in side for row in s.rounds for load in row])
-        for side in sides
+        np.median([load.reply_tokens for s in variant for row in s.rounds for load in row])
+        for variant in variants
     )
     if abs(ours / theirs - 1) <= REPLY_LENGTHS:
         return None
@@ -181,6 +181,6 @@ def _outcome(passed: bool, failed: bool) -> Outcome:
     return "fail" if failed else "pass" if passed else "inconclusive"
 
 
-def _typical(starts: Sequence[Series]) -> Array:
+def _typical(starts: Sequence[StartRounds]) -> Array:
     mean: Array = np.mean([start.estimate.mean for start in starts], axis=0)
     return np.exp(mean * starts[0].column("sign"))

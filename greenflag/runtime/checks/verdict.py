@@ -5,11 +5,11 @@ from typing import Literal
 
 from pydantic import Field, computed_field
 
-from greenflag.errors import Inconclusive, Refused
-from greenflag.runtime.checks.measurement import Conditions, Measurement, Record
+from greenflag.errors import Inconclusive, UserError
+from greenflag.runtime.checks.measurement import Conditions, Measurement, StoredModel
 
 Outcome = Literal["pass", "fail", "inconclusive"]
-Role = Literal["candidate", "baseline", "reference"]
+VariantRole = Literal["candidate", "baseline", "reference"]
 
 
 def worst(outcomes: Iterable[Outcome]) -> Outcome:
@@ -17,7 +17,7 @@ def worst(outcomes: Iterable[Outcome]) -> Outcome:
     return "fail" if "fail" in seen else "inconclusive" if "inconclusive" in seen else "pass"
 
 
-class Subject(Record):
+class Subject(StoredModel):
     """What was checked, and where."""
 
     conditions: Conditions
@@ -28,14 +28,14 @@ class Subject(Record):
     """Whether the GPU probe found real hardware. Without it no report says "verified on"."""
 
 
-class Acceptance(Record):
+class Acceptance(StoredModel):
     """Someone's decision to ship this image even if it is slower."""
 
     reason: str = Field(min_length=1)
     by: str
 
 
-class Finding(Record):
+class Finding(StoredModel):
     """One gate and what it found."""
 
     name: str
@@ -48,10 +48,10 @@ class Finding(Record):
         return self.detail.partition("\n")[0]
 
 
-class Change(Record):
+class Change(StoredModel):
     """The candidate's figure less another image's, with its interval."""
 
-    against: Role
+    against: VariantRole
     other: float
     estimate: float
     low: float
@@ -64,7 +64,7 @@ class Change(Record):
         return f"{self.estimate:+z.1f}{unit} ({self.low:+z.1f} to {self.high:+z.1f})"
 
 
-class Metric(Record):
+class Metric(StoredModel):
     name: str
     value: float
     unit: str
@@ -73,14 +73,14 @@ class Metric(Record):
     changes: tuple[Change, ...] = ()
 
 
-class WrongOutput(Record):
+class WrongOutput(StoredModel):
     gate: str
     prompt: str
     expected: str
     output: str
 
 
-class Verdict(Record):
+class Verdict(StoredModel):
     version: Literal[1] = 1
     subject: Subject
     findings: tuple[Finding, ...] = Field(min_length=1)
@@ -109,4 +109,4 @@ class Verdict(Record):
     def require_pass(self) -> None:
         """Raises the error that carries this verdict's exit code."""
         if self.outcome != "pass":
-            raise (Refused if self.outcome == "fail" else Inconclusive)(self.cause)
+            raise (UserError if self.outcome == "fail" else Inconclusive)(self.cause)

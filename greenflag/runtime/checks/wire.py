@@ -32,7 +32,7 @@ class Logprobs(msgspec.Struct):
         )
 
 
-class Message(msgspec.Struct):
+class ChatMessage(msgspec.Struct):
     content: str | None = None
     reasoning_content: str | None = None
     reasoning: str | None = None
@@ -40,8 +40,8 @@ class Message(msgspec.Struct):
 
 class Choice(msgspec.Struct):
     text: str | None = None
-    message: Message | None = None
-    delta: Message | None = None
+    message: ChatMessage | None = None
+    delta: ChatMessage | None = None
     finish_reason: str | None = None
     logprobs: Logprobs | None = None
 
@@ -51,7 +51,7 @@ class Choice(msgspec.Struct):
         return self.text or ""
 
 
-class Usage(msgspec.Struct):
+class TokenUsage(msgspec.Struct):
     completion_tokens: int | None = None
 
 
@@ -59,7 +59,7 @@ class Body(msgspec.Struct):
     """A plain reply, or one event of a stream."""
 
     choices: list[Choice] | None = None
-    usage: Usage | None = None
+    usage: TokenUsage | None = None
     error: Any = None
     object: str | None = None
 

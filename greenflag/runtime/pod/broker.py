@@ -26,7 +26,7 @@ GONE, NAME_TAKEN, BUSY = 404, 409, 422
 log = logging.getLogger(__name__)
 
 
-class Config(NamedTuple):
+class BrokerConfig(NamedTuple):
     owner: str
     app_id: int
     installation_id: int
@@ -40,7 +40,7 @@ class Config(NamedTuple):
 
 
 class Broker:
-    def __init__(self, config: Config, pods: Collection) -> None:
+    def __init__(self, config: BrokerConfig, pods: Collection) -> None:
         self.config = config
         self.pods = pods
         self._runners = f"/orgs/{config.owner}/actions/runners"

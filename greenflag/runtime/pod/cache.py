@@ -29,11 +29,11 @@ def last_reset() -> int:
         return 0
 
 
-class Entry(NamedTuple):
+class CacheEntry(NamedTuple):
     folder: Path
 
     @classmethod
-    def named(cls, root: Path, kind: Kind, key: str) -> "Entry":
+    def named(cls, root: Path, kind: Kind, key: str) -> "CacheEntry":
         return cls(root / kind / f"{key}.{last_reset()}")
 
     @property
@@ -89,16 +89,16 @@ class Entry(NamedTuple):
             os.close(descriptor)
 
 
-def entries(root: Path, pattern: str = "*/*") -> list[Entry]:
+def entries(root: Path, pattern: str = "*/*") -> list[CacheEntry]:
     """Least recently used first."""
-    found = (Entry(lock.with_suffix("")) for lock in root.glob(pattern + LOCK))
+    found = (CacheEntry(lock.with_suffix("")) for lock in root.glob(pattern + LOCK))
     return sorted(found, key=lambda entry: entry.last_used)
 
 
 @contextmanager
 def hold(root: Path, kind: Kind, key: str) -> Iterator[Path]:
     """The folder for `key`, safe from eviction until the block ends. Others may hold it too."""
-    entry = Entry.named(root, kind, key)
+    entry = CacheEntry.named(root, kind, key)
     entry.folder.parent.mkdir(parents=True, exist_ok=True)
     descriptor = entry.acquire(fcntl.LOCK_SH)
     assert descriptor is not None

@@ -11,7 +11,7 @@ from pathlib import Path
 from greenflag.contract import environment as paths
 from greenflag.contract.environment import Pod, this_pod
 from greenflag.errors import RunnerFault
-from greenflag.runtime.pod.allocation import allocation
+from greenflag.runtime.pod.gpu_discovery import discover_gpus
 from greenflag.runtime.pod.waiting import wait, watch_for_stop
 
 CREDENTIAL = "ACTIONS_RUNNER_INPUT_JITCONFIG"
@@ -52,7 +52,7 @@ def serve(pod: Pod, stopping: Callable[[], bool]) -> tuple[int, bool]:
             held.callback(_dismiss_sidecar)
             if not wait(lambda: stopping() or paths.READY.exists(), DOCKER_SECONDS):
                 raise RunnerFault(f"dockerd did not start on node {pod.node}. See the dind log.")
-            held.enter_context(allocation(pod)).write(paths.HANDOVER)
+            held.enter_context(discover_gpus(pod)).write(paths.GPU_ALLOCATION)
         credential = os.environ.get(CREDENTIAL) or _from_broker(stopping)
         if stopping():
             return 0, False

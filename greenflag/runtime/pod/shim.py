@@ -8,9 +8,9 @@ import os
 import signal
 import sys
 
-from greenflag.contract.environment import HANDOVER
-from greenflag.errors import Refused
-from greenflag.runtime.pod.handover import CHOSEN, RUNTIME, Handover
+from greenflag.contract.environment import GPU_ALLOCATION
+from greenflag.errors import UserError
+from greenflag.runtime.pod.gpu_allocation import CHOSEN, RUNTIME, GpuAllocation
 
 DOCKER = "/usr/bin/docker"
 REFUSED = 125
@@ -25,7 +25,7 @@ SWITCHES = {
 }
 
 
-def rewrite(words: list[str], handover: Handover) -> list[str]:
+def rewrite(words: list[str], allocation: GpuAllocation) -> list[str]:
     """Leaves alone other commands, and whatever follows the image."""
     options, rest = _split(words)
     for command in (["run"], ["create"], ["container", "run"], ["container", "create"]):
@@ -38,13 +38,15 @@ def rewrite(words: list[str], handover: Handover) -> list[str]:
     asked = [option for option in options if option[0].partition("=")[0] == "--gpus"]
     if not asked:
         return words
-    if handover.problem:
-        raise Refused(handover.problem)
+    if allocation.problem:
+        raise UserError(allocation.problem)
     requests = ["=".join(option).removeprefix("--gpus=") for option in asked]
-    chosen = {node: None for request in requests for node in _choose(request, list(handover.gpus))}
+    chosen = {
+        node: None for request in requests for node in _choose(request, list(allocation.gpus))
+    }
     kept = [word for option in options if option not in asked for word in option]
     added = [f"--runtime={RUNTIME}", f"--env={CHOSEN}={','.join(chosen)}"]
-    return [*head, *kept, *added, *["--ipc=host"] * handover.host_ipc, *rest]
+    return [*head, *kept, *added, *["--ipc=host"] * allocation.host_ipc, *rest]
 
 
 def _split(words: list[str]) -> tuple[list[list[str]], list[str]]:
@@ -75,7 +77,7 @@ def _choose(request: str, gpus: list[str]) -> list[str]:
         return gpus
     elif count in map(str, range(1, len(gpus) + 1)):
         return gpus[: int(count)]
-    raise Refused(
+    raise UserError(
         f"--gpus {request} cannot be met: this pod has {len(gpus)} GPUs. "
         f"Give all, a count, or '\"device=0,1\"' with indexes from 0 to {len(gpus) - 1}."
     )
@@ -83,8 +85,8 @@ def _choose(request: str, gpus: list[str]) -> list[str]:
 
 def main() -> None:
     try:
-        words = rewrite(sys.argv[1:], Handover.read(HANDOVER))
-    except Refused as error:
+        words = rewrite(sys.argv[1:], GpuAllocation.read(GPU_ALLOCATION))
+    except UserError as error:
         print(f"docker: {error}", file=sys.stderr)
         sys.exit(REFUSED)
     # Python ignores SIGPIPE, and an ignored signal would stay so in Docker.

@@ -7,13 +7,13 @@ from itertools import islice
 from typing import NamedTuple
 
 from greenflag.clients.registry_session import RegistryError
-from greenflag.errors import Inconclusive, Refused
+from greenflag.errors import Inconclusive, UserError
 from greenflag.runtime.checks.measurement import Conditions, Measurement
 from greenflag.runtime.checks.verdict import Verdict
 from greenflag.runtime.releases import drift
-from greenflag.runtime.releases.index import Entry
+from greenflag.runtime.releases.index import ReleaseEntry
 from greenflag.runtime.releases.ledger import Ledger
-from greenflag.runtime.releases.records import Checked, Release
+from greenflag.runtime.releases.records import CheckRecord, Release
 
 HISTORY = 16
 """Recent releases that supply the trend, and measurements from each of a node's GPUs."""
@@ -23,11 +23,11 @@ WAY_OUT = (
 )
 
 
-class Result(NamedTuple):
+class CheckHistoryEntry(NamedTuple):
     """What one check found in a release."""
 
     release: Release
-    checked: Checked
+    checked: CheckRecord
 
     @property
     def digest(self) -> str:
@@ -35,23 +35,23 @@ class Result(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Controls:
     baseline: Release | None = None
     reference: Release | None = None
     history: tuple[Verdict, ...] = ()
     """This check's verdicts of earlier releases, oldest first."""
     stored: tuple[Measurement, ...] = ()
-    accuracy_reference: Result | None = None
+    accuracy_reference: CheckHistoryEntry | None = None
     """Does not move with `reference`, so that a change in speed forgives no loss of accuracy."""
 
 
-def comparison(
+def choose_controls(
     ledger: Ledger,
     check: str,
     conditions: Conditions,
     pinned: str | None,
-    nightly_of: Entry | None = None,
-) -> Comparison:
+    nightly_of: ReleaseEntry | None = None,
+) -> Controls:
     """For a candidate, or with `nightly_of` for a release. Only records in the ledger count."""
     with _readable():
         if nightly_of:
@@ -59,7 +59,7 @@ def comparison(
         else:
             baseline, earlier = _push_baseline(ledger, check)
         if baseline is None:
-            return Comparison()
+            return Controls()
         reference, accuracy = None, None
         if pinned:
             reference = _pinned(ledger, pinned)
@@ -73,10 +73,10 @@ def comparison(
     own = [reference.checks[check]] if reference and check in reference.checks else []
     stored = [m for each in results + own for m in each.verdict.measurements]
     history = [each.verdict for each in reversed(results) if not each.reused_from]
-    return Comparison(baseline, reference, tuple(history), tuple(stored), accuracy)
+    return Controls(baseline, reference, tuple(history), tuple(stored), accuracy)
 
 
-def baselines(ledger: Ledger, entries: Sequence[Entry]) -> Iterator[Entry]:
+def baselines(ledger: Ledger, entries: Sequence[ReleaseEntry]) -> Iterator[ReleaseEntry]:
     """The good ones of `entries`, or if there is none, those that a force-push dropped.
 
     A rebase of the whole branch drops every release, and is when a comparison matters most.
@@ -87,10 +87,12 @@ def baselines(ledger: Ledger, entries: Sequence[Entry]) -> Iterator[Entry]:
     return (entry for entry in not_held if ledger.status(entry) == "dropped")
 
 
-def _push_baseline(ledger: Ledger, check: str) -> tuple[Release | None, list[Result]]:
+def _push_baseline(ledger: Ledger, check: str) -> tuple[Release | None, list[CheckHistoryEntry]]:
     recent = ledger.read(baselines(ledger, ledger.releases), HISTORY)
     if recent:
-        return recent[0], [Result(r, r.checks[check]) for r in recent if check in r.checks]
+        return recent[0], [
+            CheckHistoryEntry(r, r.checks[check]) for r in recent if check in r.checks
+        ]
     if ledger.releases:
         raise Inconclusive(f"Every release has been withdrawn, has failed or is held. {WAY_OUT}")
     if ledger.registry.tags(ledger.images):
@@ -99,8 +101,8 @@ def _push_baseline(ledger: Ledger, check: str) -> tuple[Release | None, list[Res
 
 
 def _nightly_baseline(
-    ledger: Ledger, check: str, subject: Entry
-) -> tuple[Release | None, list[Result]]:
+    ledger: Ledger, check: str, subject: ReleaseEntry
+) -> tuple[Release | None, list[CheckHistoryEntry]]:
     """The last good release that passed this check, or else the last good one."""
     before = [
         e for e in ledger.releases if e.order <= subject.order and e.content != subject.content
@@ -116,11 +118,13 @@ def _nightly_baseline(
     raise Inconclusive(f"Every earlier release is withdrawn, has failed or is held. {WAY_OUT}")
 
 
-def _passes(ledger: Ledger, check: str, entries: Iterable[Entry]) -> Iterator[Result]:
+def _passes(
+    ledger: Ledger, check: str, entries: Iterable[ReleaseEntry]
+) -> Iterator[CheckHistoryEntry]:
     for release in ledger.read(entries):
         checked = ledger.results(release).get(check)
         if checked and checked.verdict.outcome == "pass":
-            yield Result(release, checked)
+            yield CheckHistoryEntry(release, checked)
 
 
 def _pinned(ledger: Ledger, name: str) -> Release:
@@ -128,11 +132,11 @@ def _pinned(ledger: Ledger, name: str) -> Release:
     entry = ledger.named(name)
     causes = {"withdrawn": "was withdrawn", "failed": "failed a nightly check"}
     if cause := causes.get(ledger.status(entry)):
-        raise Refused(f"The check's `reference`, {name}, {cause}. Name another release.")
+        raise UserError(f"The check's `reference`, {name}, {cause}. Name another release.")
     return ledger.release(entry)
 
 
-def _same_setup(last: Checked, conditions: Conditions) -> bool:
+def _same_setup(last: CheckRecord, conditions: Conditions) -> bool:
     then = last.verdict.subject.conditions
     return (then.model, then.flags) == (conditions.model, conditions.flags)
 
@@ -143,7 +147,7 @@ def _usable(ledger: Ledger, digest: str | None) -> Release | None:
     return ledger.release(entry) if entry and ledger.status(entry) in ("good", "dropped") else None
 
 
-def _speed_reference(earlier: Sequence[Result]) -> str | None:
+def _speed_reference(earlier: Sequence[CheckHistoryEntry]) -> str | None:
     """Each release hands its reference on, until one is faster or a slowdown is accepted."""
     last = earlier[0].checked.verdict
     if last.accepted:
@@ -157,7 +161,7 @@ def _speed_reference(earlier: Sequence[Result]) -> str | None:
     return last.reference or last.baseline
 
 
-def _accuracy_reference(ledger: Ledger, check: str, last: Result) -> Result:
+def _accuracy_reference(ledger: Ledger, check: str, last: CheckHistoryEntry) -> CheckHistoryEntry:
     """Each release hands this on too, until one is more accurate or the questions change."""
     verdict = last.checked.verdict
     carried = last.checked.accuracy_reference or verdict.reference or verdict.baseline
@@ -165,7 +169,7 @@ def _accuracy_reference(ledger: Ledger, check: str, last: Result) -> Result:
     if release and (checked := ledger.results(release).get(check)):
         answers = drift.paired_answers(verdict, checked.verdict)
         if answers and not drift.is_more_accurate(*answers):
-            return Result(release, checked)
+            return CheckHistoryEntry(release, checked)
     return last
 
 

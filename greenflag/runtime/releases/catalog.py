@@ -5,11 +5,11 @@ from itertools import islice
 from typing import Any
 
 from greenflag.clients.registry import PARALLEL
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 from greenflag.runtime.releases.baseline import HISTORY
-from greenflag.runtime.releases.index import Entry
+from greenflag.runtime.releases.index import ReleaseEntry
 from greenflag.runtime.releases.ledger import Ledger, Status
-from greenflag.runtime.releases.records import Checked, Hold, Release, Withdrawal
+from greenflag.runtime.releases.records import CheckRecord, Hold, Release, Withdrawal
 
 SEARCH_DEPTH = 200
 
@@ -19,7 +19,7 @@ class Listing:
     image: str
     """With both tag and digest."""
     release: Release
-    checks: dict[str, Checked]
+    checks: dict[str, CheckRecord]
     status: Status
     withdrawal: Withdrawal | None
     holds: tuple[Hold, ...]
@@ -45,7 +45,7 @@ class Listing:
         }
 
 
-def listings(ledger: Ledger, entries: list[Entry]) -> list[Listing]:
+def listings(ledger: Ledger, entries: list[ReleaseEntry]) -> list[Listing]:
     found = []
     for entry, release in zip(entries, ledger.read(entries), strict=True):
         status = ledger.status(entry)
@@ -70,7 +70,7 @@ def recent(ledger: Ledger, limit: int) -> list[Listing]:
 def latest_good(ledger: Ledger, model: str | None) -> Listing:
     """With a model, the latest good release that has passed every check that serves it."""
     if not (latest := ledger.latest):
-        raise Refused(
+        raise UserError(
             f"{ledger.images.repository} has no good release. `greenflag releases list` says why."
         )
     if model is None:
@@ -85,14 +85,14 @@ def latest_good(ledger: Ledger, model: str | None) -> Listing:
             passed = [name for name, each in found.checks.items() if each.verdict.outcome == "pass"]
             if names and set(names) <= set(passed):
                 return found
-    raise Refused(
+    raise UserError(
         f"None of the latest good releases, up to {SEARCH_DEPTH}, has passed every check with "
         f"{model}, nightly ones included. "
         f"They were checked with: {', '.join(sorted(filter(None, models))) or 'no model'}."
     )
 
 
-def _models(checks: dict[str, Checked]) -> dict[str, str]:
+def _models(checks: dict[str, CheckRecord]) -> dict[str, str]:
     return {name: each.verdict.subject.conditions.model for name, each in checks.items()}
 
 

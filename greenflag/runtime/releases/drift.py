@@ -5,7 +5,7 @@ from math import sqrt
 from typing import NamedTuple
 
 from greenflag.runtime.checks.measurement import Measurement
-from greenflag.runtime.checks.verdict import Role, Verdict
+from greenflag.runtime.checks.verdict import VariantRole, Verdict
 from greenflag.settings.checks import Check
 
 MIN_GAIN = 3
@@ -24,7 +24,7 @@ class Gain(NamedTuple):
     unit: str
 
 
-def gains(verdict: Verdict, against: Role) -> dict[str, Gain]:
+def gains(verdict: Verdict, against: VariantRole) -> dict[str, Gain]:
     """By metric."""
     found = {}
     for metric in verdict.metrics:
@@ -41,7 +41,7 @@ def is_faster(verdict: Verdict) -> bool:
 
     Moving the reference forgives the losses so far, so a smaller gain must not move it.
     """
-    against: Role = "reference" if verdict.reference else "baseline"
+    against: VariantRole = "reference" if verdict.reference else "baseline"
     speed = [gain for gain in gains(verdict, against).values() if gain.unit == "%"]
     if not speed:
         return False
@@ -70,7 +70,9 @@ def paired_answers(ours: Verdict, theirs: Verdict) -> tuple[str, str] | None:
     mine, other = _quizzed(ours), _quizzed(theirs)
     if not (mine and other):
         return None
-    settings = {(m.quiz, m.conditions.model, m.conditions.revision) for m in (mine, other)}
+    settings = {
+        (m.eval_fingerprint, m.conditions.model, m.conditions.revision) for m in (mine, other)
+    }
     return (mine.answers, other.answers) if len(settings) == 1 else None
 
 

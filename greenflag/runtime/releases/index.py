@@ -20,7 +20,7 @@ from greenflag.runtime.releases.records import (
     Restoration,
     Withdrawal,
 )
-from greenflag.runtime.releases.store import Store
+from greenflag.runtime.releases.store import RecordStore
 
 SHORT = 12
 """The digits of a commit or a digest that go into a tag."""
@@ -30,7 +30,7 @@ WITHDRAWN = "withdrawn"
 AnyRecord = Release | Nightly | Withdrawal | Hold | Clearance | Drop | Restoration
 
 
-class Entry(NamedTuple):
+class ReleaseEntry(NamedTuple):
     """A release, as its record's tag describes it."""
 
     order: Order
@@ -83,19 +83,19 @@ def tag_of(record: AnyRecord) -> str:
     return "-".join(map(str, words))
 
 
-def releases(store: Store) -> list[Entry]:
+def releases(store: RecordStore) -> list[ReleaseEntry]:
     """The latest first. Where two runs recorded one image, the earlier run's record counts."""
     entries = [
-        Entry((int(run), int(time)), commit, digest, content, record)
+        ReleaseEntry((int(run), int(time)), commit, digest, content, record)
         for record, (run, time, commit, digest, content) in store.tagged("release")
     ]
-    unique: dict[tuple[str, str], Entry] = {}
+    unique: dict[tuple[str, str], ReleaseEntry] = {}
     for entry in sorted(entries, key=lambda entry: (entry.order, entry.commit)):
         unique.setdefault((entry.commit, entry.digest), entry)
     return list(reversed(unique.values()))
 
 
-def holds(store: Store) -> Iterator[HoldEntry]:
+def holds(store: RecordStore) -> Iterator[HoldEntry]:
     fixes: dict[str, list[str]] = {}
     for _, (_, hold, content) in store.tagged("clearance"):
         fixes.setdefault(hold, []).append(content)
@@ -104,7 +104,7 @@ def holds(store: Store) -> Iterator[HoldEntry]:
         yield HoldEntry(hold, content, start, cause, tuple(fixes.get(hold, ())), record)
 
 
-def drops(store: Store, entries: list[Entry]) -> dict[str, list[Entry]]:
+def drops(store: RecordStore, entries: list[ReleaseEntry]) -> dict[str, list[ReleaseEntry]]:
     """By id, the releases of each drop that no restoration has ended, the latest first."""
     restored = {drop for _, (_, drop) in store.tagged("restoration")}
     oldest_first = entries[::-1]
@@ -118,7 +118,7 @@ def drops(store: Store, entries: list[Entry]) -> dict[str, list[Entry]]:
     return found
 
 
-def by_content(store: Store, kind: str) -> dict[str, list[Image]]:
+def by_content(store: RecordStore, kind: str) -> dict[str, list[Image]]:
     """The `nightly` or `withdrawal` records of each content, oldest first."""
     found: dict[str, list[Image]] = {}
     for record, (_, content) in store.tagged(kind):

@@ -7,12 +7,19 @@ from functools import cached_property
 from itertools import islice
 from typing import Literal
 
-from greenflag.clients.registry import PARALLEL, Image, Registry
-from greenflag.errors import Refused
+from greenflag.clients.registry import PARALLEL, Image, RegistryClient
+from greenflag.errors import UserError
 from greenflag.runtime.releases import index
-from greenflag.runtime.releases.index import SHORT, WITHDRAWN, AnyRecord, Entry, HoldEntry
-from greenflag.runtime.releases.records import Checked, Hold, Nightly, Order, Release, Withdrawal
-from greenflag.runtime.releases.store import Store, read_record
+from greenflag.runtime.releases.index import SHORT, WITHDRAWN, AnyRecord, HoldEntry, ReleaseEntry
+from greenflag.runtime.releases.records import (
+    CheckRecord,
+    Hold,
+    Nightly,
+    Order,
+    Release,
+    Withdrawal,
+)
+from greenflag.runtime.releases.store import RecordStore, read_record
 
 Status = Literal["good", "withdrawn", "failed", "held", "dropped"]
 """`failed` is a nightly check, `held` comes after a bad release, `dropped` is off the branch."""
@@ -28,11 +35,11 @@ COMMIT_OR_TAG = re.compile(
 class Ledger:
     """What was on record when it was first asked. `reloaded` sees what has been added since."""
 
-    def __init__(self, registry: Registry, repository: str) -> None:
+    def __init__(self, registry: RegistryClient, repository: str) -> None:
         self.registry = registry
         self.images = Image(repository)
-        self.store = Store(registry, repository)
-        self._nightly_results: dict[str, dict[str, Checked]] = {}
+        self.store = RecordStore(registry, repository)
+        self._nightly_results: dict[str, dict[str, CheckRecord]] = {}
 
     def reloaded(self) -> "Ledger":
         return Ledger(self.registry, self.images.repository)
@@ -41,11 +48,11 @@ class Ledger:
         self.store.write(index.tag_of(record), record)
 
     @cached_property
-    def releases(self) -> list[Entry]:
+    def releases(self) -> list[ReleaseEntry]:
         """All of them, the latest first."""
         return index.releases(self.store)
 
-    def status(self, entry: Entry) -> Status:
+    def status(self, entry: ReleaseEntry) -> Status:
         if self.is_withdrawn(entry.content):
             return "withdrawn"
         nightly = self.nightly_results(entry.content).values()
@@ -55,28 +62,28 @@ class Ledger:
             return "held"
         return "dropped" if entry.commit in self.dropped else "good"
 
-    def is_good(self, entry: Entry) -> bool:
+    def is_good(self, entry: ReleaseEntry) -> bool:
         """Asks the tags first, so that a long run of held or dropped releases costs no reads."""
         is_excluded = entry.commit in self.dropped or self.holds_on(entry)
         return not is_excluded and self.status(entry) == "good"
 
-    def good(self) -> Iterator[Entry]:
+    def good(self) -> Iterator[ReleaseEntry]:
         """The latest first. It is lazy, since a status may need nightly records to be read."""
         return filter(self.is_good, self.releases)
 
-    def good_since(self, entry: Entry) -> Iterator[Entry]:
+    def good_since(self, entry: ReleaseEntry) -> Iterator[ReleaseEntry]:
         later = (each for each in self.releases if each.order >= entry.order)
         return filter(self.is_good, later)
 
     @property
-    def latest(self) -> Entry | None:
+    def latest(self) -> ReleaseEntry | None:
         return next(self.good(), None)
 
-    def of_commit(self, commit: str) -> list[Entry]:
+    def of_commit(self, commit: str) -> list[ReleaseEntry]:
         """The latest first. A commit has several if it was built again with another result."""
         return [entry for entry in self.releases if entry.commit.startswith(commit[:SHORT])]
 
-    def find(self, name: str) -> Entry | None:
+    def find(self, name: str) -> ReleaseEntry | None:
         """The release with this digest or tag, or the latest one of this commit."""
         if "sha256:" in name:
             digest = index.short_digest(name)
@@ -91,21 +98,21 @@ class Ledger:
             entries = [entry for entry in entries if self.release(entry).tag.endswith(entry.commit)]
         return next(iter(entries), None)
 
-    def named(self, name: str) -> Entry:
+    def named(self, name: str) -> ReleaseEntry:
         if entry := self.find(name):
             return entry
         raise self.unknown(name)
 
-    def unknown(self, name: str) -> Refused:
-        return Refused(
+    def unknown(self, name: str) -> UserError:
+        return UserError(
             f"{self.images.repository} has no release {name!r}. "
             "`greenflag releases list` shows the tags."
         )
 
-    def release(self, entry: Entry) -> Release:
+    def release(self, entry: ReleaseEntry) -> Release:
         return read_record(self.registry, entry.record, Release)
 
-    def read(self, entries: Iterable[Entry], limit: int | None = None) -> list[Release]:
+    def read(self, entries: Iterable[ReleaseEntry], limit: int | None = None) -> list[Release]:
         with ThreadPoolExecutor(PARALLEL) as pool:
             return list(pool.map(self.release, islice(entries, limit)))
 
@@ -116,14 +123,14 @@ class Ledger:
         record = self._withdrawals.get(content)
         return read_record(self.registry, record, Withdrawal) if record else None
 
-    def results(self, release: Release) -> dict[str, Checked]:
+    def results(self, release: Release) -> dict[str, CheckRecord]:
         """The result of each of a release's checks, nightly ones included."""
         return release.checks | self.nightly_results(release.content)
 
-    def nightly_results(self, content: str) -> dict[str, Checked]:
+    def nightly_results(self, content: str) -> dict[str, CheckRecord]:
         """Each check's last result. An inconclusive one does not undo a failure."""
         if content not in self._nightly_results:
-            found: dict[str, Checked] = {}
+            found: dict[str, CheckRecord] = {}
             for record in self.nightlies.get(content, ()):
                 for name, checked in read_record(self.registry, record, Nightly).checks.items():
                     failed = name in found and found[name].verdict.outcome == "fail"
@@ -137,7 +144,7 @@ class Ledger:
         return index.by_content(self.store, "nightly")
 
     @cached_property
-    def drops(self) -> dict[str, list[Entry]]:
+    def drops(self) -> dict[str, list[ReleaseEntry]]:
         return index.drops(self.store, self.releases)
 
     @cached_property
@@ -153,7 +160,7 @@ class Ledger:
     def hold(self, entry: HoldEntry) -> Hold:
         return read_record(self.registry, entry.record, Hold)
 
-    def holds_on(self, entry: Entry) -> list[HoldEntry]:
+    def holds_on(self, entry: ReleaseEntry) -> list[HoldEntry]:
         """The holds that cover a release.
 
         Content counts from where it first appeared. So a revert to an image from before the fault
@@ -166,7 +173,7 @@ class Ledger:
             if start <= first and (end is None or first < end)
         ]
 
-    def held_by(self, content: str) -> list[Entry]:
+    def held_by(self, content: str) -> list[ReleaseEntry]:
         """The releases that are held because of this content, its own among them."""
         return [
             entry
@@ -181,11 +188,11 @@ class Ledger:
 
     @cached_property
     def _held_ranges(self) -> list[tuple[HoldEntry, Order, Order | None]]:
-        by_content: dict[str, list[Entry]] = {}
+        by_content: dict[str, list[ReleaseEntry]] = {}
         for entry in self.releases:
             by_content.setdefault(entry.content, []).append(entry)
 
-        def is_on_branch(entries: list[Entry]) -> bool:
+        def is_on_branch(entries: list[ReleaseEntry]) -> bool:
             return any(entry.commit not in self.dropped for entry in entries)
 
         ranges = []

@@ -7,7 +7,14 @@ from dataclasses import dataclass
 from greenflag.clients.registry import Image
 from greenflag.runtime.checks import report
 from greenflag.runtime.checks.verdict import Verdict
-from greenflag.runtime.releases.records import Checked, Decision, Hold, Nightly, Release, Withdrawal
+from greenflag.runtime.releases.records import (
+    CheckRecord,
+    Decision,
+    Hold,
+    Nightly,
+    Release,
+    Withdrawal,
+)
 from greenflag.text import printable
 
 MAX_QUOTE = 300
@@ -16,7 +23,7 @@ TREND = 5
 
 
 @dataclass(frozen=True)
-class Message:
+class Announcement:
     headline: str
     """Holds nobody's own text, and starts with what matters: a commit status cuts it short."""
     lines: tuple[str, ...]
@@ -33,7 +40,7 @@ def block(commands: str) -> str:
     return "```\n" + commands.replace("``", "`''`").replace("``", "`''`") + "\n```"
 
 
-def claim(checks: Mapping[str, Checked]) -> str:
+def claim(checks: Mapping[str, CheckRecord]) -> str:
     subjects = [checked.verdict.subject for checked in checks.values()]
     if not subjects:
         return "with no check on push"
@@ -44,7 +51,7 @@ def claim(checks: Mapping[str, Checked]) -> str:
 
 def released(
     engine: str, images: Image, release: Release, earlier: Sequence[Release], latest: str
-) -> Message:
+) -> Announcement:
     """`earlier` is newest first. `latest` is the tag that is now the latest."""
     pinned = f"{images.at(release.tag)}@{release.digest}"
     lines = [f"Commit {release.commit[:12]}: {code(release.subject)}"]
@@ -57,10 +64,12 @@ def released(
         lines += _check_lines(name, checked, history)
         lines.append(block(checked.command_for(pinned)))
     lines += [release.run_url] if release.run_url else []
-    return Message(f"Released {engine} {release.tag}, {claim(release.checks)}", tuple(lines))
+    return Announcement(f"Released {engine} {release.tag}, {claim(release.checks)}", tuple(lines))
 
 
-def held(engine: str, release: Release, holds: Sequence[Hold], latest: Image | None) -> Message:
+def held(
+    engine: str, release: Release, holds: Sequence[Hold], latest: Image | None
+) -> Announcement:
     lines = [f"Commit {release.commit[:12]}: {code(release.subject)}"]
     for hold in holds[:MAX_NAMED]:
         cause = f"failed the nightly check {hold.check}" if hold.check else "was withdrawn"
@@ -69,10 +78,12 @@ def held(engine: str, release: Release, holds: Sequence[Hold], latest: Image | N
         lines.append("A pass in the next nightly run ends the hold.")
     lines += [_how_to_clear(engine, release.tag), *_latest_lines(latest)]
     lines += [release.run_url] if release.run_url else []
-    return Message(f"Held: {engine} {release.tag}. Do not use it yet", tuple(lines))
+    return Announcement(f"Held: {engine} {release.tag}. Do not use it yet", tuple(lines))
 
 
-def nightly(engine: str, night: Nightly, missing: Sequence[str], latest: Image | None) -> Message:
+def nightly(
+    engine: str, night: Nightly, missing: Sequence[str], latest: Image | None
+) -> Announcement:
     lines = [line for name, c in night.checks.items() for line in _check_lines(name, c, ())]
     lines += [f"Check {name}: no verdict, because its runners failed" for name in missing]
     if night.failed:
@@ -84,7 +95,7 @@ def nightly(engine: str, night: Nightly, missing: Sequence[str], latest: Image |
         result = "did not pass"
         lines.append("This decides nothing, and the next nightly run tries again.")
     lines += _latest_lines(latest)
-    return Message(f"Nightly checks of {engine} {night.tag} {result}", tuple(lines))
+    return Announcement(f"Nightly checks of {engine} {night.tag} {result}", tuple(lines))
 
 
 def withdrawn(
@@ -93,7 +104,7 @@ def withdrawn(
     twins: Sequence[str],
     later: Sequence[str],
     latest: Image | None,
-) -> Message:
+) -> Announcement:
     """`twins` and `later` are commits."""
     lines = [_decided(withdrawal.decision)]
     if twins:
@@ -101,22 +112,24 @@ def withdrawn(
     if later:
         lines.append(f"The later releases of these commits may share its fault: {_named(later)}")
     lines += [f"Later releases are held. {_how_to_clear(engine, 'TAG')}", *_latest_lines(latest)]
-    return Message(f"Withdrawn: {engine} {withdrawal.tag}. Stop using it", tuple(lines))
+    return Announcement(f"Withdrawn: {engine} {withdrawal.tag}. Stop using it", tuple(lines))
 
 
-def cleared(engine: str, release: Release, decision: Decision, latest: Image | None) -> Message:
+def cleared(
+    engine: str, release: Release, decision: Decision, latest: Image | None
+) -> Announcement:
     lines = [_decided(decision), *_latest_lines(latest)]
-    return Message(f"Cleared: {engine} {release.tag}, {claim(release.checks)}", tuple(lines))
+    return Announcement(f"Cleared: {engine} {release.tag}, {claim(release.checks)}", tuple(lines))
 
 
 def branch_moved(
     engine: str, dropped: Sequence[str], restored: Sequence[str], latest: Image | None
-) -> Message:
+) -> Announcement:
     """`dropped` and `restored` are commits."""
     lines = [f"No longer on it, so not the latest: {_named(dropped)}"] if dropped else []
     lines += [f"On it again: {_named(restored)}"] if restored else []
     lines += _latest_lines(latest)
-    return Message(f"The release branch of {engine} was rewritten", tuple(lines))
+    return Announcement(f"The release branch of {engine} was rewritten", tuple(lines))
 
 
 def _decided(decision: Decision) -> str:
@@ -139,7 +152,7 @@ def _how_to_clear(engine: str, tag: str) -> str:
     return f"To say that a release has the fix: {command}"
 
 
-def _check_lines(name: str, checked: Checked, history: Sequence[Verdict]) -> list[str]:
+def _check_lines(name: str, checked: CheckRecord, history: Sequence[Verdict]) -> list[str]:
     lines = report.summary(checked.verdict)
     for metric in checked.verdict.metrics:
         before = [m.value for each in history for m in each.metrics if m.name == metric.name]

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, AwareDatetime, Field
 
-from greenflag.runtime.checks.measurement import Record
+from greenflag.runtime.checks.measurement import StoredModel
 from greenflag.runtime.checks.verdict import Verdict
 from greenflag.runtime.releases.redaction import without_secrets, without_usage_reports
 
@@ -15,17 +15,17 @@ Order = tuple[int, int]
 """A release's place, the highest being the latest. Usually its run's id and its commit's time."""
 
 
-class Stored(Record):
+class VersionedRecord(StoredModel):
     version: Literal[1] = 1
     written: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
 
 
-class Decision(Record):
+class Decision(StoredModel):
     reason: str
     by: str
 
 
-class Checked(Stored):
+class CheckRecord(VersionedRecord):
     """What one check job found."""
 
     definition: str
@@ -48,11 +48,11 @@ class Checked(Stored):
         return without_usage_reports(self.run_command).replace("{image}", image)
 
 
-Redacted = Annotated[Checked, AfterValidator(without_secrets)]
+Redacted = Annotated[CheckRecord, AfterValidator(without_secrets)]
 """Records of earlier versions can hold secrets, which must not be copied or shown."""
 
 
-class Release(Stored):
+class Release(VersionedRecord):
     tag: str
     digest: str
     content: str
@@ -66,7 +66,7 @@ class Release(Stored):
     """The model of each nightly check that was set up at the time. Early records do not say."""
 
 
-class Nightly(Stored):
+class Nightly(VersionedRecord):
     """The nightly checks of one release."""
 
     tag: str
@@ -82,7 +82,7 @@ class Nightly(Stored):
         return [name for name, each in self.checks.items() if each.verdict.outcome == "fail"]
 
 
-class Withdrawal(Stored):
+class Withdrawal(VersionedRecord):
     """Covers every release with this content."""
 
     tag: str
@@ -90,7 +90,7 @@ class Withdrawal(Stored):
     decision: Decision
 
 
-class Hold(Stored):
+class Hold(VersionedRecord):
     """Keeps the releases after a bad one from being the latest, since they may share its fault."""
 
     tag: str
@@ -103,7 +103,7 @@ class Hold(Stored):
     """A copy of the withdrawal's, so that this record can stand in for it."""
 
 
-class Clearance(Stored):
+class Clearance(VersionedRecord):
     """Ends a hold, from the release that has the fix onwards."""
 
     hold: str
@@ -114,14 +114,14 @@ class Clearance(Stored):
     """None if the release passed the nightly check that caused the hold."""
 
 
-class Drop(Stored):
+class Drop(VersionedRecord):
     """A force-push took the commits of consecutive releases off the release branch."""
 
     first: Order
     last: Order
 
 
-class Restoration(Stored):
+class Restoration(VersionedRecord):
     """Ends a drop. Those of its commits that are still off the branch get a new one."""
 
     drop: str

@@ -5,14 +5,14 @@ import shlex
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, TypeVar
 
-from greenflag.runtime.checks.measurement import Conditions, Record
+from greenflag.runtime.checks.measurement import Conditions, StoredModel
 from greenflag.runtime.checks.verdict import Verdict
 from greenflag.settings.secret_scan import mask_spans, mask_words, secrets_in
 
 if TYPE_CHECKING:
-    from greenflag.runtime.releases.records import Checked
+    from greenflag.runtime.releases.records import CheckRecord
 
-R = TypeVar("R", bound=Record)
+R = TypeVar("R", bound=StoredModel)
 
 NO_USAGE_REPORTS = {"DO_NOT_TRACK": "1"}
 """vLLM, TensorRT-LLM and huggingface_hub all honour it. vLLM's report holds the fork's commit."""
@@ -55,7 +55,7 @@ def redact_verdict(verdict: Verdict, redact: Redactor) -> Verdict:
     return _with(verdict, findings=tuple(findings), wrong_outputs=tuple(outputs), notes=notes)
 
 
-def without_secrets(checked: "Checked") -> "Checked":
+def without_secrets(checked: "CheckRecord") -> "CheckRecord":
     """Cleans a result from the time when settings could hold secrets in plain text."""
     verdict, command = checked.verdict, checked.run_command
     flags = verdict.subject.conditions.flags

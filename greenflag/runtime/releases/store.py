@@ -11,19 +11,19 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from greenflag.clients.registry import Image, Registry
+from greenflag.clients.registry import Image, RegistryClient
 from greenflag.errors import Inconclusive
-from greenflag.runtime.releases.records import MEDIA_TYPE, Stored
+from greenflag.runtime.releases.records import MEDIA_TYPE, VersionedRecord
 
 VOLUME = 5000
 """Records under one image name. Artifact Registry lists 10,000 tags and drops the rest."""
 MAX_REPAIRS = 50
 """For one job. The next job goes on with the rest."""
 
-Kind = TypeVar("Kind", bound=Stored)
+Kind = TypeVar("Kind", bound=VersionedRecord)
 
 
-def read_record(registry: Registry, image: Image, kind: type[Kind]) -> Kind:
+def read_record(registry: RegistryClient, image: Image, kind: type[Kind]) -> Kind:
     try:
         return kind.model_validate_json(registry.read(image))
     except ValidationError as error:
@@ -33,14 +33,14 @@ def read_record(registry: Registry, image: Image, kind: type[Kind]) -> Kind:
         ) from error
 
 
-def write_record(registry: Registry, image: Image, record: Stored) -> str:
+def write_record(registry: RegistryClient, image: Image, record: VersionedRecord) -> str:
     return registry.write(image, MEDIA_TYPE, record.model_dump_json().encode())
 
 
 class Volumes:
     """One copy of the records: the image names `PREFIX-1`, `PREFIX-2` and so on."""
 
-    def __init__(self, registry: Registry, prefix: str) -> None:
+    def __init__(self, registry: RegistryClient, prefix: str) -> None:
         self._registry, self._prefix = registry, prefix
 
     @cached_property
@@ -69,10 +69,10 @@ class Volumes:
         return Image(f"{self._prefix}-{number}")
 
 
-class Store:
+class RecordStore:
     """The records of one engine, as they were when first listed."""
 
-    def __init__(self, registry: Registry, repository: str) -> None:
+    def __init__(self, registry: RegistryClient, repository: str) -> None:
         self._registry = registry
         self._copies = [Volumes(registry, f"{repository}-{name}") for name in ("records", "copies")]
 
@@ -84,7 +84,7 @@ class Store:
             if tag.startswith(f"{kind}-")
         ]
 
-    def write(self, tag: str, record: Stored) -> None:
+    def write(self, tag: str, record: VersionedRecord) -> None:
         for copy in self._copies:
             copy.write(tag, record.model_dump_json().encode())
 

@@ -7,10 +7,10 @@ from greenflag.clients import chat
 from greenflag.clients.registry import Image
 from greenflag.contract.plan import WEBHOOK_URL
 from greenflag.errors import RunnerFault
-from greenflag.runtime.releases.index import Entry
+from greenflag.runtime.releases.index import ReleaseEntry
 from greenflag.runtime.releases.ledger import Ledger
-from greenflag.runtime.releases.messages import Message, code
-from greenflag.runtime.steps.context import Job
+from greenflag.runtime.releases.messages import Announcement, code
+from greenflag.runtime.steps.context import JobContext
 
 MAX_DESCRIPTION = 140
 MAX_COMMITS = 50
@@ -21,7 +21,7 @@ Statuses = Mapping[tuple[str, str], State]
 """By commit and topic, which is `release` or `nightly`."""
 
 
-def announce(job: Job, message: Message, statuses: Statuses) -> None:
+def announce(job: JobContext, message: Announcement, statuses: Statuses) -> None:
     """Tries every channel, then raises RunnerFault if one failed. What was recorded stands."""
     job.summarize("\n\n".join([f"## {message.headline}", *message.lines]))
 
@@ -48,7 +48,7 @@ def announce(job: Job, message: Message, statuses: Statuses) -> None:
         raise RunnerFault(f"{' '.join(failures)} The record stands. Rerun this job to send again.")
 
 
-def post_status(job: Job, commit: str, context: str, state: State, description: str) -> None:
+def post_status(job: JobContext, commit: str, context: str, state: State, description: str) -> None:
     status = {
         "state": state,
         "context": context,
@@ -59,7 +59,7 @@ def post_status(job: Job, commit: str, context: str, state: State, description: 
 
 
 def release_statuses(
-    ledger: Ledger, entries: Iterable[Entry], state: State
+    ledger: Ledger, entries: Iterable[ReleaseEntry], state: State
 ) -> dict[tuple[str, str], State]:
     """For the first of `entries`. GitHub may have deleted a dropped commit, so it gets none."""
     on_branch = (entry for entry in entries if entry.commit not in ledger.dropped)

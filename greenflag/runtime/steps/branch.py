@@ -7,13 +7,13 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, islice
 
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 from greenflag.runtime.releases import messages
-from greenflag.runtime.releases.index import SHORT, Entry
+from greenflag.runtime.releases.index import SHORT, ReleaseEntry
 from greenflag.runtime.releases.ledger import Ledger
 from greenflag.runtime.releases.records import Drop, Restoration
 from greenflag.runtime.steps.announce import announce, latest_image, release_statuses
-from greenflag.runtime.steps.context import Job
+from greenflag.runtime.steps.context import JobContext
 from greenflag.runtime.steps.credentials import signed_in
 
 DEPTH = 4
@@ -21,10 +21,10 @@ DEPTH = 4
 MAX_PASSES = 3
 
 
-class Branch:
+class ReleaseBranch:
     """The release branch on GitHub, at the moment when this is made."""
 
-    def __init__(self, job: Job, ledger: Ledger) -> None:
+    def __init__(self, job: JobContext, ledger: Ledger) -> None:
         self._github, self._path = job.github(), f"repos/{job.plan.repository}"
         self._ledger = ledger
         # The full ref, since a tag may have the branch's name.
@@ -36,13 +36,13 @@ class Branch:
     def holds(self, commit: str) -> bool:
         return commit[:SHORT] in self.recent or self._compare(self._head, commit) == "behind"
 
-    def lacks(self, entry: Entry) -> bool:
+    def lacks(self, entry: ReleaseEntry) -> bool:
         return not (entry.commit in self.recent or self.holds(self._ledger.release(entry).commit))
 
-    def descendants(self, commit: str, entries: list[Entry]) -> list[Entry]:
+    def descendants(self, commit: str, entries: list[ReleaseEntry]) -> list[ReleaseEntry]:
         """The releases at the start of `entries` that were built from `commit` or on top of it."""
 
-        def descends(entry: Entry) -> bool:
+        def descends(entry: ReleaseEntry) -> bool:
             released = self._ledger.release(entry).commit
             return self._compare(commit, released) in ("ahead", "identical")
 
@@ -55,7 +55,9 @@ class Branch:
         return found["status"] if found else None
 
 
-def _leading(entries: list[Entry], test: Callable[[Entry], bool]) -> list[Entry]:
+def _leading(
+    entries: list[ReleaseEntry], test: Callable[[ReleaseEntry], bool]
+) -> list[ReleaseEntry]:
     """The entries before the first that fails `test`, in a line of commits with the latest first.
 
     It bisects, since a test is a request and a job's token gets 1,000 of them an hour.
@@ -65,21 +67,21 @@ def _leading(entries: list[Entry], test: Callable[[Entry], bool]) -> list[Entry]
     return entries[: bisect_left(entries, True, lo=1, key=lambda entry: not test(entry))]
 
 
-def can_read_branch(job: Job) -> bool:
+def can_read_branch(job: JobContext) -> bool:
     """Not by hand, and not with the permissions of the first version of the workflow."""
     return job.workflow_version >= 2
 
 
-def branch(job: Job) -> None:
+def branch(job: JobContext) -> None:
     job.require_release_branch()
     if not can_read_branch(job):
-        raise Refused("This step asks GitHub about the branch, and has nothing to do by hand.")
+        raise UserError("This step asks GitHub about the branch, and has nothing to do by hand.")
     with signed_in(job, "release") as access:
         before = Ledger(access.registry, job.plan.image("releases"))
         announce_moves(job, before, follow_branch(job, before))
 
 
-def follow_branch(job: Job, ledger: Ledger) -> Ledger:
+def follow_branch(job: JobContext, ledger: Ledger) -> Ledger:
     """Records drops and restorations, and returns the ledger with them in it.
 
     After a change it looks again, in case the branch has moved meanwhile.
@@ -95,7 +97,7 @@ def follow_branch(job: Job, ledger: Ledger) -> Ledger:
     return ledger
 
 
-def announce_moves(job: Job, before: Ledger, after: Ledger) -> None:
+def announce_moves(job: JobContext, before: Ledger, after: Ledger) -> None:
     """Says what `follow_branch` found, if anything."""
     commits = dict.fromkeys(entry.commit for entry in after.releases)
     gone, returned = after.dropped - before.dropped, before.dropped - after.dropped
@@ -107,10 +109,10 @@ def announce_moves(job: Job, before: Ledger, after: Ledger) -> None:
         announce(job, message, release_statuses(after, back, "success"))
 
 
-def _changes_on_github(job: Job, ledger: Ledger) -> Iterator[Drop | Restoration]:
+def _changes_on_github(job: JobContext, ledger: Ledger) -> Iterator[Drop | Restoration]:
     if not ledger.releases:
         return
-    now, good = Branch(job, ledger), list(islice(ledger.good(), DEPTH))
+    now, good = ReleaseBranch(job, ledger), list(islice(ledger.good(), DEPTH))
     # A drop from before these releases cannot change which is the latest.
     since = good[-1].order if len(good) == DEPTH else (0, 0)
     newest = [drop for drop, entries in ledger.drops.items() if entries[0].order > since][-DEPTH:]
@@ -129,7 +131,7 @@ def _changes_on_github(job: Job, ledger: Ledger) -> Iterator[Drop | Restoration]
     yield from _records(ledger, missing - now.recent, undone)
 
 
-def _changes_of_this_push(job: Job, ledger: Ledger) -> Iterator[Drop | Restoration]:
+def _changes_of_this_push(job: JobContext, ledger: Ledger) -> Iterator[Drop | Restoration]:
     """What the event alone shows: a push of a released commit makes it the branch's head."""
     own = ledger.of_commit(job.commit)
     if not (own and job.event == "push" and job.attempt == 1):

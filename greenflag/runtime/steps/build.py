@@ -15,11 +15,11 @@ from greenflag.clients.docker import DAMAGED_STORE, Docker
 from greenflag.clients.registry import Image
 from greenflag.contract.environment import report_damaged_store
 from greenflag.contract.plan import COMMIT_LABEL, KERNELS_LABEL
-from greenflag.errors import GreenflagError, Refused, RunnerFault
+from greenflag.errors import GreenflagError, RunnerFault, UserError
 from greenflag.runtime.steps.build_cache import RegistryCache
 from greenflag.runtime.steps.build_recipe import recipe
-from greenflag.runtime.steps.context import Job
-from greenflag.runtime.steps.credentials import Access
+from greenflag.runtime.steps.context import JobContext
+from greenflag.runtime.steps.credentials import RegistryAccess
 from greenflag.runtime.steps.timings import Timings
 
 COMPRESSION = "oci-mediatypes=true,compression=zstd"
@@ -39,7 +39,7 @@ class RegistryTrouble(RunnerFault):
     """Worth another try: finished work is cached, and a new command asks for a new login."""
 
 
-def build(job: Job, access: Access, timings: Timings) -> str:
+def build(job: JobContext, access: RegistryAccess, timings: Timings) -> str:
     """The candidate's digest."""
     run = job.env.get("GITHUB_RUN_ID")
     tag = f"{job.commit[:12]}-{run}-{job.attempt}" if run else job.commit
@@ -102,7 +102,9 @@ def blame(log: str) -> GreenflagError:
     # This line quotes the RUN command, whose text must not be taken for any of the errors below.
     if re.search(RUN_FAILED, cause):
         hint = "\nIt ran out of memory. Raise the engine's compileMemoryGb, to run fewer compilers."
-        return Refused(f"The build failed: {shown}{hint if re.search(OUT_OF_MEMORY, log) else ''}")
+        return UserError(
+            f"The build failed: {shown}{hint if re.search(OUT_OF_MEMORY, log) else ''}"
+        )
     if re.search(DAMAGED_STORE, cause):
         report_damaged_store()
         return RunnerFault(f"The builder's store is damaged: {shown}")
@@ -114,4 +116,4 @@ def blame(log: str) -> GreenflagError:
         return RegistryTrouble(f"A registry failed the build: {shown}")
     if "failed to push" in cause:
         return RunnerFault(f"The registry refused the candidate: {shown}")
-    return Refused(f"The build failed: {shown}")
+    return UserError(f"The build failed: {shown}")

@@ -6,8 +6,8 @@ Exporting it takes longer than a warm build does, so it is written only when it 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from greenflag.clients.registry import Image, Registry
-from greenflag.runtime.steps.context import Job
+from greenflag.clients.registry import Image, RegistryClient
+from greenflag.runtime.steps.context import JobContext
 
 LATEST = "build-latest"
 SLOW_BUILD_SECONDS = 600
@@ -16,13 +16,13 @@ SLOW_BUILD_SECONDS = 600
 
 @dataclass(frozen=True)
 class RegistryCache:
-    registry: Registry
+    registry: RegistryClient
     source: Image | None
     target: Image
     is_release: bool
 
     @classmethod
-    def find(cls, job: Job, registry: Registry, kernel_key: str) -> "RegistryCache":
+    def find(cls, job: JobContext, registry: RegistryClient, kernel_key: str) -> "RegistryCache":
         released = Image(job.plan.image("release-cache"), f"build-{kernel_key}")
         # Any branch can write the other repository, so a release takes nothing from it.
         own = [] if job.on_release_branch else [Image(job.plan.image("cache"), released.reference)]

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from greenflag.contract.environment import this_pod
 from greenflag.contract.plan import BASE_IMAGE, fill, token_variable
-from greenflag.errors import Refused
-from greenflag.runtime.steps.context import Job
+from greenflag.errors import UserError
+from greenflag.runtime.steps.context import JobContext
 from greenflag.settings.base import suggest
 
 CUDA_SOURCES = ("*.cu", "*.cuh")
@@ -26,7 +26,7 @@ class Recipe:
     """Changes with whatever kernels are made from: any file, if the plan does not say which."""
 
 
-def recipe(job: Job, scratch: Path) -> Recipe:
+def recipe(job: JobContext, scratch: Path) -> Recipe:
     """Refuses a path or stage that the checkout does not have, before anything is built."""
     build = job.plan.build
     dockerfile = job.workspace / build.dockerfile
@@ -34,7 +34,7 @@ def recipe(job: Job, scratch: Path) -> Recipe:
     text = dockerfile.read_text(encoding="utf-8-sig", errors="replace")
     stages = re.findall(r"(?im)^\s*FROM\s.*\sAS\s+(\S+)", text)
     if build.target and build.target.lower() not in map(str.lower, stages):
-        raise Refused(
+        raise UserError(
             f"{build.dockerfile} has no stage {build.target}, which is the engine's `target`. "
             + suggest(build.target, stages)
         )
@@ -56,7 +56,7 @@ def recipe(job: Job, scratch: Path) -> Recipe:
     return Recipe(("--file", str(dockerfile), *options), key)
 
 
-def compile_jobs(job: Job) -> int:
+def compile_jobs(job: JobContext) -> int:
     """Compilers size themselves by the node's cores, and then run out of the pod's memory."""
     if pod := this_pod(job.env):
         cpus, memory = int(pod.cpus), pod.memory_mib << 20
@@ -65,7 +65,7 @@ def compile_jobs(job: Job) -> int:
     return max(1, min(cpus, memory // (job.plan.build.compile_memory_gb << 30)))
 
 
-def _refuse_moved(job: Job) -> None:
+def _refuse_moved(job: JobContext) -> None:
     build = job.plan.build
     paths = [
         ("dockerfile", build.dockerfile, Path.is_file),
@@ -74,7 +74,7 @@ def _refuse_moved(job: Job) -> None:
     ]
     moved = [f"{path} (`{key}`)" for key, path, found in paths if not found(job.workspace / path)]
     if moved:
-        raise Refused(
+        raise UserError(
             f"This commit has no {', '.join(moved)}. "
             f"Give the new place in greenflag:engines.{job.plan.engine}, and run `pulumi up`."
         )
@@ -89,7 +89,7 @@ def _write(text: str, original: Path, scratch: Path) -> Path:
     return scratch / original.name
 
 
-def _arguments(job: Job, dockerfile: str) -> Iterator[tuple[str, str]]:
+def _arguments(job: JobContext, dockerfile: str) -> Iterator[tuple[str, str]]:
     """With `{jobs}` and `{commit}` left in, since kernels depend on neither."""
     build, numbers = job.plan.build, job.plan.architectures
     gpus = {
@@ -110,21 +110,21 @@ def _arguments(job: Job, dockerfile: str) -> Iterator[tuple[str, str]]:
 def _default(name: str, dockerfile: str) -> str:
     if found := re.search(rf"(?m)^\s*ARG\s+{name}=(\"[^\"]*\"|'[^']*'|[^\s'\"\\]*)", dockerfile):
         return "".join(shlex.split(found[1]))
-    raise Refused(f"The Dockerfile gives {name} no default. Set the engine's buildArgs.{name}.")
+    raise UserError(f"The Dockerfile gives {name} no default. Set the engine's buildArgs.{name}.")
 
 
-def _version(name: str, job: Job) -> str:
+def _version(name: str, job: JobContext) -> str:
     folders = (job.plan.build.packages or {}).values()
     for file in filter(Path.is_file, (job.workspace / each / "version.py" for each in folders)):
         if found := re.search(rb"(?m)^__version__ *= *[\"']([\w.+-]+)[\"']", file.read_bytes()):
             return found[1].decode()
-    raise Refused(
+    raise UserError(
         f"No version.py in the engine's `packages` sets __version__. Set its buildArgs.{name}."
     )
 
 
-def _require(job: Job, variable: str) -> str:
+def _require(job: JobContext, variable: str) -> str:
     if not job.env.get(variable):
         remedy = "Run `pulumi up` to set it again." if job.event else "Export it."
-        raise Refused(f"The build needs {variable}, which is empty. {remedy}")
+        raise UserError(f"The build needs {variable}, which is empty. {remedy}")
     return variable

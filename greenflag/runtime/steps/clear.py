@@ -1,18 +1,18 @@
 """The clear step: a person says that a held release has the fix, which ends the hold."""
 
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 from greenflag.runtime.releases import messages
-from greenflag.runtime.releases.index import Entry
+from greenflag.runtime.releases.index import ReleaseEntry
 from greenflag.runtime.releases.ledger import Ledger
 from greenflag.runtime.releases.records import Clearance
 from greenflag.runtime.steps.announce import announce, latest_image, release_statuses
 from greenflag.runtime.steps.branch import follow_branch
-from greenflag.runtime.steps.context import Job
+from greenflag.runtime.steps.context import JobContext
 from greenflag.runtime.steps.credentials import signed_in
 from greenflag.runtime.steps.decisions import decision
 
 
-def clear(job: Job, tag: str, reason: str) -> None:
+def clear(job: JobContext, tag: str, reason: str) -> None:
     job.require_release_branch()
     decided = decision(job, reason)
     with signed_in(job, "release") as access:
@@ -20,19 +20,19 @@ def clear(job: Job, tag: str, reason: str) -> None:
         entry = ledger.named(tag)
         release, status = ledger.release(entry), ledger.status(entry)
         if release.tag != tag:
-            raise Refused(f"There is no release {tag!r}. Did you mean {release.tag}?")
+            raise UserError(f"There is no release {tag!r}. Did you mean {release.tag}?")
         if status == "withdrawn":
-            raise Refused(f"{tag} was withdrawn. Push a fix, and clear that release.")
+            raise UserError(f"{tag} was withdrawn. Push a fix, and clear that release.")
         if status == "failed":
-            raise Refused(
+            raise UserError(
                 f"{tag} failed a nightly check. Push a fix, or if it is meant to be slower, "
                 f"run `greenflag releases accept {job.plan.engine} slowdown` for that check."
             )
         if entry.commit in ledger.dropped:
-            raise Refused(f"{tag} is no longer on the branch {job.plan.release_branch}.")
+            raise UserError(f"{tag} is no longer on the branch {job.plan.release_branch}.")
         holds = ledger.holds_on(entry)
         if not (holds or any(entry.content in hold.fixes for hold in ledger.holds)):
-            raise Refused(f"{tag} is not held. `greenflag releases list` shows those that are.")
+            raise UserError(f"{tag} is not held. `greenflag releases list` shows those that are.")
         if holds:
             _require_no_older_build_after(ledger, entry)
         for hold in holds:
@@ -44,14 +44,14 @@ def clear(job: Job, tag: str, reason: str) -> None:
     announce(job, message, statuses)
 
 
-def _require_no_older_build_after(ledger: Ledger, entry: Entry) -> None:
+def _require_no_older_build_after(ledger: Ledger, entry: ReleaseEntry) -> None:
     """A rebuild's fix, such as a new base image, is not in newer commits that were built before."""
     later = [e for e in ledger.releases if e.order > entry.order and e.commit not in ledger.dropped]
     if not later or entry == ledger.of_commit(entry.commit)[-1]:
         return
     rebuild, following = ledger.release(entry), ledger.release(later[-1])
     if following.written < rebuild.written:
-        raise Refused(
+        raise UserError(
             f"{following.tag} was built before {rebuild.tag} and may lack its fix, but would be "
             "cleared with it. Build the branch's head again, and clear that release."
         )

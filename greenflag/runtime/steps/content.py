@@ -17,7 +17,7 @@ def label(config: Mapping[str, Any], name: str) -> str | None:
     return value
 
 
-def content_of(config: Mapping[str, Any]) -> str:
+def content_hash_of(config: Mapping[str, Any]) -> str:
     """Equal for images with the same layers and run settings. Labels and times do not count."""
     settings = {key: value for key, value in (config.get("config") or {}).items() if value}
     settings.pop("Labels", None)

@@ -12,17 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from greenflag.clients.github import API_URL, GitHub
-from greenflag.contract.plan import BUILD_JOB, NEEDS, REBUILD_JOB, Plan
-from greenflag.errors import Refused
+from greenflag.contract.plan import BUILD_JOB, NEEDS, REBUILD_JOB, WORKFLOW_VERSION, Plan
+from greenflag.errors import UserError
 
 MAX_SUMMARY_BYTES = 1_000_000
 """GitHub drops a step's whole summary above 1 MiB."""
-WORKFLOW_VERSION = "GREENFLAG_WORKFLOW_VERSION"
-"""A branch keeps its old workflow file, and runs it on the stack's newest runner image."""
 
 
 @dataclass(frozen=True)
-class Need:
+class NeededJob:
     """An earlier job."""
 
     result: str
@@ -31,7 +29,7 @@ class Need:
 
 
 @dataclass(frozen=True)
-class Job:
+class JobContext:
     plan: Plan
     env: Mapping[str, str] = field(default_factory=lambda: os.environ)
     workspace: Path = field(default_factory=Path.cwd)
@@ -58,7 +56,7 @@ class Job:
 
     def require_release_branch(self) -> None:
         if not self.on_release_branch:
-            raise Refused(f"Only the branch {self.plan.release_branch} may write releases.")
+            raise UserError(f"Only the branch {self.plan.release_branch} may write releases.")
 
     def describe_commit(self) -> tuple[str, int]:
         """The commit's subject and time. A job that was not started by a push knows neither."""
@@ -104,12 +102,14 @@ class Job:
         return int(self.env.get("GITHUB_RUN_ATTEMPT", 1))
 
     @cached_property
-    def needs(self) -> dict[str, Need]:
+    def needs(self) -> dict[str, NeededJob]:
         """By job id. A rebuild that ran stands in the build's place."""
         jobs = json.loads(self.env.get(NEEDS) or "{}")
         if (rebuild := jobs.pop(REBUILD_JOB, None)) and rebuild["result"] != "skipped":
             jobs[BUILD_JOB] = rebuild
-        return {name: Need(job["result"], job.get("outputs") or {}) for name, job in jobs.items()}
+        return {
+            name: NeededJob(job["result"], job.get("outputs") or {}) for name, job in jobs.items()
+        }
 
     def output(self, **values: object) -> None:
         """Hands values to later steps and jobs. What is not text goes as JSON."""
@@ -128,7 +128,7 @@ class Job:
             ["git", *arguments], cwd=self.workspace, capture_output=True, check=False
         )
         if done.returncode:
-            raise Refused(
+            raise UserError(
                 f"git {arguments[0]} failed in {self.workspace}: {os.fsdecode(done.stderr).strip()}"
                 "\nRun this step in a checkout of the fork."
             )

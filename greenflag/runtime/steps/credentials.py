@@ -18,29 +18,29 @@ from threading import Event, Thread
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_exponential
 
 from greenflag.clients.docker import Docker
-from greenflag.clients.registry import Registry
+from greenflag.clients.registry import RegistryClient
 from greenflag.clients.registry_session import Login, host_spellings
 from greenflag.contract.plan import IDENTITY_PROVIDER, REGISTRY_PASSWORD
-from greenflag.errors import Refused, RunnerFault
+from greenflag.errors import RunnerFault, UserError
 from greenflag.names import Identity
-from greenflag.runtime.steps.context import Job
+from greenflag.runtime.steps.context import JobContext
 
 REFRESH_SECONDS = 300
 SPREAD_SECONDS = 300
 
 
 @dataclass(frozen=True)
-class Access:
+class RegistryAccess:
     docker: Docker
-    registry: Registry
+    registry: RegistryClient
 
 
 @contextmanager
-def signed_in(job: Job, identity: Identity) -> Iterator[Access]:
+def signed_in(job: JobContext, identity: Identity) -> Iterator[RegistryAccess]:
     host = job.plan.registry_url.partition("/")[0]
     login = _job_login(job, identity)
     if login is None:
-        yield Access(Docker(job.env), own_registry(host))
+        yield RegistryAccess(Docker(job.env), own_registry(host))
         return
     with TemporaryDirectory(prefix="greenflag-login-") as name:
         folder, done = Path(name), Event()
@@ -58,13 +58,13 @@ def signed_in(job: Job, identity: Identity) -> Iterator[Access]:
         refresher.start()
         try:
             docker = Docker(_docker_environment(folder, host, job.env))
-            yield Access(docker, Registry(host, partial(_stored, folder)))
+            yield RegistryAccess(docker, RegistryClient(host, partial(_stored, folder)))
         finally:
             done.set()
             refresher.join()
 
 
-def own_registry(host: str) -> Registry:
+def own_registry(host: str) -> RegistryClient:
     """The registry, with the login that the user's own `docker` would use."""
 
     @cache
@@ -77,14 +77,14 @@ def own_registry(host: str) -> Registry:
             entries = map(config.resolve_authconfig, dict.fromkeys([host, *host_spellings(host)]))
             entry: dict[str, str] = next(filter(None, entries), {})
         except errors.DockerException as error:
-            raise Refused(f"Your Docker login for {host} cannot be read: {error}") from error
+            raise UserError(f"Your Docker login for {host} cannot be read: {error}") from error
         found = {key.lower(): value for key, value in entry.items()}
         return (found["username"], found["password"]) if "password" in found else None
 
-    return Registry(host, login)
+    return RegistryClient(host, login)
 
 
-def _job_login(job: Job, identity: Identity) -> Login | None:
+def _job_login(job: JobContext, identity: Identity) -> Login | None:
     plan, env = job.plan, job.env
     if plan.registry_username and env.get(REGISTRY_PASSWORD):
         account = (plan.registry_username, env[REGISTRY_PASSWORD])
@@ -96,7 +96,7 @@ def _job_login(job: Job, identity: Identity) -> Login | None:
         return lambda: ("oauth2accesstoken", access_token(env[IDENTITY_PROVIDER], email, env))
     if job.event and (plan.registry_username or plan.service_accounts):
         missing = REGISTRY_PASSWORD if plan.registry_username else IDENTITY_PROVIDER
-        raise Refused(f"{missing} is empty in this job. Run `pulumi up` to set it again.")
+        raise UserError(f"{missing} is empty in this job. Run `pulumi up` to set it again.")
     return None
 
 

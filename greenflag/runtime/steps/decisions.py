@@ -2,37 +2,34 @@
 
 import re
 
-from greenflag.contract.plan import ACCEPT_NO_BASELINE, ACCEPT_SLOWDOWN, Plan
-from greenflag.errors import Refused
+from greenflag.contract.plan import ACCEPTANCES, NIGHTLY, Plan
+from greenflag.errors import UserError
 from greenflag.runtime.releases.records import Decision
-from greenflag.runtime.steps.context import Job
+from greenflag.runtime.steps.context import JobContext
 from greenflag.settings.base import suggest
 
 MAX_REASON = 1000
-ACCEPTANCES = (ACCEPT_SLOWDOWN, ACCEPT_NO_BASELINE)
-NIGHTLY = "-nightly"
-"""Ends the action of an acceptance that is for nightly checks."""
 COMMIT = re.compile(r"[0-9a-f]{7,40}")
 
 
-def given(job: Job, name: str) -> str:
+def given(job: JobContext, name: str) -> str:
     return str((job.payload.get("inputs") or {}).get(name) or "").strip()
 
 
-def decision(job: Job, reason: str) -> Decision:
+def decision(job: JobContext, reason: str) -> Decision:
     if not 0 < len(reason) <= MAX_REASON:
-        raise Refused(f"This needs a `reason` for the record, of up to {MAX_REASON} characters.")
+        raise UserError(f"This needs a `reason` for the record, of up to {MAX_REASON} characters.")
     return Decision(reason=reason, by=job.actor)
 
 
-def chosen(job: Job, action: str, check: str) -> Decision | None:
+def chosen(job: JobContext, action: str, check: str) -> Decision | None:
     """The decision, if this run was started to take `action` for `check`."""
     if given(job, "action").removesuffix(NIGHTLY) == action and check in _named_checks(job):
         return decision(job, given(job, "reason"))
     return None
 
 
-def accepted_checks(job: Job, commit: str) -> list[str]:
+def accepted_checks(job: JobContext, commit: str) -> list[str]:
     """The checks that this run accepts something for, in the image of `commit`.
 
     Refuses an acceptance that is incomplete, or that was meant for another commit: a run gets
@@ -44,9 +41,9 @@ def accepted_checks(job: Job, commit: str) -> list[str]:
     if job.workflow_version >= 2:
         named = given(job, "commit").lower()
         if not COMMIT.fullmatch(named):
-            raise Refused("This needs the `commit` that it is for, as 7 to 40 hex digits.")
+            raise UserError("This needs the `commit` that it is for, as 7 to 40 hex digits.")
         if not commit.startswith(named):
-            raise Refused(
+            raise UserError(
                 f"This acceptance is for commit {named}, but the run would check {commit[:12]}. "
                 "Nothing was accepted. Look at that commit's result, and accept it by name."
             )
@@ -59,16 +56,18 @@ def resolve_checks(plan: Plan, names: list[str]) -> list[str]:
     if not names and len(known) == 1:
         return known
     if not names:
-        raise Refused(f"Name the `check` that this is for: {', '.join(known) or 'there is none'}.")
+        raise UserError(
+            f"Name the `check` that this is for: {', '.join(known) or 'there is none'}."
+        )
     for name in names:
         if name not in known:
-            raise Refused(
+            raise UserError(
                 f"{plan.engine} has no check {name!r} that uses a baseline. {suggest(name, known)}"
             )
     return names
 
 
-def _named_checks(job: Job) -> list[str]:
+def _named_checks(job: JobContext) -> list[str]:
     if job.workflow_version < 2:  # It has no input for them.
         return list(job.plan.push_checks)
     names = resolve_checks(job.plan, given(job, "check").replace(",", " ").split())
@@ -76,5 +75,5 @@ def _named_checks(job: Job) -> list[str]:
     for name in names:
         if job.plan.checks[name].settings.nightly != action.endswith(NIGHTLY):
             other = action.removesuffix(NIGHTLY) if action.endswith(NIGHTLY) else action + NIGHTLY
-            raise Refused(f"For check {name}, the `action` must be {other}.")
+            raise UserError(f"For check {name}, the `action` must be {other}.")
     return names

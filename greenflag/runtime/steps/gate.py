@@ -6,15 +6,15 @@ A job's own check would not do, since GitHub ignores those of a run that was sta
 import json
 
 from greenflag.contract.plan import BUILD_JOB
-from greenflag.errors import GreenflagError, Inconclusive, Refused, RunnerFault
+from greenflag.errors import GreenflagError, Inconclusive, RunnerFault, UserError
 from greenflag.runtime.steps.announce import State, post_status
-from greenflag.runtime.steps.context import Job, Need
+from greenflag.runtime.steps.context import JobContext, NeededJob
 from greenflag.runtime.steps.decisions import accepted_checks
 from greenflag.runtime.steps.spending import time_table
 from greenflag.runtime.steps.verdicts import attempts
 
 FAULTS: dict[str, tuple[type[GreenflagError], str]] = {
-    "fail": (Refused, "failed: the commit's fault"),
+    "fail": (UserError, "failed: the commit's fault"),
     "inconclusive": (Inconclusive, "inconclusive"),
     "runner-fault": (RunnerFault, "failed: the runner's fault"),
     "": (RunnerFault, "ended with no result: its runner was lost, or it was cancelled"),
@@ -22,9 +22,9 @@ FAULTS: dict[str, tuple[type[GreenflagError], str]] = {
 """By the output `outcome`, the gravest first."""
 
 
-def gate(job: Job) -> None:
+def gate(job: JobContext) -> None:
     if BUILD_JOB not in job.needs:
-        raise Refused("The gate sums up a workflow run, and has nothing to do by hand.")
+        raise UserError("The gate sums up a workflow run, and has nothing to do by hand.")
     # An acceptance that was refused says nothing about this commit, so it posts no status.
     accepted_checks(job, job.commit)
     good: dict[str, str] = {}
@@ -65,5 +65,5 @@ def gate(job: Job) -> None:
             raise error(problems)
 
 
-def _outcome(need: Need | None) -> str:
+def _outcome(need: NeededJob | None) -> str:
     return need.outputs.get("outcome", "") if need else ""

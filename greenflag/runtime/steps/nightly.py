@@ -3,21 +3,21 @@
 A failure also holds the later releases, and a pass ends the holds of earlier failures.
 """
 
-from greenflag.errors import Inconclusive, Refused, RunnerFault
+from greenflag.errors import Inconclusive, RunnerFault, UserError
 from greenflag.runtime.checks.verdict import worst
 from greenflag.runtime.releases import messages
-from greenflag.runtime.releases.index import Entry, cause_of
+from greenflag.runtime.releases.index import ReleaseEntry, cause_of
 from greenflag.runtime.releases.ledger import Ledger
 from greenflag.runtime.releases.records import Clearance, Hold, Nightly
 from greenflag.runtime.steps import verdicts
 from greenflag.runtime.steps.announce import announce, latest_image, release_statuses
 from greenflag.runtime.steps.branch import announce_moves, follow_branch
-from greenflag.runtime.steps.context import Job
+from greenflag.runtime.steps.context import JobContext
 from greenflag.runtime.steps.credentials import signed_in
 from greenflag.runtime.steps.spending import time_table
 
 
-def nightly(job: Job, digest: str, verdicts_by_hand: tuple[str, ...] = ()) -> None:
+def nightly(job: JobContext, digest: str, verdicts_by_hand: tuple[str, ...] = ()) -> None:
     job.require_release_branch()
     with signed_in(job, "release") as access:
         before = Ledger(access.registry, job.plan.image("releases"))
@@ -54,11 +54,11 @@ def nightly(job: Job, digest: str, verdicts_by_hand: tuple[str, ...] = ()) -> No
     job.summarize(time_table(job))
     if not passed:
         outcome = worst(checked.verdict.outcome for checked in checks.values())
-        error = {"fail": Refused, "inconclusive": Inconclusive, "pass": RunnerFault}[outcome]
+        error = {"fail": UserError, "inconclusive": Inconclusive, "pass": RunnerFault}[outcome]
         raise error(f"{message.headline}.")
 
 
-def _record(ledger: Ledger, entry: Entry, night: Nightly) -> None:
+def _record(ledger: Ledger, entry: ReleaseEntry, night: Nightly) -> None:
     """Holds come first and clearances last, so that a job that is cut short frees nothing."""
     start = ledger.first_order[entry.content]
     for name in night.failed:

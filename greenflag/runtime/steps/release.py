@@ -6,31 +6,36 @@ Each part can run twice, so a job that was cut short is finished by running it a
 from greenflag.clients.registry import Image
 from greenflag.clients.registry_session import RegistryError
 from greenflag.contract.plan import COMMIT_LABEL
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 from greenflag.runtime.releases import messages
 from greenflag.runtime.releases.baseline import HISTORY
 from greenflag.runtime.releases.index import SHORT, WITHDRAWN, short_digest
 from greenflag.runtime.releases.ledger import REBUILD_DIGITS, Ledger
-from greenflag.runtime.releases.records import Order, Release, Stored
+from greenflag.runtime.releases.records import Order, Release, VersionedRecord
 from greenflag.runtime.releases.store import write_record
 from greenflag.runtime.steps.announce import announce, latest_image
-from greenflag.runtime.steps.branch import Branch, announce_moves, can_read_branch, follow_branch
-from greenflag.runtime.steps.content import content_of, label
-from greenflag.runtime.steps.context import Job
+from greenflag.runtime.steps.branch import (
+    ReleaseBranch,
+    announce_moves,
+    can_read_branch,
+    follow_branch,
+)
+from greenflag.runtime.steps.content import content_hash_of, label
+from greenflag.runtime.steps.context import JobContext
 from greenflag.runtime.steps.credentials import signed_in
 from greenflag.runtime.steps.release_checks import passed_checks
 from greenflag.runtime.steps.timings import Timings
 
 
-def release(job: Job, digest: str, verdicts_by_hand: tuple[str, ...] = ()) -> None:
+def release(job: JobContext, digest: str, verdicts_by_hand: tuple[str, ...] = ()) -> None:
     job.require_release_branch()
     timings = Timings()
     with signed_in(job, "release") as access:
         with timings.phase("release"):
             before = Ledger(access.registry, job.plan.image("releases"))
             ledger = follow_branch(job, before)
-            if can_read_branch(job) and not Branch(job, ledger).holds(job.commit):
-                raise Refused(
+            if can_read_branch(job) and not ReleaseBranch(job, ledger).holds(job.commit):
+                raise UserError(
                     f"A force-push has taken {job.commit[:SHORT]} off the branch "
                     f"{job.plan.release_branch}, so it is not released."
                 )
@@ -42,7 +47,9 @@ def release(job: Job, digest: str, verdicts_by_hand: tuple[str, ...] = ()) -> No
         announce_moves(job, before, ledger)
 
 
-def _release_once(job: Job, ledger: Ledger, digest: str, by_hand: tuple[str, ...]) -> Release:
+def _release_once(
+    job: JobContext, ledger: Ledger, digest: str, by_hand: tuple[str, ...]
+) -> Release:
     """A commit that has a release gets another only for new content, as after a new base image."""
     earlier = ledger.of_commit(job.commit)
     same = next((entry for entry in earlier if entry.digest == short_digest(digest)), None)
@@ -81,26 +88,26 @@ def _release_once(job: Job, ledger: Ledger, digest: str, by_hand: tuple[str, ...
     return record
 
 
-def _content(job: Job, ledger: Ledger, digest: str) -> str:
+def _content(job: JobContext, ledger: Ledger, digest: str) -> str:
     config = ledger.registry.config(Image(job.plan.image("candidates"), digest))
     if (built := label(config, COMMIT_LABEL)) != job.commit:
-        raise Refused(f"{digest} was built from commit {built}, not from {job.commit}.")
-    return content_of(config)
+        raise UserError(f"{digest} was built from commit {built}, not from {job.commit}.")
+    return content_hash_of(config)
 
 
 def _require_not_withdrawn(ledger: Ledger, content: str) -> None:
     if withdrawal := ledger.withdrawal(content):
-        raise Refused(f"This image was withdrawn as {withdrawal.tag}. Push a fix.")
+        raise UserError(f"This image was withdrawn as {withdrawal.tag}. Push a fix.")
 
 
 def _require_not_bad(ledger: Ledger, content: str) -> None:
     _require_not_withdrawn(ledger, content)
     for name, checked in ledger.nightly_results(content).items():
         if checked.verdict.outcome == "fail":
-            raise Refused(f"This image has failed the nightly check {name}. Push a fix.")
+            raise UserError(f"This image has failed the nightly check {name}. Push a fix.")
 
 
-def _order(job: Job, ledger: Ledger, committed: int) -> Order:
+def _order(job: JobContext, ledger: Ledger, committed: int) -> Order:
     """The release's place. An older commit goes before a newer one, whenever its run began."""
     if earlier := ledger.of_commit(job.commit):
         run, time = earlier[0].order
@@ -111,12 +118,14 @@ def _order(job: Job, ledger: Ledger, committed: int) -> Order:
     )
     # After a force-push back to this commit, earlier runs have released newer ones.
     before = [entry for entry in ledger.releases if entry.order[0] < run]
-    if can_read_branch(job) and (newer := Branch(job, ledger).descendants(job.commit, before)):
+    if can_read_branch(job) and (
+        newer := ReleaseBranch(job, ledger).descendants(job.commit, before)
+    ):
         run = max(newer[-1].order[0] - 1, 0)
     return run, committed
 
 
-def _tag(job: Job, ledger: Ledger, digest: str) -> str:
+def _tag(job: JobContext, ledger: Ledger, digest: str) -> str:
     """Copies the candidate to its commit's tag, or if another image has that, to a longer one."""
     registry, plain = ledger.registry, f"{job.plan.stack}-{job.commit[:SHORT]}"
     for tag in (plain, f"{plain}-{short_digest(digest)[:REBUILD_DIGITS]}"):
@@ -129,10 +138,10 @@ def _tag(job: Job, ledger: Ledger, digest: str) -> str:
                     raise
         if registry.digest(target) == digest:
             return tag
-    raise Refused(f"{target} is another image already, and a tag never moves. Push a new commit.")
+    raise UserError(f"{target} is another image already, and a tag never moves. Push a new commit.")
 
 
-def _announce_once(job: Job, ledger: Ledger, record: Release) -> None:
+def _announce_once(job: JobContext, ledger: Ledger, record: Release) -> None:
     receipt = Image(f"{ledger.images.repository}-announced", record.tag)
     if ledger.registry.digest(receipt):
         job.summarize(f"{record.tag} was released and announced by an earlier job.")
@@ -152,4 +161,4 @@ def _announce_once(job: Job, ledger: Ledger, record: Release) -> None:
     else:
         job.summarize(f"{record.tag} is not announced, since by now it is {status}.")
         return
-    write_record(ledger.registry, receipt, Stored())
+    write_record(ledger.registry, receipt, VersionedRecord())

@@ -1,13 +1,13 @@
 """Which verdicts a candidate may be released on."""
 
-from greenflag.errors import Inconclusive, Refused
+from greenflag.errors import Inconclusive, UserError
 from greenflag.runtime.releases import drift
 from greenflag.runtime.releases.baseline import HISTORY, baselines
-from greenflag.runtime.releases.index import Entry
+from greenflag.runtime.releases.index import ReleaseEntry
 from greenflag.runtime.releases.ledger import Ledger
-from greenflag.runtime.releases.records import Checked, Order
+from greenflag.runtime.releases.records import CheckRecord, Order
 from greenflag.runtime.steps import verdicts
-from greenflag.runtime.steps.context import Job
+from greenflag.runtime.steps.context import JobContext
 
 AGAIN = "Rerun all jobs, to compare with the latest release."
 LOST_STANDING = {
@@ -19,8 +19,13 @@ LOST_STANDING = {
 
 
 def passed_checks(
-    job: Job, ledger: Ledger, digest: str, content: str, order: Order, by_hand: tuple[str, ...]
-) -> dict[str, Checked]:
+    job: JobContext,
+    ledger: Ledger,
+    digest: str,
+    content: str,
+    order: Order,
+    by_hand: tuple[str, ...],
+) -> dict[str, CheckRecord]:
     """A verdict for each check on push. Raises unless all are passes that still count."""
     fresh, checks = verdicts.of_this_run(job, ledger.registry, by_hand), {}
     for name, planned in job.plan.push_checks.items():
@@ -37,15 +42,15 @@ def passed_checks(
     return checks
 
 
-def _require_pass(name: str, checked: Checked, digest: str) -> None:
+def _require_pass(name: str, checked: CheckRecord, digest: str) -> None:
     verdict = checked.verdict
     if verdict.subject.digest != digest or not checked.on_release_branch:
-        raise Refused(f"The verdict of check {name} is for another image or branch.")
+        raise UserError(f"The verdict of check {name} is for another image or branch.")
     if verdict.outcome != "pass":
-        raise Refused(f"The verdict of check {name} is not a pass: it is {verdict.outcome}.")
+        raise UserError(f"The verdict of check {name} is not a pass: it is {verdict.outcome}.")
 
 
-def _require_baseline(ledger: Ledger, name: str, checked: Checked) -> Entry | None:
+def _require_baseline(ledger: Ledger, name: str, checked: CheckRecord) -> ReleaseEntry | None:
     """The release that a verdict compared with, if that could still be a baseline."""
     if checked.verdict.baseline is None:
         if ledger.releases:
@@ -61,7 +66,12 @@ def _require_baseline(ledger: Ledger, name: str, checked: Checked) -> Entry | No
 
 
 def _released_since(
-    job: Job, ledger: Ledger, name: str, checked: Checked, compared: Entry, order: Order
+    job: JobContext,
+    ledger: Ledger,
+    name: str,
+    checked: CheckRecord,
+    compared: ReleaseEntry,
+    order: Order,
 ) -> tuple[str, ...]:
     """The tags of earlier pushes that were released while this one was checked.
 
@@ -84,8 +94,8 @@ def _released_since(
 
 
 def _reused(
-    job: Job, ledger: Ledger, name: str, content: str, digest: str
-) -> tuple[Entry, Checked]:
+    job: JobContext, ledger: Ledger, name: str, content: str, digest: str
+) -> tuple[ReleaseEntry, CheckRecord]:
     """A release with the same content, and its verdict.
 
     It is taken from the ledger, which only this job can write, whatever the build job claimed.
@@ -103,4 +113,4 @@ def _reused(
             verdict = checked.verdict.model_copy(update={"measurements": measurements})
             source = checked.reused_from or twin.tag
             return entry, checked.model_copy(update={"verdict": verdict, "reused_from": source})
-    raise Refused(f"Check {name} has not passed for {digest}, so nothing is released.")
+    raise UserError(f"Check {name} has not passed for {digest}, so nothing is released.")

@@ -6,15 +6,15 @@ from greenflag.clients.registry import Image
 from greenflag.errors import GreenflagError
 from greenflag.runtime.releases.index import cause_of
 from greenflag.runtime.releases.ledger import Ledger
-from greenflag.runtime.releases.records import Checked, Release
+from greenflag.runtime.releases.records import CheckRecord, Release
 from greenflag.runtime.steps import verdicts
-from greenflag.runtime.steps.content import content_of
-from greenflag.runtime.steps.context import Job
+from greenflag.runtime.steps.content import content_hash_of
+from greenflag.runtime.steps.context import JobContext
 from greenflag.runtime.steps.credentials import signed_in
 from greenflag.runtime.steps.decisions import accepted_checks
 
 
-def reuse(job: Job, digest: str) -> None:
+def reuse(job: JobContext, digest: str) -> None:
     accepted = accepted_checks(job, job.commit)
     reused = []
     with signed_in(job, "check") as access:
@@ -23,14 +23,16 @@ def reuse(job: Job, digest: str) -> None:
             config = access.registry.config(Image(job.plan.image("candidates"), digest))
             latest = ledger.latest and ledger.release(ledger.latest)
             for name in job.plan.push_checks:
-                if name not in accepted and _passed(job, ledger, name, content_of(config), latest):
+                if name not in accepted and _passed(
+                    job, ledger, name, content_hash_of(config), latest
+                ):
                     reused.append(name)
         except GreenflagError as error:  # The check job meets it again, and says whose it is.
             print(f"Could not look for earlier verdicts:\n{quoted(str(error))}")
     job.output(reused=reused)
 
 
-def reuse_nightly(job: Job) -> None:
+def reuse_nightly(job: JobContext) -> None:
     """Names the release to check. A pass or a failure is final, unless someone accepts it.
 
     That is the newest on the branch that is not withdrawn. It may be held, since its pass is
@@ -64,7 +66,9 @@ def reuse_nightly(job: Job) -> None:
     job.output(digest=newest.digest, reused=reused)
 
 
-def _passed(job: Job, ledger: Ledger, name: str, content: str, latest: Release | None) -> bool:
+def _passed(
+    job: JobContext, ledger: Ledger, name: str, content: str, latest: Release | None
+) -> bool:
     revision = _revision(job, name)
     checked = latest.checks.get(name) if latest and latest.content == content else None
     if checked and _still_holds(job, name, checked, revision):
@@ -75,11 +79,11 @@ def _passed(job: Job, ledger: Ledger, name: str, content: str, latest: Release |
     return verdicts.passed_before(job.plan, ledger.registry, name, content, revision, baseline)
 
 
-def _still_holds(job: Job, name: str, checked: Checked, revision: str | None) -> bool:
+def _still_holds(job: JobContext, name: str, checked: CheckRecord, revision: str | None) -> bool:
     same_model = checked.verdict.subject.conditions.revision == revision
     return same_model and checked.definition == verdicts.definition(job.plan, name)
 
 
-def _revision(job: Job, name: str) -> str | None:
+def _revision(job: JobContext, name: str) -> str | None:
     settings = job.plan.checks[name].settings
     return settings.model and Hub(job.env).resolve(settings.model, settings.revision)

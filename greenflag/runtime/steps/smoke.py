@@ -8,9 +8,9 @@ from typing import Any
 
 from greenflag.clients.docker import Docker, DockerError, quoted
 from greenflag.contract.plan import Plan
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 from greenflag.runtime.steps import smoke_probe
-from greenflag.runtime.steps.context import Job
+from greenflag.runtime.steps.context import JobContext
 from greenflag.runtime.steps.smoke_sources import Checkout, PackageSources
 
 PROBE_SECONDS = 1800
@@ -18,8 +18,8 @@ PROBE_SECONDS = 1800
 NEVER_SHIPPED = ("bench", "benchmarks", "docs", "examples", "scripts", "test", "tests", "tools")
 
 
-def smoke(job: Job, docker: Docker, digest: str) -> None:
-    """Raises Refused, with every fault found, unless the image is a sound build of the commit."""
+def smoke(job: JobContext, docker: Docker, digest: str) -> None:
+    """Raises UserError, with every fault found, unless the image is a sound build of the commit."""
     build, checkout = job.plan.build, Checkout(job)
     folders = _discover(checkout.files) if build.packages is None else build.packages
     packages = {name: PackageSources(name, folder, checkout) for name, folder in folders.items()}
@@ -44,7 +44,7 @@ def smoke(job: Job, docker: Docker, digest: str) -> None:
     if faults:
         # File names and error texts come from the image, so they must not pass for runner commands.
         listing = quoted("\n".join(faults))
-        raise Refused(f"The image is not a sound build of {job.commit[:12]}.\n{listing}")
+        raise UserError(f"The image is not a sound build of {job.commit[:12]}.\n{listing}")
     proven = [*packages, *(f"the kernels of {name}" for name in report["kernels"])]
     print(f"The image holds this commit's {' and '.join(proven)}.")
 
@@ -79,7 +79,7 @@ def _discover(committed: Iterable[str]) -> dict[str, str]:
     found = (re.fullmatch(r"((?:src/|python/)?(\w+))/__init__\.py", path) for path in committed)
     packages = {each[2]: each[1] for each in found if each and each[2] not in NEVER_SHIPPED}
     if not packages:
-        raise Refused(
+        raise UserError(
             "The repository has no Python package at its top, in src or in python, so nothing "
             "shows that the image holds this commit. Name the folders in the engine's `packages`; "
             "for an engine that is not Python, set it to {}."
@@ -96,9 +96,9 @@ def _probe(docker: Docker, image: str, request: Mapping[str, Any]) -> Any:
         )
     except DockerError as error:
         if re.search("executable file not found|Traceback|Fatal Python error", str(error)):
-            raise Refused(f"The image's python3 cannot run. {error}") from error
+            raise UserError(f"The image's python3 cannot run. {error}") from error
         raise
     try:
         return json.loads(output.strip().rpartition("\n")[2])
     except ValueError as error:
-        raise Refused(f"The image's python3 gave no report, but: {output[-300:]!r}") from error
+        raise UserError(f"The image's python3 gave no report, but: {output[-300:]!r}") from error

@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from typing import TypedDict
 
 from greenflag.errors import RunnerFault
-from greenflag.runtime.steps.context import Job
+from greenflag.runtime.steps.context import JobContext
 from greenflag.runtime.steps.smoke_probe import blob_id
 
 SOURCE_SUFFIXES = (".py", ".cu", ".cuh", ".h", ".json", ".jinja", ".jinja2", ".yaml", ".yml")
@@ -35,7 +35,7 @@ ImageFiles = Mapping[str, ImageFile]
 class Checkout:
     """What git knows about the job's commit. Paths start at the repository's root."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: JobContext) -> None:
         self.job = job
         listing = job.git("ls-tree", "-rz", job.commit)
         entries = re.findall(r"(\d+) \w+ (\w+)\t([^\0]+)\0", listing)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from greenflag.contract.plan import BUILD_JOB, CheckPlan
-from greenflag.runtime.steps.context import Job, Need
+from greenflag.runtime.steps.context import JobContext, NeededJob
 from greenflag.runtime.steps.timings import Timings
 from greenflag.runtime.steps.verdicts import attempts
 
@@ -19,10 +19,10 @@ def gpu_time(held: Iterable[tuple[CheckPlan, float]]) -> str:
     return f"{sum(each for _, each in minutes):,.1f} GPU-minutes, about ${usd:,.2f}"
 
 
-def time_table(job: Job) -> str:
+def time_table(job: JobContext) -> str:
     rows: dict[str, dict[str, float]] = {}
 
-    def add(name: str, need: Need | None, ready: float | None) -> float | None:
+    def add(name: str, need: NeededJob | None, ready: float | None) -> float | None:
         """A job queues from when the one before it ended. Gives the time at which it ended."""
         steps = _timings(need)
         if not steps:
@@ -56,7 +56,7 @@ def time_table(job: Job) -> str:
     return f"\n### Where the time went\n\n{table}\n\nThe checks used {gpu_time(held)}.\n"
 
 
-def _timings(need: Need | None) -> list[Timings]:
+def _timings(need: NeededJob | None) -> list[Timings]:
     outputs = {name: text for name, text in need.outputs.items() if text} if need else {}
     found = [json.loads(text) for name, text in outputs.items() if name.startswith("timings")]
     found += [json.loads(outputs["result"])["timings"]] if "result" in outputs else []

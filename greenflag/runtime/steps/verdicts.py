@@ -6,12 +6,12 @@ digest that its own run's check job gave, and only branches look one up by tag.
 
 import json
 
-from greenflag.clients.registry import Image, Registry
+from greenflag.clients.registry import Image, RegistryClient
 from greenflag.contract.plan import ATTEMPTS, Plan, check_job
-from greenflag.runtime.releases.records import Checked
+from greenflag.runtime.releases.records import CheckRecord
 from greenflag.runtime.releases.store import read_record, write_record
 from greenflag.runtime.steps.content import fingerprint
-from greenflag.runtime.steps.context import Job, Need
+from greenflag.runtime.steps.context import JobContext, NeededJob
 
 
 def definition(plan: Plan, name: str) -> str:
@@ -21,7 +21,7 @@ def definition(plan: Plan, name: str) -> str:
     return fingerprint(name, *chosen)
 
 
-def store(plan: Plan, registry: Registry, checked: Checked, content: str) -> str:
+def store(plan: Plan, registry: RegistryClient, checked: CheckRecord, content: str) -> str:
     verdict = checked.verdict
     plain_pass = verdict.outcome == "pass" and not (verdict.accepted or checked.without_baseline)
     revision = verdict.subject.conditions.revision
@@ -33,7 +33,7 @@ def store(plan: Plan, registry: Registry, checked: Checked, content: str) -> str
 
 def passed_before(
     plan: Plan,
-    registry: Registry,
+    registry: RegistryClient,
     name: str,
     content: str,
     revision: str | None,
@@ -41,22 +41,24 @@ def passed_before(
 ) -> bool:
     image = _shelf(plan).at(fingerprint(definition(plan, name), content, revision, baseline))
     found = registry.digest(image)
-    return bool(found) and read_record(registry, image, Checked).verdict.outcome == "pass"
+    return bool(found) and read_record(registry, image, CheckRecord).verdict.outcome == "pass"
 
 
-def attempts(job: Job, name: str) -> list[Need]:
+def attempts(job: JobContext, name: str) -> list[NeededJob]:
     """The jobs of this run that tried the check."""
     needs = (job.needs.get(check_job(name, attempt)) for attempt in ATTEMPTS)
     return [need for need in needs if need and need.result != "skipped"]
 
 
-def of_this_run(job: Job, registry: Registry, by_hand: tuple[str, ...] = ()) -> dict[str, Checked]:
+def of_this_run(
+    job: JobContext, registry: RegistryClient, by_hand: tuple[str, ...] = ()
+) -> dict[str, CheckRecord]:
     """By check. A verdict that was reached under other settings is left out."""
     last = [tried[-1] for name in job.plan.checks if (tried := attempts(job, name))]
     digests = [json.loads(need.outputs.get("result") or "{}").get("verdict") for need in last]
     names = {definition(job.plan, name): name for name in job.plan.checks}
     found = (
-        read_record(registry, _shelf(job.plan).at(digest), Checked)
+        read_record(registry, _shelf(job.plan).at(digest), CheckRecord)
         for digest in (*digests, *by_hand)
         if digest
     )

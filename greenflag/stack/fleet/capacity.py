@@ -8,12 +8,12 @@ from greenflag.hardware.gpus import Capacity
 from greenflag.settings.base import Amount, Count, Model, Positive
 from greenflag.settings.limits import LimitedGpu, Quota
 
-RENTAL_ANNOTATION = "greenflag.dev/rental"
+EXTERNAL_GPUS_ANNOTATION = "greenflag.dev/rental"
 MAX_NAMED = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
+class NodeGroup:
     """Identical nodes that scale together. Two that look alike are still two."""
 
     name: str
@@ -34,9 +34,9 @@ class Group:
     zones: tuple[str, ...] = ()
     of_pods: bool = False
     """For GPUs that pods take outside the stack's nodes. Each GPU then counts as a node."""
-    is_rented: bool = False
+    is_external: bool = False
     """In someone else's cluster, and so under no limit for a region or a capacity type."""
-    rent: float | None = None
+    usd_per_gpu_hour: float | None = None
     """What that cluster's owner charges for a GPU for an hour, if that is known."""
     basis: str = ""
     """How the node count came about, where a reader would not guess."""
@@ -51,13 +51,13 @@ class Group:
         return self.max_nodes * self.gpus_per_node * self.shares
 
     def counts_towards(self, quota: Quota) -> bool:
-        if self.is_rented:
+        if self.is_external:
             return self.gpu == quota.gpu and not (quota.region or quota.capacity)
         scopes = ((quota.region, self.region), (quota.capacity, self.capacity))
         return self.gpu == quota.gpu and all(None in pair or len(set(pair)) == 1 for pair in scopes)
 
 
-class Rental(Model):
+class ExternalGpus(Model):
     """GPUs in someone else's cluster. No resource describes them, so pods that use them do."""
 
     name: str | None = None
@@ -66,10 +66,10 @@ class Rental(Model):
     most: Count | None = None
     usd_per_gpu_hour: Amount | None = None
 
-    def group(self, name: str, units: int, idle_units: float = 0) -> Group:
+    def group(self, name: str, units: int, idle_units: float = 0) -> NodeGroup:
         gpus = -(-units // self.shares)
         gpus = gpus if self.most is None else min(gpus, self.most)
-        return Group(
+        return NodeGroup(
             name,
             gpus,
             min(gpus, idle_units / self.shares),
@@ -77,25 +77,25 @@ class Rental(Model):
             gpus_per_node=1,
             shares=self.shares,
             of_pods=True,
-            is_rented=True,
-            rent=self.usd_per_gpu_hour,
+            is_external=True,
+            usd_per_gpu_hour=self.usd_per_gpu_hour,
         )
 
 
-class Usage(NamedTuple):
+class GpuUsage(NamedTuple):
     label: str
     """Such as `b200`, or `b200 (us-central1, spot)`."""
     peak: int
     limit: int | None
-    groups: tuple[Group, ...]
+    groups: tuple[NodeGroup, ...]
 
 
-class Breach(NamedTuple):
-    groups: tuple[Group, ...]
+class Violation(NamedTuple):
+    groups: tuple[NodeGroup, ...]
     message: str
 
 
-def usage(groups: Iterable[Group], bounds: Iterable[Quota]) -> list[Usage]:
+def usage(groups: Iterable[NodeGroup], bounds: Iterable[Quota]) -> list[GpuUsage]:
     """A row for each limit, the strictest of its scope, and for each GPU model that has none."""
     using = [group for group in groups if group.peak_gpus]
     strictest = {_label(q): q for q in sorted(bounds, key=lambda quota: -quota.max)}
@@ -109,18 +109,18 @@ def usage(groups: Iterable[Group], bounds: Iterable[Quota]) -> list[Usage]:
     return sorted(rows, key=lambda row: row.label)
 
 
-def gpu_breaches(groups: Iterable[Group], bounds: Iterable[Quota]) -> Iterator[Breach]:
+def gpu_violations(groups: Iterable[NodeGroup], bounds: Iterable[Quota]) -> Iterator[Violation]:
     for label, peak, limit, members in usage(groups, bounds):
         head = f"{peak} {label} GPU{'s' * (peak != 1)} at peak"
         parts = listed([_describe(group) for group in members])
         if limit is None:
             remedy = f"Set greenflag:limits.gpus.{label} to {peak} or more."
-            yield Breach(members, f"{head}, with no limit: {parts}. {remedy}")
+            yield Violation(members, f"{head}, with no limit: {parts}. {remedy}")
         elif peak > limit:
             fewer = "number of pods" if all(g.of_pods for g in members) else "node maximum"
             surge = " or the upgrade surge" if any(group.surge for group in members) else ""
             remedy = f"Lower the {fewer}{surge}, or raise the limit to {peak}."
-            yield Breach(members, f"{head}, over the limit of {limit}: {parts}. {remedy}")
+            yield Violation(members, f"{head}, over the limit of {limit}: {parts}. {remedy}")
 
 
 def listed(parts: Sequence[str]) -> str:
@@ -128,8 +128,8 @@ def listed(parts: Sequence[str]) -> str:
     return "; ".join([*parts[:MAX_NAMED], *([f"and {more} more"] if more > 0 else [])])
 
 
-def _row(label: str, limit: int | None, groups: list[Group]) -> Usage:
-    return Usage(label, sum(group.peak_gpus for group in groups), limit, tuple(groups))
+def _row(label: str, limit: int | None, groups: list[NodeGroup]) -> GpuUsage:
+    return GpuUsage(label, sum(group.peak_gpus for group in groups), limit, tuple(groups))
 
 
 def _label(quota: Quota) -> str:
@@ -137,8 +137,8 @@ def _label(quota: Quota) -> str:
     return f"{quota.gpu} ({scope})" if scope else quota.gpu
 
 
-def _describe(group: Group) -> str:
-    if group.is_rented:
+def _describe(group: NodeGroup) -> str:
+    if group.is_external:
         return f"{group.name} takes {group.peak_gpus} in an existing cluster"
     if group.of_pods:
         return f"{group.name} takes {group.peak_gpus} that no pool of the stack is known to serve"

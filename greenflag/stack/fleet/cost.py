@@ -5,15 +5,15 @@ from collections.abc import Iterable, Iterator
 
 from greenflag.hardware import prices as table
 from greenflag.settings.limits import Prices
-from greenflag.stack.fleet.capacity import Breach, Group, listed
+from greenflag.stack.fleet.capacity import NodeGroup, Violation, listed
 
 HOURS_A_MONTH = 730
 
 
-def node_hour_usd(group: Group, prices: Prices) -> float | None:
+def node_hour_usd(group: NodeGroup, prices: Prices) -> float | None:
     """None for a GPU that neither the table nor `prices` has."""
-    if group.rent is not None:
-        return group.rent
+    if group.usd_per_gpu_hour is not None:
+        return group.usd_per_gpu_hour
     capacity = group.capacity or "on-demand"
     if (price := prices.machines.get(group.machine, {}).get(capacity)) is not None:
         return price
@@ -31,12 +31,12 @@ def node_hour_usd(group: Group, prices: Prices) -> float | None:
     return price * group.gpus_per_node + host * host_is_apart
 
 
-def peak_usd(groups: Iterable[Group], prices: Prices) -> float:
+def peak_usd(groups: Iterable[NodeGroup], prices: Prices) -> float:
     """A month with every node up. Surge nodes last minutes, and are left out."""
     return sum(group.max_nodes * _node_month_usd(group, prices) for group in groups)
 
 
-def idle_usd(groups: Iterable[Group], prices: Prices) -> float:
+def idle_usd(groups: Iterable[NodeGroup], prices: Prices) -> float:
     """A month with no job. A reservation is billed whether or not its nodes are up."""
     return sum(
         (group.max_nodes if group.capacity == "reservation" else group.idle_nodes)
@@ -45,15 +45,15 @@ def idle_usd(groups: Iterable[Group], prices: Prices) -> float:
     )
 
 
-def cost_breaches(
-    groups: Iterable[Group], ceiling: float | None, prices: Prices
-) -> Iterator[Breach]:
+def cost_violations(
+    groups: Iterable[NodeGroup], ceiling: float | None, prices: Prices
+) -> Iterator[Violation]:
     if ceiling is None:
         return
     groups = [group for group in groups if group.max_nodes]
     for group in groups:
         if node_hour_usd(group, prices) is None:
-            yield Breach(
+            yield Violation(
                 (group,),
                 f"{group.name} has {group.gpu} GPUs, which have no price to hold against the "
                 f"ceiling of {usd(ceiling)} a month. Set greenflag:prices.gpus.{group.gpu}.",
@@ -62,9 +62,9 @@ def cost_breaches(
     if total > ceiling:
         costs = sorted(((peak_usd([g], prices), g.name) for g in groups), reverse=True)
         parts = listed([f"{name} {usd(amount)}" for amount, name in costs if amount])
-        is_guessed = any(group.is_rented and group.rent is None for group in groups)
+        is_guessed = any(group.is_external and group.usd_per_gpu_hour is None for group in groups)
         guess = " An existing pool has the list price until you set its usdPerGpuHour."
-        yield Breach(
+        yield Violation(
             tuple(group for group in groups if peak_usd([group], prices)),
             f"{usd(total)} a month at peak, over the ceiling of {usd(ceiling)}: {parts}. Lower a "
             f"node maximum, raise monthlyUsd, or correct the {table.AS_OF} list prices in "
@@ -76,7 +76,7 @@ def usd(amount: float) -> str:
     return f"${amount:,.0f}"
 
 
-def _node_month_usd(group: Group, prices: Prices) -> float:
+def _node_month_usd(group: NodeGroup, prices: Prices) -> float:
     return (node_hour_usd(group, prices) or 0) * HOURS_A_MONTH
 
 

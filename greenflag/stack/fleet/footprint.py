@@ -14,9 +14,15 @@ from greenflag.settings.pools import ExistingPool, GkePool
 from greenflag.settings.runners import Runner
 from greenflag.settings.stack import Settings
 from greenflag.stack.fleet import cost
-from greenflag.stack.fleet.capacity import RENTAL_ANNOTATION, Group, Rental, Usage, usage
+from greenflag.stack.fleet.capacity import (
+    EXTERNAL_GPUS_ANNOTATION,
+    ExternalGpus,
+    GpuUsage,
+    NodeGroup,
+    usage,
+)
 from greenflag.stack.fleet.cpu_pools import cpu_pools
-from greenflag.stack.fleet.sizing import units_a_gpu
+from greenflag.stack.fleet.sizing import units_per_gpu
 
 # One fixed week, so that the idle cost does not change with the date of a preview.
 WEEK = [datetime(2026, 1, 5, tzinfo=UTC) + timedelta(hours=hour) for hour in range(168)]
@@ -24,13 +30,13 @@ WEEK = [datetime(2026, 1, 5, tzinfo=UTC) + timedelta(hours=hour) for hour in ran
 
 @dataclass(frozen=True)
 class Footprint:
-    groups: tuple[Group, ...]
+    groups: tuple[NodeGroup, ...]
     limits: Limits
     prices: Prices
     waivers: tuple[Waiver, ...]
 
     @property
-    def gpus(self) -> list[Usage]:
+    def gpus(self) -> list[GpuUsage]:
         return usage(self.groups, self.limits.bounds)
 
     @property
@@ -61,7 +67,7 @@ def footprint(settings: Settings) -> Footprint:
     return Footprint(tuple(groups), settings.limits, settings.prices, settings.waivers)
 
 
-def pool_groups(settings: Settings) -> dict[str, Group]:
+def pool_groups(settings: Settings) -> dict[str, NodeGroup]:
     """By the pool's name in the settings. Fallback pools count in full: all can be up at once."""
     owned = {name: _gke_group(settings, name, pool) for name, pool in settings.gke_pools.items()}
     moments = WEEK if any(runner.warm for runner in settings.runners.values()) else WEEK[:1]
@@ -76,7 +82,7 @@ def pool_groups(settings: Settings) -> dict[str, Group]:
         # A runner takes the same number of GPUs whichever of its pools it lands in.
         most = sum(r.max * r.gpus for r in settings.runners.values() if r.pool[0] == name)
         idle = fmean(units[name] for units in held)
-        groups[name] = rental(settings, name, pool).group(
+        groups[name] = external_gpus_of(settings, name, pool).group(
             settings.names.node_pool(name), most, idle
         )
     return groups
@@ -86,7 +92,7 @@ def gpu_hour_usd(settings: Settings, runner: str) -> float:
     """The price of one of the runner's `gpus` for an hour, in its first pool."""
     name, pool = settings.runners[runner].pool[0], settings.pool_of(runner)
     if isinstance(pool, ExistingPool):
-        group = rental(settings, name, pool).group(name, 1)
+        group = external_gpus_of(settings, name, pool).group(name, 1)
     else:
         group = _gke_group(settings, name, pool)
     return (cost.node_hour_usd(group, settings.prices) or 0) / group.gpus_per_node / group.shares
@@ -97,19 +103,23 @@ def pod_annotations(settings: Settings, runner: str) -> dict[str, str]:
     name, pool = settings.runners[runner].pool[0], settings.pool_of(runner)
     if not isinstance(pool, ExistingPool):
         return {}
-    return {RENTAL_ANNOTATION: rental(settings, name, pool).model_dump_json(exclude_defaults=True)}
+    return {
+        EXTERNAL_GPUS_ANNOTATION: external_gpus_of(settings, name, pool).model_dump_json(
+            exclude_defaults=True
+        )
+    }
 
 
-def _gke_group(settings: Settings, name: str, pool: GkePool) -> Group:
+def _gke_group(settings: Settings, name: str, pool: GkePool) -> NodeGroup:
     # No surge: the stack's GPU pools upgrade in place, one node at a time.
-    return Group(
+    return NodeGroup(
         settings.names.node_pool(name),
         pool.max_nodes,
         pool.min_nodes,
         machine=pool.machine.name,
         gpu=pool.gpu,
         gpus_per_node=pool.machine.gpus,
-        shares=units_a_gpu(pool),
+        shares=units_per_gpu(pool),
         region=settings.region,
         capacity=pool.capacity,
         reservation=pool.reservation,
@@ -117,27 +127,29 @@ def _gke_group(settings: Settings, name: str, pool: GkePool) -> Group:
     )
 
 
-def rental(settings: Settings, name: str, pool: ExistingPool) -> Rental:
+def external_gpus_of(settings: Settings, name: str, pool: ExistingPool) -> ExternalGpus:
     """How the GPUs of the existing pool `name` are counted and priced."""
     spills = any(r.pool[0] == name and len(r.pool) > 1 for r in settings.runners.values())
-    return Rental(
+    return ExternalGpus(
         name=settings.names.node_pool(name),
         gpu=pool.gpu,
-        shares=units_a_gpu(pool),
+        shares=units_per_gpu(pool),
         most=pool.gpus_per_node if pool.node and not spills else None,
         usd_per_gpu_hour=pool.usd_per_gpu_hour,
     )
 
 
-def _cpu_groups(settings: Settings) -> Sequence[Group]:
+def _cpu_groups(settings: Settings) -> Sequence[NodeGroup]:
     groups = [
-        Group(settings.names.node_pool(role), p.max_nodes, p.min_nodes, machine=p.machine_type)
+        NodeGroup(settings.names.node_pool(role), p.max_nodes, p.min_nodes, machine=p.machine_type)
         for role, p in cpu_pools(settings).items()
     ]
-    return groups and [*groups, Group(settings.names.cluster, 1, 1, machine=CLUSTER)]
+    return groups and [*groups, NodeGroup(settings.names.cluster, 1, 1, machine=CLUSTER)]
 
 
-def _held_while_idle(settings: Settings, owned: dict[str, Group], moment: datetime) -> Counter[str]:
+def _held_while_idle(
+    settings: Settings, owned: dict[str, NodeGroup], moment: datetime
+) -> Counter[str]:
     """The units that waiting runners hold in each pool, filled in order of preference."""
     held: Counter[str] = Counter()
     for runner in settings.runners.values():

@@ -7,7 +7,7 @@ from greenflag.hardware.gpus import GPUS
 from greenflag.settings.pools import GkePool, Pool
 from greenflag.settings.runners import MACHINE_TYPE
 from greenflag.settings.stack import Settings
-from greenflag.stack.fleet.topology import RunnerSet
+from greenflag.stack.fleet.topology import RunnerSetSpec
 
 GIB = 1024
 BUILDERS_A_NODE = 2
@@ -54,27 +54,29 @@ def allocatable(cpus: int, memory_gb: float) -> Resources:
     ).less(DAEMONS)
 
 
-def units_a_gpu(pool: Pool) -> int:
+def units_per_gpu(pool: Pool) -> int:
     """How many units of the GPU resource one GPU of the pool offers."""
     if pool.sharing is None:
         return 1
     return pool.sharing.clients or GPUS[pool.gpu].mig_slices.get(pool.sharing.profile or "", 1)
 
 
-def units_a_node(pool: Pool) -> int:
+def gpu_units_per_node(pool: Pool) -> int:
     gpus = pool.machine.gpus if isinstance(pool, GkePool) else pool.gpus_per_node
-    return gpus * units_a_gpu(pool)
+    return gpus * units_per_gpu(pool)
 
 
 def unit_share(pool: Pool) -> Resources:
     """The CPU and memory that go with one unit of the GPU resource."""
     if isinstance(pool, GkePool):
-        return allocatable(pool.machine.cpus, pool.machine.memory_gb).times(1, units_a_node(pool))
+        return allocatable(pool.machine.cpus, pool.machine.memory_gb).times(
+            1, gpu_units_per_node(pool)
+        )
     # The shape of someone else's node is unknown, and others may use it too.
     machine = GPUS[pool.gpu].machines[0]
     cpus = pool.cpus_per_gpu or machine.cpus / machine.gpus / 3
     memory_gb = pool.memory_gb_per_gpu or machine.memory_gb / machine.gpus / 3
-    return Resources(int(cpus * 1000), int(memory_gb * GIB)).times(1, units_a_gpu(pool))
+    return Resources(int(cpus * 1000), int(memory_gb * GIB)).times(1, units_per_gpu(pool))
 
 
 def builder_share(machine_type: str) -> Resources:
@@ -84,7 +86,7 @@ def builder_share(machine_type: str) -> Resources:
     return allocatable(cpus, cpus * GB_A_CPU[match[1]]).times(1, BUILDERS_A_NODE)
 
 
-def pod_size(settings: Settings, runners: RunnerSet, on_gke: bool) -> Resources:
+def pod_size(settings: Settings, runners: RunnerSetSpec, on_gke: bool) -> Resources:
     """The requests of one pod, sidecar included. It fits each pool that the runner lists."""
     if runners.role == "gpu":
         shares = [unit_share(settings.pools[pool]) for pool in runners.pools]
@@ -97,7 +99,7 @@ def pod_size(settings: Settings, runners: RunnerSet, on_gke: bool) -> Resources:
     return Resources(int(builders.cpus * 1000), int(builders.memory_gb * GIB))
 
 
-def runner_part(pod: Resources, runners: RunnerSet) -> Resources:
+def runner_part(pod: Resources, runners: RunnerSetSpec) -> Resources:
     """The runner container's part of a pod. The rest is the sidecar's, where containers run."""
     if runners.role == "release":
         return pod

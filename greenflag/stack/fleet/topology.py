@@ -8,11 +8,11 @@ from greenflag.settings.pools import ExistingPool, Pool
 from greenflag.settings.runners import Mode, Warm
 from greenflag.settings.stack import Settings
 
-Role = Literal["gpu", "build", "release"]
+RunnerRole = Literal["gpu", "build", "release"]
 
 
 @dataclass(frozen=True)
-class Site:
+class RunnerNamespace:
     """One namespace of one cluster. Each has a runner group of its own."""
 
     name: str
@@ -22,13 +22,13 @@ class Site:
 
 
 @dataclass(frozen=True)
-class RunnerSet:
+class RunnerSetSpec:
     """Identical runner pods: one scale set or one Deployment."""
 
     name: str
     """Unique in its site."""
     label: str
-    role: Role
+    role: RunnerRole
     mode: Mode
     max: int
     min: int = 0
@@ -38,17 +38,19 @@ class RunnerSet:
     warm: Warm | None = None
 
 
-def site_of(settings: Settings, pool: Pool) -> Site:
+def runner_namespace_of(settings: Settings, pool: Pool) -> RunnerNamespace:
     if isinstance(pool, ExistingPool):
-        return Site(fit(slug(f"{pool.context}-{pool.namespace}"), 40), pool.namespace, pool.context)
-    return Site("gke", settings.names.of("runners"), None)
+        return RunnerNamespace(
+            fit(slug(f"{pool.context}-{pool.namespace}"), 40), pool.namespace, pool.context
+        )
+    return RunnerNamespace("gke", settings.names.of("runners"), None)
 
 
-def topology(settings: Settings) -> dict[Site, list[RunnerSet]]:
-    sites: dict[Site, list[RunnerSet]] = {}
+def topology(settings: Settings) -> dict[RunnerNamespace, list[RunnerSetSpec]]:
+    sites: dict[RunnerNamespace, list[RunnerSetSpec]] = {}
     for name, runner in sorted(settings.runners.items()):
-        sites.setdefault(site_of(settings, settings.pool_of(name)), []).append(
-            RunnerSet(
+        sites.setdefault(runner_namespace_of(settings, settings.pool_of(name)), []).append(
+            RunnerSetSpec(
                 name,
                 settings.label(name),
                 "gpu",
@@ -61,7 +63,7 @@ def topology(settings: Settings) -> dict[Site, list[RunnerSet]]:
             )
         )
     for pool in settings.gke_pools.values():
-        sites.setdefault(site_of(settings, pool), [])
+        sites.setdefault(runner_namespace_of(settings, pool), [])
 
     # A site that stands in for another must also build and release while that one is down.
     shared = {settings.label(name) for name, runner in settings.runners.items() if runner.serves}
@@ -71,12 +73,12 @@ def topology(settings: Settings) -> dict[Site, list[RunnerSet]]:
     return sites
 
 
-def _support(settings: Settings, mode: Mode) -> list[RunnerSet]:
+def _support(settings: Settings, mode: Mode) -> list[RunnerSetSpec]:
     names, most = settings.names, settings.builders.max
     builders = [
-        RunnerSet(f"build-{name}", names.builder_label(name), "build", mode, most, engine=name)
+        RunnerSetSpec(f"build-{name}", names.builder_label(name), "build", mode, most, engine=name)
         for name, engine in sorted(settings.engines.items())
         if engine.build_on is None
     ]
     releasers = 1 if mode == "deployment" else 4
-    return [*builders, RunnerSet("release", names.release_label, "release", mode, releasers)]
+    return [*builders, RunnerSetSpec("release", names.release_label, "release", mode, releasers)]

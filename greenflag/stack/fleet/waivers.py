@@ -4,35 +4,35 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from greenflag.settings.limits import COST_RULES, GPU_RULES, Prices, Quota, Waiver, lapse_note
-from greenflag.stack.fleet.capacity import Group, gpu_breaches, listed
-from greenflag.stack.fleet.cost import cost_breaches, node_hour_usd, peak_usd, usd
+from greenflag.stack.fleet.capacity import NodeGroup, gpu_violations, listed
+from greenflag.stack.fleet.cost import cost_violations, node_hour_usd, peak_usd, usd
 
 
-class Holding(NamedTuple):
+class ResourceUsage(NamedTuple):
     """The GPUs or nodes that one resource stands for."""
 
     owner: str
     """Tells resources of one name apart, and is itself a name that a waiver may use."""
     names: tuple[str, ...]
-    group: Group | None
+    group: NodeGroup | None
     """None for GPUs that cannot be counted."""
     reason: str = ""
     """Why they cannot."""
 
     @classmethod
-    def of(cls, group: Group) -> "Holding":
+    def of(cls, group: NodeGroup) -> "ResourceUsage":
         """For a group that its name alone identifies."""
         return cls(group.name, (group.name,), group)
 
 
-class Refusal(NamedTuple):
-    holdings: Sequence[Holding]
+class ResourceViolation(NamedTuple):
+    holdings: Sequence[ResourceUsage]
     message: str
 
 
-def gpu_refusals(
-    holdings: Iterable[Holding], bounds: Sequence[Quota], waivers: Iterable[Waiver]
-) -> Iterator[Refusal]:
+def unwaived_gpu_violations(
+    holdings: Iterable[ResourceUsage], bounds: Sequence[Quota], waivers: Iterable[Waiver]
+) -> Iterator[ResourceViolation]:
     """GPUs that cannot be counted, and those over a limit or over their waiver's ceiling."""
     waivers = [waiver for waiver in waivers if waiver.rule in GPU_RULES]
     counted, refusals = without_waived_gpus(holdings, waivers)
@@ -40,16 +40,19 @@ def gpu_refusals(
     for holding in counted:
         if holding.group is None:
             yield _refusal([holding], f"Its GPUs cannot be counted: {holding.reason}", waivers)
-    for groups, message in gpu_breaches(_groups(counted), bounds):
+    for groups, message in gpu_violations(_groups(counted), bounds):
         yield _refusal([each for each in counted if each.group in groups], message, waivers)
 
 
-def cost_refusals(
-    holdings: Iterable[Holding], ceiling: float | None, prices: Prices, waivers: Iterable[Waiver]
-) -> Iterator[Refusal]:
+def unwaived_cost_violations(
+    holdings: Iterable[ResourceUsage],
+    ceiling: float | None,
+    prices: Prices,
+    waivers: Iterable[Waiver],
+) -> Iterator[ResourceViolation]:
     """A month at peak that is over the ceiling, or over a waiver's."""
 
-    def excess(groups: Sequence[Group], most: float) -> str | None:
+    def excess(groups: Sequence[NodeGroup], most: float) -> str | None:
         if unpriced := [group.gpu for group in groups if node_hour_usd(group, prices) is None]:
             return f"has no price to hold to its waiver. Set greenflag:prices.gpus.{unpriced[0]}"
         if (total := round(peak_usd(groups, prices))) > most:
@@ -63,16 +66,16 @@ def cost_refusals(
     costing = [each for each in holdings if each.group and each.group.max_nodes]
     counted, refusals = _without_waived(costing, waivers, excess)
     yield from refusals
-    for groups, message in cost_breaches(_groups(counted), ceiling, prices):
+    for groups, message in cost_violations(_groups(counted), ceiling, prices):
         yield _refusal([each for each in counted if each.group in groups], message, waivers)
 
 
 def without_waived_gpus(
-    holdings: Iterable[Holding], waivers: Iterable[Waiver]
-) -> tuple[list[Holding], list[Refusal]]:
+    holdings: Iterable[ResourceUsage], waivers: Iterable[Waiver]
+) -> tuple[list[ResourceUsage], list[ResourceViolation]]:
     """The holdings with GPUs that none of `waivers` covers, and what is wrong with those."""
 
-    def excess(groups: Sequence[Group], most: float) -> str | None:
+    def excess(groups: Sequence[NodeGroup], most: float) -> str | None:
         if (total := sum(group.peak_gpus for group in groups)) > most:
             return (
                 f"has {total} GPUs at peak, over its waiver's {most:.0f}. "
@@ -93,28 +96,30 @@ def ambiguity(waiver: Waiver, owners: Collection[str]) -> str:
 
 
 def _without_waived(
-    holdings: Sequence[Holding],
+    holdings: Sequence[ResourceUsage],
     waivers: Iterable[Waiver],
-    excess: Callable[[Sequence[Group], float], str | None],
-) -> tuple[list[Holding], list[Refusal]]:
+    excess: Callable[[Sequence[NodeGroup], float], str | None],
+) -> tuple[list[ResourceUsage], list[ResourceViolation]]:
     """A waived resource leaves the stack's total, and is held to its waiver's ceiling."""
     waived, refusals = set(), []
     for waiver in (each for each in waivers if each.holds):
         named = [each for each in holdings if waiver.resource in (each.owner, *each.names)]
         owners = {each.owner for each in named}
         if len(owners) > 1:
-            refusals.append(Refusal(named, ambiguity(waiver, owners)))
+            refusals.append(ResourceViolation(named, ambiguity(waiver, owners)))
             continue
         waived.update(named)
         if message := excess(_groups(named), waiver.ceiling):
-            refusals.append(Refusal(named, f"{waiver.resource} {message}."))
+            refusals.append(ResourceViolation(named, f"{waiver.resource} {message}."))
     return [each for each in holdings if each not in waived], refusals
 
 
-def _groups(holdings: Iterable[Holding]) -> list[Group]:
+def _groups(holdings: Iterable[ResourceUsage]) -> list[NodeGroup]:
     return [each.group for each in holdings if each.group]
 
 
-def _refusal(holdings: Sequence[Holding], message: str, waivers: Iterable[Waiver]) -> Refusal:
+def _refusal(
+    holdings: Sequence[ResourceUsage], message: str, waivers: Iterable[Waiver]
+) -> ResourceViolation:
     names = [name for each in holdings for name in (each.owner, *each.names)]
-    return Refusal(holdings, message + lapse_note(waivers, *names))
+    return ResourceViolation(holdings, message + lapse_note(waivers, *names))

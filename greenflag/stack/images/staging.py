@@ -1,26 +1,26 @@
 """Writes an image's build context, the same from a checkout as from a wheel on any machine."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
 Name = Literal["runner", "dind"]
 
 HERE = Path(__file__).parent
-PACKAGE = HERE.parent
+PACKAGE = HERE.parents[1]
 RUNNER_BASE = "ghcr.io/actions/actions-runner"
 
-DEPLOYMENT_ONLY = {
-    *("components", "doctor", "images", "manifests", "monitoring", "policies", "pulumi_cli"),
-    *("rehearsal", "resources", "review", "scaffold"),
+SHIPPED_CODE: dict[Name, tuple[str, ...]] = {
+    "runner": (
+        *("__main__.py", "errors.py", "names.py", "text.py", "hardware/gpus.py"),
+        *("settings/*.py", "contract/*.py", "clients/*.py", "runtime/**/*.py"),
+        *("cli/check.py", "cli/options.py", "cli/pod.py", "cli/releases.py", "cli/step/*.py"),
+    ),
+    "dind": (
+        *("contract/environment.py", "runtime/pod/sidecar/*.py", "runtime/pod/cache.py"),
+        *("runtime/pod/gpu_allocation.py", "runtime/pod/waiting.py"),
+    ),
 }
-"""Packages that no job imports. A change to one of them must not replace every runner."""
-DEPLOYMENT_COMMANDS = {
-    f"cli/{name}.py"
-    for name in ("caches", "doctor", "drift", "init", "preview", "rehearse", "stack")
-}
-"""Modules that import those packages. The command line lists only the commands that it has."""
-SIDECAR_IMPORTS = ("__init__", "cache", "environment", "handover", "waiting")
+"""The allow-list of each image's modules. A change to any of them replaces every runner pod."""
 
 
 def stage(name: Name, folder: Path) -> None:
@@ -51,14 +51,9 @@ def _is_source(path: Path) -> bool:
     return path.suffix in (".py", ".sh", ".json", ".toml", ".txt") and not path.name.startswith(".")
 
 
-def _code(name: Name) -> Iterator[Path]:
-    if name == "dind":
-        yield PACKAGE / "__init__.py"
-        yield from (PACKAGE / f"pod/{module}.py" for module in SIDECAR_IMPORTS)
-        yield from (PACKAGE / "pod/sidecar").glob("*.py")
-        return
-    for path in PACKAGE.rglob("*"):
-        inside = path.relative_to(PACKAGE)
-        left_out = inside.parts[0] in DEPLOYMENT_ONLY or inside.as_posix() in DEPLOYMENT_COMMANDS
-        if _is_source(path) and not left_out:
-            yield path
+def _code(name: Name) -> set[Path]:
+    """The allowed modules, and the `__init__.py` of each package that holds one."""
+    matches = (path for pattern in SHIPPED_CODE[name] for path in PACKAGE.glob(pattern))
+    modules = set(filter(_is_source, matches))
+    packages = {folder for path in modules for folder in path.relative_to(PACKAGE).parents}
+    return modules | {PACKAGE / folder / "__init__.py" for folder in packages}

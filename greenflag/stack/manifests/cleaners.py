@@ -4,10 +4,10 @@ import hashlib
 
 from greenflag.contract import labels
 from greenflag.contract.environment import CACHE
-from greenflag.stack.fleet.topology import RunnerSet
+from greenflag.stack.fleet.topology import RunnerSetSpec
+from greenflag.stack.manifests.context import AWAIT_DELETION_ONLY, Manifest, ManifestContext
 from greenflag.stack.manifests.placement import place_beside
 from greenflag.stack.manifests.pod import GRACE_SECONDS, cache_of
-from greenflag.stack.manifests.site import AWAIT_DELETION_ONLY, Manifest, SitePlan
 
 RESOURCES = {
     "requests": {"cpu": "1m", "memory": "32Mi"},
@@ -22,18 +22,18 @@ SECURITY = {
 }
 
 
-def cache_cleaners(plan: SitePlan) -> list[Manifest]:
+def cache_cleaners(plan: ManifestContext) -> list[Manifest]:
     """One DaemonSet for each role and cache folder. The stack's own nodes go with their disks."""
     if not plan.host or plan.host.keep_caches:
         return []
-    users: dict[tuple[str, str], list[RunnerSet]] = {}
+    users: dict[tuple[str, str], list[RunnerSetSpec]] = {}
     for runners in plan.sets:
         if runners.role != "release":
             users.setdefault((runners.role, cache_of(plan, runners).folder), []).append(runners)
     return [_cleaner(plan, role, folder, sets) for (role, folder), sets in users.items()]
 
 
-def _cleaner(plan: SitePlan, role: str, folder: str, sets: list[RunnerSet]) -> Manifest:
+def _cleaner(plan: ManifestContext, role: str, folder: str, sets: list[RunnerSetSpec]) -> Manifest:
     # The folder is in the name, so that a new `cachePath` removes the cleaner of the old one.
     name = plan.settings.names.of("clean", role, hashlib.sha256(folder.encode()).hexdigest()[:6])
     pod_labels = {**plan.stack_label, labels.ROLE: "cleaner", "app": name}

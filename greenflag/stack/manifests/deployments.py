@@ -6,15 +6,20 @@ import hmac
 
 from greenflag.contract import labels
 from greenflag.contract.environment import SEAL_KEY
-from greenflag.stack.fleet.topology import RunnerSet
+from greenflag.stack.fleet.topology import RunnerSetSpec
+from greenflag.stack.manifests.context import (
+    AWAIT_DELETION_ONLY,
+    DeferredInput,
+    Manifest,
+    ManifestContext,
+)
 from greenflag.stack.manifests.pod import pod_template
-from greenflag.stack.manifests.services import account, service_pod
-from greenflag.stack.manifests.site import AWAIT_DELETION_ONLY, Late, Manifest, SitePlan
+from greenflag.stack.manifests.system_pods import account, service_pod
 
 READY_FILE = "/tmp/ready"
 
 
-def deployment(plan: SitePlan, runners: RunnerSet) -> Manifest:
+def deployment(plan: ManifestContext, runners: RunnerSetSpec) -> Manifest:
     # Neither starts a pod beyond `max`. Recreate also leaves none pending or refused by a quota
     # while the old one finishes its job, whereas builders need not all wait for the slowest.
     rolling = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}
@@ -38,7 +43,7 @@ def seal_key(app_key: str) -> str:
     return base64.urlsafe_b64encode(digest).decode()
 
 
-def broker_access(plan: SitePlan, key: Late) -> list[Manifest]:
+def broker_access(plan: ManifestContext, key: DeferredInput) -> list[Manifest]:
     rule = {"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch", "patch", "delete"]}
     return [
         plan.manifest("v1", "Secret", plan.seal_secret, stringData={SEAL_KEY.name: key}),
@@ -46,7 +51,7 @@ def broker_access(plan: SitePlan, key: Late) -> list[Manifest]:
     ]
 
 
-def broker(plan: SitePlan) -> Manifest:
+def broker(plan: ManifestContext) -> Manifest:
     settings = plan.settings
     selector = {**plan.stack_label, labels.MODE: "deployment"}
     options = {
@@ -87,5 +92,5 @@ def broker(plan: SitePlan) -> Manifest:
     return plan.manifest("apps/v1", "Deployment", _name(plan), spec=spec)
 
 
-def _name(plan: SitePlan) -> str:
+def _name(plan: ManifestContext) -> str:
     return plan.settings.names.of("broker")

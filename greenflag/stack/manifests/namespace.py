@@ -9,11 +9,11 @@ from greenflag.settings.pools import ExistingPool
 from greenflag.settings.stack import Registry, Settings
 from greenflag.stack.fleet.compute_classes import compute_classes
 from greenflag.stack.fleet.footprint import pool_groups
-from greenflag.stack.fleet.topology import site_of
-from greenflag.stack.manifests.site import Late, Manifest, SitePlan, gpu_resource
+from greenflag.stack.fleet.topology import runner_namespace_of
+from greenflag.stack.manifests.context import DeferredInput, Manifest, ManifestContext, gpu_resource
 
 
-def namespace(plan: SitePlan) -> Manifest:
+def namespace(plan: ManifestContext) -> Manifest:
     """For the stack's own cluster. An existing namespace is its owner's."""
     labels = {**plan.stack_label, "pod-security.kubernetes.io/enforce": "privileged"}
     metadata = {"name": plan.site.namespace, "labels": labels}
@@ -33,8 +33,12 @@ def admission_test(settings: Settings, pool: ExistingPool) -> Manifest:
         "securityContext": {"privileged": True},
         "resources": {"limits": {"cpu": "100m", "memory": "128Mi"}},
     }
-    site = site_of(settings, pool)
-    pools = [each for each in settings.existing_pools.values() if site_of(settings, each) == site]
+    site = runner_namespace_of(settings, pool)
+    pools = [
+        each
+        for each in settings.existing_pools.values()
+        if runner_namespace_of(settings, each) == site
+    ]
     paths = {settings.builders.cache_path or pool.cache_path, *(each.cache_path for each in pools)}
     spec = {
         "automountServiceAccountToken": False,
@@ -51,7 +55,7 @@ def admission_test(settings: Settings, pool: ExistingPool) -> Manifest:
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
-def app_secret(plan: SitePlan, key: Late) -> Manifest:
+def app_secret(plan: ManifestContext, key: DeferredInput) -> Manifest:
     app = plan.settings.github_app
     data = {
         "github_app_id": str(app.id),
@@ -66,21 +70,21 @@ def docker_config(registry: Registry, password: str) -> str:
     return json.dumps({"auths": {registry.url.partition("/")[0]: {"auth": auth}}})
 
 
-def pull_secret(plan: SitePlan, config: Late) -> list[Manifest]:
+def pull_secret(plan: ManifestContext, config: DeferredInput) -> list[Manifest]:
     if not plan.pull_secret or (plan.host and plan.host.pull_secret):
         return []
     body = {"type": "kubernetes.io/dockerconfigjson", "stringData": {".dockerconfigjson": config}}
     return [plan.manifest("v1", "Secret", plan.pull_secret, **body)]
 
 
-def no_inbound(plan: SitePlan) -> Manifest:
+def no_inbound(plan: ManifestContext) -> Manifest:
     """The controller and listeners lack the label, so that their metrics can be scraped."""
     spec = {"podSelector": {"matchLabels": plan.stack_label}, "policyTypes": ["Ingress"]}
     name = plan.settings.names.of("no-inbound")
     return plan.manifest("networking.k8s.io/v1", "NetworkPolicy", name, spec=spec)
 
 
-def gpu_quota(plan: SitePlan) -> list[Manifest]:
+def gpu_quota(plan: ManifestContext) -> list[Manifest]:
     """Holds the namespace to the GPUs that the limits were checked against."""
     if plan.host and not plan.host.quota:
         return []
@@ -92,7 +96,7 @@ def gpu_quota(plan: SitePlan) -> list[Manifest]:
     return [plan.manifest("v1", "ResourceQuota", plan.settings.names.of("gpus"), spec=spec)]
 
 
-def pool_preferences(plan: SitePlan) -> list[Manifest]:
+def pool_preferences(plan: ManifestContext) -> list[Manifest]:
     """GKE adds nodes to the first pool of a class that has capacity."""
     if plan.host:
         return []

@@ -7,8 +7,8 @@ from greenflag.contract import labels
 from greenflag.settings.pools import ExistingPool, GkePool
 from greenflag.stack.fleet.compute_classes import CLASS_LABEL, compute_class_of
 from greenflag.stack.fleet.node_labels import POOL_LABEL, ROLE_LABEL
-from greenflag.stack.fleet.topology import RunnerSet
-from greenflag.stack.manifests.site import GPU_RESOURCE, Manifest, SitePlan
+from greenflag.stack.fleet.topology import RunnerSetSpec
+from greenflag.stack.manifests.context import GPU_RESOURCE, Manifest, ManifestContext
 
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -22,7 +22,7 @@ PRIVILEGED_ROLES = ("build", "gpu")
 Term = dict[str, list[Manifest]]
 
 
-def place_runners(plan: SitePlan, runners: RunnerSet) -> Manifest:
+def place_runners(plan: ManifestContext, runners: RunnerSetSpec) -> Manifest:
     if runners.role == "gpu":
         return _on_existing_gpus(plan, runners) if plan.host else _on_gke_gpus(plan, runners)
     if not plan.host:
@@ -38,7 +38,7 @@ def place_runners(plan: SitePlan, runners: RunnerSet) -> Manifest:
     return {"nodeSelector": PLATFORM | plan.host.builder_labels, "affinity": _tidy(affinity)}
 
 
-def place_trusted(plan: SitePlan) -> Manifest:
+def place_trusted(plan: ManifestContext) -> Manifest:
     """For the App key and the release job, since a privileged pod is root on its node."""
     if not plan.host:
         return {"nodeSelector": {ROLE_LABEL: "system"}}
@@ -51,7 +51,7 @@ def place_trusted(plan: SitePlan) -> Manifest:
     return {"nodeSelector": PLATFORM | plan.host.trusted_labels, "affinity": _tidy(affinity)}
 
 
-def place_beside(plan: SitePlan, sets: Iterable[RunnerSet]) -> Manifest:
+def place_beside(plan: ManifestContext, sets: Iterable[RunnerSetSpec]) -> Manifest:
     """Places a pod on any node of an existing cluster that one of `sets` may use.
 
     The sets must have one role, and so one node selector.
@@ -69,7 +69,7 @@ def place_beside(plan: SitePlan, sets: Iterable[RunnerSet]) -> Manifest:
     return _tidy(placement)
 
 
-def _on_gke_gpus(plan: SitePlan, runners: RunnerSet) -> Manifest:
+def _on_gke_gpus(plan: ManifestContext, runners: RunnerSetSpec) -> Manifest:
     first, *others = runners.pools
     selector = {} if others else {POOL_LABEL: first}
     pool = plan.pools[first]
@@ -87,7 +87,7 @@ def _on_gke_gpus(plan: SitePlan, runners: RunnerSet) -> Manifest:
     }
 
 
-def _on_existing_gpus(plan: SitePlan, runners: RunnerSet) -> Manifest:
+def _on_existing_gpus(plan: ManifestContext, runners: RunnerSetSpec) -> Manifest:
     pools = [plan.settings.existing_pools[name] for name in runners.pools]
     terms = [_matching(pool.labels, pool.node) for pool in pools]
     affinity = {
@@ -111,7 +111,7 @@ def _matching(wanted: Mapping[str, str], node: str | None = None, operator: str 
     return _tidy({"matchExpressions": rules(sorted(wanted.items())), "matchFields": rules(fields)})
 
 
-def _required(plan: SitePlan, terms: list[Term]) -> Manifest:
+def _required(plan: ManifestContext, terms: list[Term]) -> Manifest:
     """A node that matches one of `terms`, and is not one of the trusted nodes."""
     assert plan.host
     trusted = sorted(plan.host.trusted_labels.items())
@@ -130,14 +130,14 @@ def _in_order(terms: list[Term]) -> Manifest:
     return _tidy({PREFERRED: [each for each in weighted if each["preference"]]})
 
 
-def _off_gpu_nodes(plan: SitePlan) -> Manifest:
+def _off_gpu_nodes(plan: ManifestContext) -> Manifest:
     pools = [pool for pool in plan.pools.values() if isinstance(pool, ExistingPool)]
     terms = [_matching({}, pool.node, "NotIn") for pool in pools if pool.node]
     terms += [_matching({k: v}, operator="NotIn") for p in pools for k, v in p.labels.items()]
     return _tidy({PREFERRED: [{"weight": 100, "preference": term} for term in terms]})
 
 
-def _off_pinned_nodes(plan: SitePlan) -> Manifest:
+def _off_pinned_nodes(plan: ManifestContext) -> Manifest:
     """Keeps trusted pods off a pool's only node, where they would shut out its runners."""
     pinned = {pool.node for pool in plan.pools.values() if isinstance(pool, ExistingPool)}
     # A rule on a field takes just one value.
@@ -150,7 +150,7 @@ def _off_pinned_nodes(plan: SitePlan) -> Manifest:
     return {REQUIRED: {"nodeSelectorTerms": [{"matchFields": rules}]}}
 
 
-def _pods_exclude_each_other(plan: SitePlan) -> bool:
+def _pods_exclude_each_other(plan: ManifestContext) -> bool:
     """Whether required anti-affinity is what separates trusted pods from privileged ones.
 
     `trustedLabels` separates them by node instead. With both, a builder that was on a node before
@@ -160,7 +160,7 @@ def _pods_exclude_each_other(plan: SitePlan) -> bool:
     return not (plan.host.trusted_labels or plan.host.allow_shared_nodes)
 
 
-def _apart_from(plan: SitePlan, roles: Iterable[str]) -> Manifest:
+def _apart_from(plan: ManifestContext, roles: Iterable[str]) -> Manifest:
     """Anti-affinity to pods of these roles."""
     return {REQUIRED: [_pod_term(roles)]} if _pods_exclude_each_other(plan) else _with_pods(*roles)
 

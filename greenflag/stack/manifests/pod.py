@@ -9,9 +9,9 @@ from greenflag.contract.environment import Pod, variable
 from greenflag.settings.pools import ExistingPool
 from greenflag.stack.fleet.footprint import pod_annotations
 from greenflag.stack.fleet.sizing import GIB, Resources, pod_size, runner_part, workspace_mib
-from greenflag.stack.fleet.topology import RunnerSet
+from greenflag.stack.fleet.topology import RunnerSetSpec
+from greenflag.stack.manifests.context import Manifest, ManifestContext, gpu_resource, reset_marker
 from greenflag.stack.manifests.placement import place_runners
-from greenflag.stack.manifests.site import Manifest, SitePlan, gpu_resource, reset_marker
 
 GKE_DRIVER = "/home/kubernetes/bin/nvidia"
 GKE_CACHE = "/var/lib/kubelet/greenflag"
@@ -32,7 +32,7 @@ LOCKED_DOWN = {
 }
 
 
-def resources(plan: SitePlan, size: Resources) -> Manifest:
+def resources(plan: ManifestContext, size: Resources) -> Manifest:
     limits = {"memory": f"{max(size.memory_mib, LEAST_LIMITS.memory_mib)}Mi"}
     # Throttling adds noise to timings, but an owner's quota or defaults call for a limit.
     if plan.host:
@@ -48,7 +48,7 @@ class NodeCache(NamedTuple):
     keep_free_percent: int
 
 
-def cache_of(plan: SitePlan, runners: RunnerSet) -> NodeCache:
+def cache_of(plan: ManifestContext, runners: RunnerSetSpec) -> NodeCache:
     if not plan.host:
         return NodeCache(plan.cache_folder(GKE_CACHE), KEEP_FREE_PERCENT)
     existing = plan.settings.existing_pools
@@ -62,7 +62,7 @@ def cache_of(plan: SitePlan, runners: RunnerSet) -> NodeCache:
     return NodeCache(plan.cache_folder(path), percent)
 
 
-def pod_template(plan: SitePlan, runners: RunnerSet) -> Manifest:
+def pod_template(plan: ManifestContext, runners: RunnerSetSpec) -> Manifest:
     pool = plan.pools[runners.pools[0]] if runners.pools else None
     existing = pool if isinstance(pool, ExistingPool) else None
     cache = cache_of(plan, runners)
@@ -170,7 +170,7 @@ def _sidecar_mounts(pod: Pod, volumes: _Volumes) -> list[Manifest]:
     return mounts
 
 
-def _credential(plan: SitePlan, volumes: _Volumes) -> Manifest:
+def _credential(plan: ManifestContext, volumes: _Volumes) -> Manifest:
     """The broker's annotation reaches the runner as a file, with no token and no connection."""
     annotation = {"fieldPath": f"metadata.annotations['{labels.CREDENTIAL}']"}
     sources = [
@@ -195,7 +195,7 @@ def _env(pod: Pod) -> list[Manifest]:
     ]
 
 
-def _metadata(plan: SitePlan, runners: RunnerSet) -> Manifest:
+def _metadata(plan: ManifestContext, runners: RunnerSetSpec) -> Manifest:
     runs_on = {labels.RUNS_ON: runners.label}
     rental = pod_annotations(plan.settings, runners.name) if runners.role == "gpu" else {}
     return {

@@ -2,11 +2,11 @@
 
 from greenflag.names import fit
 from greenflag.stack.fleet.sizing import Resources
-from greenflag.stack.fleet.topology import RunnerSet
+from greenflag.stack.fleet.topology import RunnerSetSpec
+from greenflag.stack.manifests.context import Manifest, ManifestContext
 from greenflag.stack.manifests.placement import place_trusted
 from greenflag.stack.manifests.pod import pod_template, resources
-from greenflag.stack.manifests.services import SERVICE_SIZE, TRUSTED, account, service_pod
-from greenflag.stack.manifests.site import Manifest, SitePlan
+from greenflag.stack.manifests.system_pods import SERVICE_SIZE, TRUSTED, account, service_pod
 
 CHARTS = "oci://ghcr.io/actions/actions-runner-controller-charts"
 CONTROLLER_CHART = f"{CHARTS}/gha-runner-scale-set-controller"
@@ -26,12 +26,12 @@ LISTENER_METRICS = {
 }
 
 
-def controller_name(plan: SitePlan) -> str:
+def controller_name(plan: ManifestContext) -> str:
     """Named for the namespace: a second stack's controller there must fail, not fight the first."""
     return fit(f"{plan.site.namespace}-arc", 40)
 
 
-def controller_values(plan: SitePlan) -> Manifest:
+def controller_values(plan: ManifestContext) -> Manifest:
     name = controller_name(plan)
     return {
         "fullnameOverride": name,
@@ -49,7 +49,7 @@ def controller_values(plan: SitePlan) -> Manifest:
     }
 
 
-def scale_set_values(plan: SitePlan, runners: RunnerSet) -> Manifest:
+def scale_set_values(plan: ManifestContext, runners: RunnerSetSpec) -> Manifest:
     listener = {"name": "listener", "resources": resources(plan, SERVICE_SIZE)}
     return {
         "githubConfigUrl": f"https://github.com/{plan.settings.owner}",
@@ -73,7 +73,7 @@ def scale_set_values(plan: SitePlan, runners: RunnerSet) -> Manifest:
     }
 
 
-def registration(plan: SitePlan, runners: RunnerSet) -> Manifest:
+def registration(plan: ManifestContext, runners: RunnerSetSpec) -> Manifest:
     """A patch to a scale set, which makes Pulumi wait until GitHub has registered the set.
 
     Helm returns as soon as the object exists, and GitHub may never offer a set the jobs that were
@@ -92,7 +92,7 @@ def registration(plan: SitePlan, runners: RunnerSet) -> Manifest:
     }
 
 
-def warm_hours(plan: SitePlan, runners: RunnerSet) -> list[Manifest]:
+def warm_hours(plan: ManifestContext, runners: RunnerSetSpec) -> list[Manifest]:
     """Each run sets what its own hour calls for, so a missed run or a new schedule heals."""
     if not runners.warm:
         return []
@@ -121,7 +121,7 @@ def warm_hours(plan: SitePlan, runners: RunnerSet) -> list[Manifest]:
     return [*account(plan, name, rule), plan.manifest("batch/v1", "CronJob", name, spec=spec)]
 
 
-def listener_scraping(plan: SitePlan) -> list[Manifest]:
+def listener_scraping(plan: ManifestContext) -> list[Manifest]:
     """For GKE's managed Prometheus."""
     if plan.host:
         return []

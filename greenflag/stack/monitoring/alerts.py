@@ -6,7 +6,7 @@ from typing import Literal
 from greenflag.settings.stack import Settings
 from greenflag.stack.fleet.topology import topology
 from greenflag.stack.monitoring.idleness import idle_nodes
-from greenflag.stack.monitoring.series import Series
+from greenflag.stack.monitoring.series import MetricSeries
 
 FULL_DISK = 0.85
 """Caches are trimmed well below this, and the kubelet evicts jobs at 90%."""
@@ -39,7 +39,7 @@ class Alert:
 
 
 def alerts(settings: Settings) -> list[Alert]:
-    series = Series(settings.names.cluster)
+    series = MetricSeries(settings.names.cluster)
     site, sets = next(each for each in topology(settings).items() if each[0].context is None)
     gpus = sorted({pool.gpu for pool in settings.gke_pools.values()})
     return [
@@ -64,7 +64,7 @@ def _idle_node(settings: Settings, gpu: str) -> Alert:
     )
 
 
-def _queue(series: Series, namespace: str) -> Alert:
+def _queue(series: MetricSeries, namespace: str) -> Alert:
     has_room = f"{series.by_set('gha_running_jobs')} < {series.by_set('gha_max_runners')}"
     return Alert(
         "Jobs queued with no runner",
@@ -78,7 +78,7 @@ def _queue(series: Series, namespace: str) -> Alert:
     )
 
 
-def _lost_listener(series: Series, label: str) -> Alert:
+def _lost_listener(series: MetricSeries, label: str) -> Alert:
     return Alert(
         "Lost listener",
         label,
@@ -91,7 +91,7 @@ def _lost_listener(series: Series, label: str) -> Alert:
     )
 
 
-def _filling_disk(series: Series) -> Alert:
+def _filling_disk(series: MetricSeries) -> Alert:
     return Alert(
         "Filling cache disk",
         "",

@@ -6,8 +6,8 @@ from typing import Any
 from greenflag.settings.stack import Settings
 from greenflag.stack.fleet.cost import node_hour_usd
 from greenflag.stack.fleet.footprint import pool_groups
-from greenflag.stack.fleet.topology import site_of
-from greenflag.stack.monitoring.series import Series, count, model
+from greenflag.stack.fleet.topology import runner_namespace_of
+from greenflag.stack.monitoring.series import MetricSeries, count, model
 
 COLUMNS = 48
 HEIGHT = 16
@@ -22,8 +22,8 @@ class Chart:
 
 
 def charts(settings: Settings) -> list[Chart]:
-    series = Series(settings.names.cluster)
-    namespace = site_of(settings, next(iter(settings.gke_pools.values()))).namespace
+    series = MetricSeries(settings.names.cluster)
+    namespace = runner_namespace_of(settings, next(iter(settings.gke_pools.values()))).namespace
     gpus = sorted({pool.gpu for pool in settings.gke_pools.values()})
     waits = f"increase({series.of('gha_job_startup_duration_seconds_bucket')}[1h])"
     results = f"increase({series.of('gha_completed_jobs_total')}[1h])"
@@ -56,7 +56,7 @@ def charts(settings: Settings) -> list[Chart]:
     ]
 
 
-def _paid_for(settings: Settings, series: Series, gpu: str) -> str:
+def _paid_for(settings: Settings, series: MetricSeries, gpu: str) -> str:
     """A reservation is billed whether or not its nodes are up."""
     reserved = sum(
         pool.max_nodes * pool.machine.gpus
@@ -66,7 +66,7 @@ def _paid_for(settings: Settings, series: Series, gpu: str) -> str:
     return f"clamp_min({count(series.up('UUID', model(gpu)))}, {reserved})"
 
 
-def _idle_cost(settings: Settings, series: Series, gpu: str) -> str:
+def _idle_cost(settings: Settings, series: MetricSeries, gpu: str) -> str:
     """At the price of the model's dearest pool, since DCGM does not name a node's pool."""
     price = max(
         (node_hour_usd(group, settings.prices) or 0) / group.gpus_per_node

@@ -4,8 +4,8 @@ DCGM names a node's GPU model but not its pool, so nodes are counted by model.
 """
 
 from greenflag.settings.stack import Settings
-from greenflag.stack.fleet.sizing import units_a_node
-from greenflag.stack.monitoring.series import NODE, Series, count, model
+from greenflag.stack.fleet.sizing import gpu_units_per_node
+from greenflag.stack.monitoring.series import NODE, MetricSeries, count, model
 
 ROUNDING = 0.0001
 """Shares of a node that add up to one must not be rounded up to two."""
@@ -13,7 +13,7 @@ ROUNDING = 0.0001
 
 def idle_nodes(settings: Settings, gpu: str) -> str:
     """The model's idle nodes, as long as there are more of them than were asked for."""
-    series = Series(settings.names.cluster)
+    series = MetricSeries(settings.names.cluster)
     up = series.up(NODE, model(gpu))
     idle = f"({up} unless {series.busy(NODE, model(gpu))})"
 
@@ -25,17 +25,17 @@ def idle_nodes(settings: Settings, gpu: str) -> str:
     return f"{idle} and on () (count({idle}) > {may_idle}) and on () ({count(up)} > {asked})"
 
 
-def _nodes_held(settings: Settings, series: Series, pool: str) -> str:
+def _nodes_held(settings: Settings, series: MetricSeries, pool: str) -> str:
     """The nodes that the waiting runners of a pool fill."""
     shares = []
     for name, runner in sorted(settings.runners.items()):
         if runner.pool[0] == pool and (waiting := _waiting(settings, series, name)):
-            smallest = min(units_a_node(settings.pools[each]) for each in runner.pool)
+            smallest = min(gpu_units_per_node(settings.pools[each]) for each in runner.pool)
             shares.append(f"({waiting}) / {smallest // runner.gpus}")
     return f"ceil({' + '.join(shares)} - {ROUNDING})" if shares else "vector(0)"
 
 
-def _waiting(settings: Settings, series: Series, name: str) -> str | None:
+def _waiting(settings: Settings, series: MetricSeries, name: str) -> str | None:
     """The runner's pods that hold GPUs without work, by design."""
     runner, label = settings.runners[name], settings.label(name)
     if runner.mode == "deployment":

@@ -11,7 +11,7 @@ NODE = "instance"
 
 
 @dataclass(frozen=True)
-class Series:
+class MetricSeries:
     cluster: str
 
     def of(self, metric: str, *matchers: str) -> str:

@@ -12,11 +12,11 @@ from greenflag.names import slug
 from greenflag.settings import providers, secrets
 from greenflag.settings.bounds import MAX_ENTRIES, is_encrypted, refuse_oversized, walk
 from greenflag.settings.explain import Explained, explain
+from greenflag.settings.misplaced_keys import misplaced_keys
+from greenflag.settings.policy_config import decoded
 from greenflag.settings.problems import NO_VALUE, Location, Problem, SettingsError, key_of
 from greenflag.settings.secret_scan import find_in_tree
 from greenflag.settings.stack import Settings
-from greenflag.settings.strays import strays
-from greenflag.settings.terms import decoded
 from greenflag.stack.validation import rules
 from greenflag.stack.validation.rules.references import resolve
 
@@ -44,7 +44,7 @@ def parse_settings(
     `known` problems are reported with the others.
     """
     config = decode(config)
-    known = [*known, *strays(config), *providers.problems(config)]
+    known = [*known, *misplaced_keys(config), *providers.problems(config)]
     config = {key: v for key, v in config.items() if key.startswith(PREFIX) or key in PROVIDER_KEYS}
     refuse_oversized(config)
     draft = _Draft(config, stack, encrypted or ())

@@ -24,7 +24,7 @@ RUNNER_KEY = "greenflag:runnerVersion"
 
 
 @dataclass
-class Findings:
+class PreflightResult:
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
     repository_ids: dict[str, int] = field(default_factory=dict)
@@ -47,7 +47,7 @@ class Target:
     """None for the stack's own repository, which uses none of its runners."""
 
 
-def inspect(settings: Settings, read: Reader) -> Findings:
+def inspect(settings: Settings, read: Reader) -> PreflightResult:
     found, read = runner_version(settings, read), cache(read)
 
     def identify(target: Target) -> int:
@@ -77,7 +77,7 @@ def inspect(settings: Settings, read: Reader) -> Findings:
     return found
 
 
-def runner_version(settings: Settings, read: Reader) -> Findings:
+def runner_version(settings: Settings, read: Reader) -> PreflightResult:
     """A retired version is a problem. One that is about to be, or cannot be judged, a warning."""
     version = settings.runner_version
     try:
@@ -88,20 +88,20 @@ def runner_version(settings: Settings, read: Reader) -> Findings:
         cause = "GitHub does not list it"
     if reply is None:
         message = f"may be retired, and jobs would then queue in silence: {cause}."
-        return Findings(warnings=[Problem(RUNNER_KEY, f"{version} {message}")])
+        return PreflightResult(warnings=[Problem(RUNNER_KEY, f"{version} {message}")])
 
     # Every job registers a new runner, so the earlier of the two dates is the end.
     dates = (reply.get(f"{stage}_deprecates_at") for stage in ("registration", "runtime"))
     end = min((datetime.fromisoformat(date) for date in dates if date), default=None)
     now = datetime.now(UTC)
     if end is None or end > now + NOTICE:
-        return Findings()
+        return PreflightResult()
     remedy = f"Run: pulumi config set {RUNNER_KEY} {_newest_runner(read)}"
     if end > now:
         message = f"GitHub retires {version} on {end:%Y-%m-%d}. {remedy}"
-        return Findings(warnings=[Problem(RUNNER_KEY, message)])
+        return PreflightResult(warnings=[Problem(RUNNER_KEY, message)])
     message = f"GitHub retired {version} on {end:%Y-%m-%d}, and sends it no jobs. {remedy}"
-    return Findings(problems=[Problem(RUNNER_KEY, message)])
+    return PreflightResult(problems=[Problem(RUNNER_KEY, message)])
 
 
 def _problems(target: Target, name: str, read: Reader) -> Iterator[tuple[str, str]]:

@@ -14,7 +14,14 @@ from greenflag.contract.plan import (
 )
 from greenflag.settings.engines import Engine
 from greenflag.stack.workflows import actions
-from greenflag.stack.workflows.commands import command, login, login_rights, outputs, secret, stored
+from greenflag.stack.workflows.commands import (
+    command,
+    login,
+    login_permissions,
+    outputs,
+    secret,
+    stored,
+)
 from greenflag.stack.workflows.conditions import failed_by_runner
 from greenflag.stack.workflows.model import Job, Step, expression, literal
 
@@ -69,7 +76,7 @@ def build_jobs(plan: Plan, engine: Engine, condition: str) -> dict[str, Job]:
         if_=condition,
         runs_on=engine.build_on or plan.names.builder_label(plan.engine),
         timeout_minutes=engine.build_minutes,
-        permissions={"contents": "read", **login_rights(plan)},
+        permissions={"contents": "read", **login_permissions(plan)},
         outputs={
             **outputs("build", "digest", "timings-build"),
             **outputs("smoke", "timings-smoke"),

@@ -8,7 +8,7 @@ from greenflag.stack.workflows.commands import (
     GITHUB_TOKEN,
     command,
     login,
-    login_rights,
+    login_permissions,
     outputs,
     secret,
 )
@@ -46,14 +46,14 @@ def check_jobs(
                 timeout_minutes=check.timeout_minutes,
                 # The gate judges the attempts together.
                 continue_on_error=True,
-                permissions=login_rights(plan),
+                permissions=login_permissions(plan),
                 outputs=outputs("check", "outcome", "attempt", "result"),
                 steps=[step],
             )
     return jobs
 
 
-def wake_job(settings: Settings, plan: Plan, condition: str, minutes: int) -> Job:
+def prewarm_job(settings: Settings, plan: Plan, condition: str, minutes: int) -> Job:
     name, check = next(iter(plan.push_checks.items()))
     env = login(plan) | secret(plan, HUB_TOKEN) | GITHUB_TOKEN
     return Job(
@@ -62,6 +62,6 @@ def wake_job(settings: Settings, plan: Plan, condition: str, minutes: int) -> Jo
         runs_on=settings.label(check.settings.runner),
         timeout_minutes=minutes,
         continue_on_error=True,
-        permissions={"actions": "read", **login_rights(plan)},
+        permissions={"actions": "read", **login_permissions(plan)},
         steps=[command("Fetch weights and wait for the build", f"wake {name}", env)],
     )

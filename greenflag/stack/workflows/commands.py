@@ -30,7 +30,7 @@ def login(plan: Plan) -> dict[str, str]:
     return secret(plan, REGISTRY_PASSWORD)
 
 
-def login_rights(plan: Plan) -> Permissions:
+def login_permissions(plan: Plan) -> Permissions:
     return {"id-token": "write"} if plan.service_accounts else {}
 
 

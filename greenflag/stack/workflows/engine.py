@@ -11,19 +11,25 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from greenflag.contract.plan import HUB_TOKEN, PLAN, WEBHOOK_URL, Plan
-from greenflag.runtime.steps.context import WORKFLOW_VERSION
-from greenflag.runtime.steps.decisions import ACCEPTANCES, NIGHTLY
+from greenflag.contract.plan import (
+    ACCEPTANCES,
+    HUB_TOKEN,
+    NIGHTLY,
+    PLAN,
+    WEBHOOK_URL,
+    WORKFLOW_VERSION,
+    Plan,
+)
 from greenflag.settings import presets
 from greenflag.settings.stack import Settings
 from greenflag.stack.workflows.build_job import build_jobs
-from greenflag.stack.workflows.check_jobs import check_jobs, wake_job
+from greenflag.stack.workflows.check_jobs import check_jobs, prewarm_job
 from greenflag.stack.workflows.commands import (
     ALL_NEEDS,
     GITHUB_TOKEN,
     command,
     login,
-    login_rights,
+    login_permissions,
     outputs,
     secret,
     stored_name,
@@ -69,7 +75,7 @@ def engine_workflow(settings: Settings, name: str) -> Workflow:
     # It waits for nothing, so a dropped commit stops being the latest whatever the build does.
     jobs["branch"] = _ledger_job(plan, "branch", f"{IS_BUILD} && github.ref == {release_ref}")
     if engine.prewarm:
-        jobs["wake"] = wake_job(settings, plan, IS_BUILD, engine.build_minutes)
+        jobs["wake"] = prewarm_job(settings, plan, IS_BUILD, engine.build_minutes)
     jobs |= nightly
     for action in DECISIONS:
         jobs[action] = _ledger_job(plan, action, f"inputs.action == {quote(action)}")
@@ -121,7 +127,7 @@ def _nightly_jobs(settings: Settings, plan: Plan) -> dict[str, Job]:
         if_=IS_NIGHTLY,
         runs_on=plan.names.release_label,
         timeout_minutes=SHORT_JOB_MINUTES,
-        permissions=login_rights(plan),
+        permissions=login_permissions(plan),
         outputs=outputs("reuse", "digest", "reused"),
         steps=[command("Look it up", "reuse", login(plan) | secret(plan, HUB_TOKEN))],
     )
@@ -146,7 +152,7 @@ def _ledger_job(plan: Plan, step: str, condition: str, digest: str | None = None
         environment=plan.names.release_environment if plan.service_accounts else None,
         timeout_minutes=RELEASE_MINUTES,
         # It reads no file. GitHub asks for `contents` to say which commits the branch holds.
-        permissions={"contents": "read", "statuses": "write", **login_rights(plan)},
+        permissions={"contents": "read", "statuses": "write", **login_permissions(plan)},
         outputs=outputs(step, "outcome", "tag", "timings-release") if step == "release" else None,
         steps=[command(step.title(), step, env, digest)],
     )

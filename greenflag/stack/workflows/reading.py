@@ -10,7 +10,7 @@ from greenflag.contract.plan import PLAN
 
 
 @dataclass(frozen=True)
-class Committed:
+class CommittedWorkflow:
     stack: str
     plan: dict[str, Any]
     """As plain JSON, so that a plan of a later version can be looked into as well."""
@@ -18,12 +18,12 @@ class Committed:
     """What its jobs run on."""
 
 
-def read_workflow(text: str | bytes) -> Committed | None:
+def read_workflow(text: str | bytes) -> CommittedWorkflow | None:
     """Returns None for a file that is no engine's workflow."""
     try:
         workflow = yaml.load(text, yaml.CBaseLoader)
         plan = json.loads(workflow["env"][PLAN])
         labels = {str(job.get("runs-on")) for job in workflow["jobs"].values()}
-        return Committed(plan["stack"], plan, labels)
+        return CommittedWorkflow(plan["stack"], plan, labels)
     except (yaml.YAMLError, AttributeError, LookupError, TypeError, ValueError):
         return None

@@ -1,7 +1,7 @@
 import pytest
 
 from greenflag.commands.doctor import google
-from greenflag.stack.fleet.google import APIS, FIRST_APIS
+from greenflag.stack.fleet.gcp_requirements import APIS, FIRST_APIS
 from tests.commands.doctor.conftest import AMPLE_QUOTAS, quota_entries
 from tests.support.stacks import stack_settings
 

@@ -4,11 +4,11 @@ import pytest
 
 from greenflag.commands.doctor.runner_sets import LISTENER_OF, Namespace
 from greenflag.contract import labels
-from greenflag.stack.fleet.topology import RunnerSet
+from greenflag.stack.fleet.topology import RunnerSetSpec
 from greenflag.stack.manifests.placement import REQUIRED
 
-SCALE_SET = RunnerSet("gpu", "gf-gpu", "gpu", "scale-set", max=1)
-DEPLOYMENT = RunnerSet("gpu", "gf-gpu", "gpu", "deployment", max=1)
+SCALE_SET = RunnerSetSpec("gpu", "gf-gpu", "gpu", "scale-set", max=1)
+DEPLOYMENT = RunnerSetSpec("gpu", "gf-gpu", "gpu", "deployment", max=1)
 READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
 
 

@@ -146,7 +146,7 @@ def test_drift_is_reported_only_when_there_is_some(tmp_path):
     assert quiet.code == 0
     assert quiet.comment == "`test` is as declared, and nothing is about to expire.\n"
 
-    (pool,) = stack.world.of_type(POOL_TYPE)
+    (pool,) = stack.fake_cloud.of_type(POOL_TYPE)
     pool.inputs["nodeCount"] = 9
     drifted = run(stack, "drift")
     assert drifted.code == 1

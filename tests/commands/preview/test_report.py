@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 
 from greenflag.audit.model import UNKNOWN
 from greenflag.audit.tokens import CLUSTER_TYPE, FILE_TYPE, POOL_TYPE, REPOSITORY_TYPE
-from greenflag.clients.pulumi_cli.outcome import Outcome
+from greenflag.clients.pulumi_cli.outcome import PulumiResult
 from greenflag.commands.preview import markdown
 from greenflag.commands.preview.drift import drift_report
 from greenflag.commands.preview.preview import PIPELINE, SECRET_SIGNATURE, Preview
@@ -52,7 +52,7 @@ def diagnostic(severity, message):
 def preview(*events, config=None, code=0):
     state = [STACK | {"outputs": {"footprint": RECORD_V1}}]
     prelude = {"preludeEvent": {"config": SAME_TERMS | (config or {})}}
-    return Preview("prod", state, Outcome(code, "", "", [prelude, *events]))
+    return Preview("prod", state, PulumiResult(code, "", "", [prelude, *events]))
 
 
 def test_a_stored_record_gives_the_figures_before():

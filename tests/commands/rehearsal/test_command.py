@@ -10,11 +10,11 @@ from click.testing import CliRunner
 from greenflag.cli import main
 from greenflag.clients.pulumi_cli.urns import STACK
 from greenflag.commands.rehearsal import output
+from greenflag.commands.rehearsal.fake_providers.github import FILE
 from greenflag.commands.rehearsal.report import report
 from greenflag.commands.rehearsal.run import Rehearsal, prepare
 from greenflag.commands.rehearsal.sandbox import write_yaml
-from greenflag.commands.rehearsal.stand_ins.github import FILE
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 from tests.support.rehearsal import isolate_pulumi
 from tests.support.stacks import ROOT, stack_config
 
@@ -114,7 +114,7 @@ def test_a_second_rehearsal_removes_only_the_first_ones_files(tmp_path):
 
 def test_no_file_is_written_outside_its_folder(tmp_path):
     written = output.write(state_with(old="text"), tmp_path / "out")
-    with pytest.raises(Refused, match="outside"):
+    with pytest.raises(UserError, match="outside"):
         output.write(state_with(**{"../../../escaped": "text"}), tmp_path / "out")
     assert {path for path in tmp_path.rglob("*") if path.is_file()} == set(written)
 

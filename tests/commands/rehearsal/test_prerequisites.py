@@ -2,11 +2,11 @@
 
 import pytest
 
+from greenflag.commands.rehearsal.fake_cloud import FakeCloud
+from greenflag.commands.rehearsal.fake_providers.base import ResourceRequest
+from greenflag.commands.rehearsal.fake_providers.docker import FakeDockerProvider
 from greenflag.commands.rehearsal.prerequisites import add_existing_registry, github_for
-from greenflag.commands.rehearsal.stand_ins.base import Resource
-from greenflag.commands.rehearsal.stand_ins.docker import Docker
-from greenflag.commands.rehearsal.world import World
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 from greenflag.stack.validation.preflight import inspect
 from tests.support.stack_ci import CI
 from tests.support.stacks import stack_settings
@@ -17,13 +17,13 @@ NIGHTLY = {"runner": "l4", "model": "Qwen/Qwen3-4B", "nightly": True}
 
 
 def push(settings, image, folder):
-    world = World()
-    add_existing_registry(settings, world)
+    fake_cloud = FakeCloud()
+    add_existing_registry(settings, fake_cloud)
     inputs = {"imageName": image, "build": {}}
-    Docker(world, folder).create(
-        Resource("urn:pulumi:s::p::docker:index/image:Image::i", inputs, {})
+    FakeDockerProvider(fake_cloud, folder).create(
+        ResourceRequest("urn:pulumi:s::p::docker:index/image:Image::i", inputs, {})
     )
-    return world
+    return fake_cloud
 
 
 @pytest.mark.parametrize("path", ["shop/serving", "shop/serving/team", "a.com/shop/serving"])
@@ -32,13 +32,13 @@ def test_an_existing_artifact_registry_takes_images_and_no_other_does(path, tmp_
     settings = stack_settings("namespace", registry=registry)
     image = f"{HOST}/{path}/{settings.names.support_repository}/dind"
     assert image in push(settings, image, tmp_path)
-    with pytest.raises(Refused, match="does not exist"):
+    with pytest.raises(UserError, match="does not exist"):
         push(settings, image.replace("/serving", "/other"), tmp_path)
 
 
 def test_the_stacks_own_repositories_are_not_taken_for_granted(tmp_path):
     settings = stack_settings("dev")
-    with pytest.raises(Refused, match="does not exist"):
+    with pytest.raises(UserError, match="does not exist"):
         push(settings, f"{settings.registry_url}/gf-dev-support/dind", tmp_path)
 
 
@@ -50,7 +50,7 @@ def engine(branch, *checks):
 def refused_keys(**overrides):
     """What the program's own look at GitHub refuses in a rehearsal."""
     settings = stack_settings("dev", **overrides)
-    github = github_for(settings, World())
+    github = github_for(settings, FakeCloud())
     return [each.key for each in inspect(settings, github.answer).problems]
 
 

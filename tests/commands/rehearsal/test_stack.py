@@ -4,7 +4,7 @@ import pytest
 
 from greenflag.commands.rehearsal.run import prepare, rehearse
 from greenflag.commands.rehearsal.throwaway import replace_secrets
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 from tests.support.rehearsal import program_stack
 from tests.support.stacks import stack_config
 
@@ -63,5 +63,5 @@ inputs = {"repository": "fork", "variableName": "ID", "value": str(uuid.uuid4())
 pulumi.CustomResource("github:index/actionsVariable:ActionsVariable", "id", inputs)
 """
     inputs = prepare(stack_config("dev"), "dev")
-    with pytest.raises(Refused, match=r"not empty.*\n  update github:\S+ id value$"):
+    with pytest.raises(UserError, match=r"not empty.*\n  update github:\S+ id value$"):
         rehearse(program_stack(tmp_path, source, inputs.config), inputs)

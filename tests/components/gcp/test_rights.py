@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from greenflag.components.gcp.federation import cel_text
-from greenflag.stack.fleet.google import DEPLOY_ROLES, FIRST_APIS
+from greenflag.stack.fleet.gcp_requirements import DEPLOY_ROLES, FIRST_APIS
 from tests.support.google_mocks import declare, fork_ids
 from tests.support.stacks import ROOT, stack_config, stack_settings
 

@@ -5,18 +5,18 @@ from dataclasses import replace
 
 import pytest
 
-from greenflag.commands.rehearsal.stand_ins.base import Resource
-from greenflag.commands.rehearsal.stand_ins.github import (
+from greenflag.commands.rehearsal.fake_cloud import FakeCloud
+from greenflag.commands.rehearsal.fake_providers.base import ResourceRequest
+from greenflag.commands.rehearsal.fake_providers.github import (
     BRANCH,
     FILE,
     PULL_REQUEST,
     RUNNER_GROUP,
     SECRET,
     VARIABLE,
-    GitHub,
+    FakeGitHubProvider,
 )
-from greenflag.commands.rehearsal.world import World
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 from tests.support.keys import app_key
 from tests.support.rehearsal import program_stack
 from tests.support.stacks import ROOT, stack_config
@@ -45,35 +45,35 @@ SECRETS = {
 }
 
 
-class MergingGitHub(GitHub):
+class MergingGitHub(FakeGitHubProvider):
     """Deletes a merged branch, and is as strict about what is gone as GitHub may be."""
 
     def merge(self):
-        (pull_request,) = self.world.of_type(PULL_REQUEST)
+        (pull_request,) = self.fake_cloud.of_type(PULL_REQUEST)
         head = pull_request.parents[0]
-        (file,) = (each for each in self.world.children(head) if each.type == FILE)
-        merged = Resource(f"urn:pulumi:s::p::{FILE}::merged", file.inputs, {"owner": "acme"})
+        (file,) = (each for each in self.fake_cloud.children(head) if each.type == FILE)
+        merged = ResourceRequest(f"urn:pulumi:s::p::{FILE}::merged", file.inputs, {"owner": "acme"})
         merged = replace(merged, inputs=file.inputs | {"branch": "main"})
-        GitHub(self.world).put(merged, overwrite=True)
-        self.world.remove(head)
+        FakeGitHubProvider(self.fake_cloud).put(merged, overwrite=True)
+        self.fake_cloud.remove(head)
 
     def delete(self, resource):
-        if self.describe(resource).address not in self.world:
-            raise Refused(f"422: {resource.type} does not exist")
+        if self.describe(resource).address not in self.fake_cloud:
+            raise UserError(f"422: {resource.type} does not exist")
         super().delete(resource)
 
     def update(self, old, resource):
         if resource.type == BRANCH:
-            raise Refused("404: a merged branch cannot be renamed")
+            raise UserError("404: a merged branch cannot be renamed")
         return super().update(old, resource)
 
     def get(self, path, query):
         if path.endswith("private-repos"):
-            raise Refused("403 Resource not accessible by integration")
+            raise UserError("403 Resource not accessible by integration")
         return super().get(path, query)
 
     def workflow(self):
-        files = (each.inputs for each in self.world.of_type(FILE))
+        files = (each.inputs for each in self.fake_cloud.of_type(FILE))
         return next((each["content"] for each in files if each["branch"] == "main"), None)
 
 
@@ -85,12 +85,12 @@ def config(**engine):
 
 @pytest.fixture
 def github():
-    return MergingGitHub(World())
+    return MergingGitHub(FakeCloud())
 
 
 @pytest.fixture
 def up(tmp_path, github):
-    stack = program_stack(tmp_path, PROGRAM, world=github.world, stand_ins=[github])
+    stack = program_stack(tmp_path, PROGRAM, fake_cloud=github.fake_cloud, fake_providers=[github])
 
     def up(**engine):
         stack.configure(config(**engine), SECRETS | {"greenflag:githubAppKey": app_key()})
@@ -108,9 +108,9 @@ def test_the_workflow_comes_last_finds_all_that_it_reads_and_goes_with_the_stack
         ("secrets", SECRET, "secretName"),
         ("vars", VARIABLE, "variableName"),
     ):
-        stored = {each.inputs[key] for each in github.world.of_type(kind)}
+        stored = {each.inputs[key] for each in github.fake_cloud.of_type(kind)}
         assert stored == set(re.findall(rf"\b{context}\.(\w+)", github.workflow()))
-    (group,) = github.world.of_type(RUNNER_GROUP)
+    (group,) = github.fake_cloud.of_type(RUNNER_GROUP)
     assert (group.inputs["visibility"], group.inputs["allowsPublicRepositories"]) == (
         "selected",
         False,
@@ -118,7 +118,7 @@ def test_the_workflow_comes_last_finds_all_that_it_reads_and_goes_with_the_stack
     assert group.inputs["selectedRepositoryIds"] == [github.get("repos/acme/fork", {})["id"]]
 
     up.stack.destroy().check()
-    assert github.world.things == {}
+    assert github.fake_cloud.resources == {}
 
 
 def test_a_branch_that_becomes_protected_takes_each_later_change_by_pull_request(up, github):
@@ -138,17 +138,17 @@ def test_a_branch_that_becomes_protected_takes_each_later_change_by_pull_request
         assert f"timeout-minutes: {minutes}" in committed
 
     up(delivery="pull-request", buildMinutes=200).check()
-    assert github.world.of_type(PULL_REQUEST) == []
+    assert github.fake_cloud.of_type(PULL_REQUEST) == []
     up.stack.preview("--expect-no-changes").check()
     up.stack.destroy().check()
-    assert [thing.type for thing in github.world.things.values()] == [FILE]
+    assert [thing.type for thing in github.fake_cloud.resources.values()] == [FILE]
 
 
 def test_a_pull_request_that_is_still_open_is_not_opened_again(up, github):
     github.protected = {("fork", "main")}
     up(delivery="pull-request").check()
     assert up.stack.preview().check().changes == []
-    assert len(github.world.of_type(PULL_REQUEST)) == 1
+    assert len(github.fake_cloud.of_type(PULL_REQUEST)) == 1
 
 
 OWN_PROVIDER = """
@@ -164,14 +164,14 @@ Fork("e", ForkArgs(settings, "e", secrets, "runner@sha256:1"), opts)
 def test_github_is_read_through_the_callers_provider(tmp_path):
     reads = []
 
-    class Recording(GitHub):
+    class Recording(FakeGitHubProvider):
         def invoke(self, token, args, provider):
             reads.append((provider.get("owner"), args["endpoint"]))
             return super().invoke(token, args, provider)
 
-    github = Recording(World())
+    github = Recording(FakeCloud())
     program = PROGRAM.partition("settings, secrets")[0] + OWN_PROVIDER
-    stack = program_stack(tmp_path, program, world=github.world, stand_ins=[github])
+    stack = program_stack(tmp_path, program, fake_cloud=github.fake_cloud, fake_providers=[github])
     stack.configure(
         config(delivery="pull-request"), SECRETS | {"greenflag:githubAppKey": app_key()}
     )
@@ -187,4 +187,4 @@ def test_the_program_refuses_what_only_the_stack_file_shows(up):
     file.write_text("config:\n  greenflag:engines: {e: {buildArgs: {CUDA: 13.0}}}\n")
     refused = up()
     assert "engines.e.buildArgs.CUDA: has no quotes on line 2" in refused.errors[0]
-    assert stack.world.things == {}
+    assert stack.fake_cloud.resources == {}

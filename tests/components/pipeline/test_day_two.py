@@ -8,12 +8,12 @@ import pytest
 import yaml
 
 from greenflag.clients.pulumi_cli.binary import find_pulumi
-from greenflag.commands.rehearsal.stand_ins.gcp import Gcp
-from greenflag.commands.rehearsal.stand_ins.gcp_things import NODE_POOL
-from greenflag.commands.rehearsal.stand_ins.kubernetes import RELEASE, Kubernetes
+from greenflag.commands.rehearsal.fake_cloud import FakeCloud
+from greenflag.commands.rehearsal.fake_providers.gcp import FakeGcpProvider
+from greenflag.commands.rehearsal.fake_providers.gcp_resources import NODE_POOL
+from greenflag.commands.rehearsal.fake_providers.kubernetes import RELEASE, FakeKubernetesProvider
 from greenflag.commands.rehearsal.throwaway import rsa_key
-from greenflag.commands.rehearsal.world import World
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 from tests.support.rehearsal import leaks, our_stack
 from tests.support.stacks import stack_config
 
@@ -63,7 +63,7 @@ def test_adding_reordering_and_removing_change_only_their_own_resources(rehearse
 
     dev.reconfigure(stack)
     assert_only_the_added(stack.up("--skip-preview").check().changes, "delete")
-    left = stack.world.things.keys() - dev.world().things.keys()
+    left = stack.fake_cloud.resources.keys() - dev.fake_cloud().resources.keys()
     assert left
     assert all("gf-dev-added-engine-releases" in address for address in left)
 
@@ -92,7 +92,7 @@ def test_a_protected_pool_is_replaced_only_once_the_settings_allow_it(rehearsed,
     stack = prod.fork(tmp_path, config)
     refused = stack.up("--skip-preview")
     assert "marked for protection" in str(refused.errors)
-    assert not stack.world.deletions
+    assert not stack.fake_cloud.deletions
 
     pool["protect"] = False
     prod.reconfigure(stack, config)
@@ -101,28 +101,31 @@ def test_a_protected_pool_is_replaced_only_once_the_settings_allow_it(rehearsed,
 
 
 def test_an_up_that_fails_and_one_that_is_interrupted_are_finished_by_the_next(rehearsed, tmp_path):
-    class OutOfStock(Gcp):
+    class OutOfStock(FakeGcpProvider):
         def create(self, resource):
             if resource.type == NODE_POOL and not refused:
                 refused.append(resource)
-                raise Refused("ZONE_RESOURCE_POOL_EXHAUSTED")
+                raise UserError("ZONE_RESOURCE_POOL_EXHAUSTED")
             return super().create(resource)
 
         def invoke(self, token, args, provider):
             if token.endswith(":getRegions") and not lagged:
                 lagged.append(token)
-                raise Refused("403: Compute Engine API has not been used in project 1 before")
+                raise UserError("403: Compute Engine API has not been used in project 1 before")
             return super().invoke(token, args, provider)
 
-    class Interrupted(Kubernetes):
+    class Interrupted(FakeKubernetesProvider):
         def create(self, resource):
             if resource.type == RELEASE and running:
                 os.kill(running.pop().pid, signal.SIGINT)
             return super().create(resource)
 
-    world, refused, lagged, running = World(), [], [], []
+    fake_cloud, refused, lagged, running = FakeCloud(), [], [], []
     stack = our_stack(
-        tmp_path, "dev", world=world, stand_ins=[OutOfStock(world), Interrupted(world)]
+        tmp_path,
+        "dev",
+        fake_cloud=fake_cloud,
+        fake_providers=[OutOfStock(fake_cloud), Interrupted(fake_cloud)],
     )
     errors = str(stack.up("--skip-preview").errors)
     assert "ZONE_RESOURCE_POOL_EXHAUSTED" in errors
@@ -135,8 +138,8 @@ def test_an_up_that_fails_and_one_that_is_interrupted_are_finished_by_the_next(r
         with subprocess.Popen(command, cwd=stack.folder, env=environment) as process:
             running.append(process)
     assert process.returncode != 0
-    whole = rehearsed("dev").world().things.keys()
-    assert world.things.keys() < whole
+    whole = rehearsed("dev").fake_cloud().resources.keys()
+    assert fake_cloud.resources.keys() < whole
 
     assert {step.op for step in stack.up("--skip-preview").check().changes} == {"create"}
-    assert world.things.keys() == whole
+    assert fake_cloud.resources.keys() == whole

@@ -9,8 +9,8 @@ import textwrap
 import pytest
 from ruamel.yaml import YAML
 
+from greenflag.commands.rehearsal.fake_cloud import FakeCloud
 from greenflag.commands.rehearsal.run import prepare, rehearse, stage
-from greenflag.commands.rehearsal.world import World
 from greenflag.settings.files import read_stack_file
 from greenflag.settings.problems import SettingsError
 from tests.support.rehearsal import copy_project
@@ -84,5 +84,5 @@ def test_every_example_passes_a_rehearsal(tmp_path, program, subtests):
                 dockerfile = project / base.context / base.dockerfile  # The reader's own file.
                 dockerfile.parent.mkdir(parents=True, exist_ok=True)
                 dockerfile.touch()
-            stack = stage(project, "prod", tmp_path / str(index), inputs, World())
+            stack = stage(project, "prod", tmp_path / str(index), inputs, FakeCloud())
             assert rehearse(stack, inputs).outcomes[-1].changes == []

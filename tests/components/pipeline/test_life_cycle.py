@@ -5,9 +5,9 @@ import json
 import pytest
 import yaml
 
-from greenflag.commands.rehearsal.stand_ins.gcp import TOKEN_PREFIX
-from greenflag.commands.rehearsal.stand_ins.gcp_things import CLUSTER, REPOSITORY, SERVICE
-from greenflag.commands.rehearsal.stand_ins.github import FILE
+from greenflag.commands.rehearsal.fake_providers.gcp import TOKEN_PREFIX
+from greenflag.commands.rehearsal.fake_providers.gcp_resources import CLUSTER, REPOSITORY, SERVICE
+from greenflag.commands.rehearsal.fake_providers.github import FILE
 from tests.support.rehearsal import PACK, leaks
 from tests.support.stacks import stack_config
 
@@ -46,11 +46,11 @@ def test_each_resource_waits_for_what_it_stands_on(rehearsed, name):
     stack = rehearsed(name)
     before = dependencies(stack.resources())
     urns = {(each["type"], each.get("id")): each["urn"] for each in stack.resources()}
-    things = stack.world().things
-    urn = {address: urns[thing.type, thing.id] for address, thing in things.items()}
+    resources = stack.fake_cloud().resources
+    urn = {address: urns[thing.type, thing.id] for address, thing in resources.items()}
     unordered = [
         (address, parent)
-        for address, thing in things.items()
+        for address, thing in resources.items()
         for parent in thing.parents
         if urn[parent] not in before[urn[address]]
     ]
@@ -69,9 +69,9 @@ def test_a_workflow_is_committed_after_all_that_its_first_run_needs(rehearsed, n
 
 def test_dev_and_prod_share_no_name(rehearsed):
     dev, prod = rehearsed("dev"), rehearsed("prod")
-    things = dev.world().things
-    common = things.keys() & prod.world().things.keys()
-    assert {things[address].type for address in common} == {SERVICE}
+    resources = dev.fake_cloud().resources
+    common = resources.keys() & prod.fake_cloud().resources.keys()
+    assert {resources[address].type for address in common} == {SERVICE}
     assert not set(dev.outputs["runnerLabels"].values()) & set(
         prod.outputs["runnerLabels"].values()
     )
@@ -87,12 +87,12 @@ def test_dev_and_prod_share_no_name(rehearsed):
 
 
 def test_dev_is_destroyed_and_made_again_beside_prod(rehearsed, tmp_path):
-    stack, prod = rehearsed("dev").fork(tmp_path), rehearsed("prod").world().things
-    stack.world.things |= prod
+    stack, prod = rehearsed("dev").fork(tmp_path), rehearsed("prod").fake_cloud().resources
+    stack.fake_cloud.resources |= prod
 
     stack.destroy().check()
-    assert prod.keys() <= stack.world.things.keys()
-    left = [address for address in stack.world.things if address not in prod]
+    assert prod.keys() <= stack.fake_cloud.resources.keys()
+    left = [address for address in stack.fake_cloud.resources if address not in prod]
     releases = "projects/acme-inference/locations/us-central1/repositories/gf-dev-sglang-releases"
     assert sorted(left) == [releases, f"{releases}/roles/artifactregistry.reader"]
 
@@ -108,14 +108,14 @@ def test_prod_is_destroyed_only_once_unprotected_and_then_adopts_its_releases(re
     refused = stack.run("destroy", "--yes")
     assert not refused.ok
     assert "protect" in refused.stdout
-    assert not stack.world.deletions
+    assert not stack.fake_cloud.deletions
 
     prod.reconfigure(stack, stack_config("prod", cluster={"protect": False}))
     assert [step.type for step in stack.up("--skip-preview").check().changes] == [CLUSTER]
     stack.destroy().check()
-    kept = {thing.inputs["repositoryId"] for thing in stack.world.of_type(REPOSITORY)}
+    kept = {thing.inputs["repositoryId"] for thing in stack.fake_cloud.of_type(REPOSITORY)}
     assert kept == {f"gf-prod-{engine}-releases" for engine in ("sglang", "tensorrt-llm", "vllm")}
-    assert "group:field-engineers@example.com" in str(stack.world.things)
+    assert "group:field-engineers@example.com" in str(stack.fake_cloud.resources)
 
     prod.reconfigure(stack)
     changes = stack.up("--skip-preview", pack=PACK).check().changes

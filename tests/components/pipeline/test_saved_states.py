@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from greenflag.commands.rehearsal.world import Thing
+from greenflag.commands.rehearsal.fake_cloud import FakeResource
 from tests.components.pipeline.saved_states import FILES, load
 from tests.support.rehearsal import our_stack
 
@@ -17,7 +17,9 @@ def test_todays_program_replaces_and_deletes_nothing_in_a_saved_state(name, tmp_
     stack.restore(saved["state"])
     for entry in saved["state"]["deployment"]["resources"]:
         if entry["type"].startswith("gcp:"):
-            stack.world.add(Thing(entry["id"], type=entry["type"], inputs=entry["inputs"]))
+            stack.fake_cloud.add(
+                FakeResource(entry["id"], type=entry["type"], inputs=entry["inputs"])
+            )
 
     changes = stack.preview().check().changes
     assert [str(step) for step in changes if step.op not in ("update", "create")] == []

@@ -2,7 +2,7 @@
 
 import pytest
 
-from greenflag.clients.registry import Registry
+from greenflag.clients.registry import RegistryClient
 from greenflag.runtime.releases.ledger import Ledger
 from tests.support.lab import CHECK, ENGINE, MARKS
 
@@ -18,7 +18,7 @@ SUBJECT = "\"' $(echo ran$((6+36))) `id` ${{ github.token }} <!channel> é漢 ::
 def latest(site, monkeypatch):
     registry = site.lab.registry
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(site.lab.certificate))
-    client = Registry(registry.address, lambda: (registry.username, registry.password))
+    client = RegistryClient(registry.address, lambda: (registry.username, registry.password))
     images = f"{registry.address}/acme/gf-lab-{ENGINE}-releases/{ENGINE}"
     return Ledger(client, images).latest.commit
 

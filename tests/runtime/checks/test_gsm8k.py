@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from greenflag.errors import Refused, RunnerFault
+from greenflag.errors import RunnerFault, UserError
 from greenflag.runtime.checks import accuracy, gsm8k
 from greenflag.settings.checks import Correctness
 from tests.support.engines import Engine, check_engines, outcomes, write_sums
@@ -54,7 +54,7 @@ def test_a_bad_file_is_refused_by_name(content, tmp_path):
     path = tmp_path / "questions.jsonl"
     if content is not None:
         path.write_bytes(content)
-    with pytest.raises(Refused, match=r"questions\.jsonl cannot be read"):
+    with pytest.raises(UserError, match=r"questions\.jsonl cannot be read"):
         gsm8k.load(Correctness(gsm8k=str(path)), tmp_path)
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from bench.verdicts import trials
 from bench.verdicts.world import CONDITIONS, Image, Job, Noise, SimulatedServer
-from greenflag.errors import Inconclusive, Refused, RunnerFault
+from greenflag.errors import Inconclusive, RunnerFault, UserError
 from greenflag.runtime.checks.verdict import Acceptance
 from greenflag.settings.checks import Check
 
@@ -116,7 +116,7 @@ def test_too_much_noise_is_inconclusive_after_the_last_start():
 
 @pytest.mark.parametrize(
     ("start", "error", "outcome"),
-    [(1, Refused, "fail"), (2, Refused, "inconclusive"), (2, Inconclusive, "inconclusive")],
+    [(1, UserError, "fail"), (2, UserError, "inconclusive"), (2, Inconclusive, "inconclusive")],
 )
 def test_a_server_that_does_not_start_ends_the_trial(start, error, outcome):
     verdict = (job := Watched({start: error("it died")})).verdict(CHECK, NEW, OLD)
@@ -189,7 +189,7 @@ def test_a_server_that_dies_between_two_turns_fails(monkeypatch):
 
     def mortal(server, settings, measure=SimulatedServer.round):
         if server.image is NEW and next(rounds) == 6:
-            raise Refused("it died")
+            raise UserError("it died")
         return measure(server, settings)
 
     monkeypatch.setattr(SimulatedServer, "round", mortal)

@@ -9,14 +9,14 @@ from threading import Barrier
 import pytest
 
 from greenflag.runtime.pod import cache
-from greenflag.runtime.pod.sidecar import daemon, disk, store
-from greenflag.runtime.pod.sidecar.store import lease
+from greenflag.runtime.pod.sidecar import daemon, data_root, disk
+from greenflag.runtime.pod.sidecar.data_root import lease
 
 
 def fill(root, kind, key, used):
     with cache.hold(root, kind, key) as folder:
         (folder / "file").write_text(key)
-    os.utime(cache.Entry(folder).lock, (used, used))
+    os.utime(cache.CacheEntry(folder).lock, (used, used))
     return folder
 
 
@@ -68,9 +68,9 @@ def test_a_store_that_cannot_be_trusted_starts_afresh(root, monkeypatch, event):
         (leased.data / "containerd").mkdir()
         if event == "reboot":
             (root / "boot").write_text("another")
-            monkeypatch.setattr(store, "BOOT_ID", root / "boot")
+            monkeypatch.setattr(data_root, "BOOT_ID", root / "boot")
         else:
-            leased.condemn()
+            leased.invalidate()
         leased.prepare()
         assert list(leased.data.iterdir()) == []
 

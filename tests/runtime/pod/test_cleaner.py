@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import get_args
 
 from greenflag.runtime.pod import cache
-from greenflag.runtime.pod.sidecar.store import lease
+from greenflag.runtime.pod.sidecar.data_root import lease
 from tests.support.stacks import ROOT
 
 PROGRAM = """

@@ -85,7 +85,7 @@ def test_no_job_is_taken_before_dockerd_is_ready_nor_the_pod_ended_before_it_is_
     assert not appears(tmp_path / "listening", 0.3)
     (tmp_path / "READY").touch()
     assert appears(tmp_path / "listening")
-    assert (tmp_path / "HANDOVER").exists()
+    assert (tmp_path / "GPU_ALLOCATION").exists()
     process.terminate()
     assert appears(tmp_path / "FINISHED")
     assert not wait(lambda: process.poll() is not None, 0.3)

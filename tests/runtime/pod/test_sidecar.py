@@ -11,7 +11,7 @@ import pytest
 
 from greenflag.contract import environment as paths
 from greenflag.runtime.pod import shim
-from greenflag.runtime.pod.handover import Handover
+from greenflag.runtime.pod.gpu_allocation import GpuAllocation
 from lab.debian import daemons_root
 from lab.images import Images
 from lab.process import LabError, wait_for
@@ -192,13 +192,13 @@ def test_a_container_gets_the_pods_gpus_driver_and_mtu(start, docker, tmp_path):
     shutil.copy(next(daemons_root().glob("usr/lib/*/libm.so.6")), tmp_path / "driver/lib64")
     # Numbers of /dev/zero and /dev/full, under names that the sidecar's own /dev lacks.
     gpus = {"/dev/nvidia4": os.makedev(1, 5), "/dev/nvidia6": os.makedev(1, 7)}
-    handover = Handover(gpus, {}, {str(paths.DRIVER): f"{tmp_path}/driver"}, {})
-    handover.write(sidecar.file(paths.HANDOVER))
+    allocation = GpuAllocation(gpus, {}, {str(paths.DRIVER): f"{tmp_path}/driver"}, {})
+    allocation.write(sidecar.file(paths.GPU_ALLOCATION))
     sidecar("network", "create", "job")
 
     flags = ["--gpus", "device=1", "--read-only", "--network=job", "-eLD_LIBRARY_PATH=/own"]
     name = sidecar(
-        *shim.rewrite(["run", "-d", *flags, "image", "busybox", "sleep", "99"], handover)
+        *shim.rewrite(["run", "-d", *flags, "image", "busybox", "sleep", "99"], allocation)
     )
 
     def inside(script):

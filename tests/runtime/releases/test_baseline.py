@@ -2,9 +2,9 @@
 
 import pytest
 
-from greenflag.errors import Inconclusive, Refused, RunnerFault
+from greenflag.errors import Inconclusive, RunnerFault, UserError
 from greenflag.runtime.checks.verdict import Acceptance
-from greenflag.runtime.releases.baseline import comparison
+from greenflag.runtime.releases.baseline import choose_controls
 from greenflag.runtime.releases.catalog import latest_good
 from greenflag.runtime.releases.records import MEDIA_TYPE
 from greenflag.runtime.steps.clear import clear
@@ -45,7 +45,7 @@ def test_a_withdrawal_covers_the_same_content_past_and_future(pipeline):
     assert pipeline.latest.tag == good.tag
     assert bad.commit[:12] in pipeline.messages[-1]
     for push in (pipeline.check(pipeline.build("bug")), bad):
-        with pytest.raises(Refused, match=f"was withdrawn as {twin.tag}"):
+        with pytest.raises(UserError, match=f"was withdrawn as {twin.tag}"):
             pipeline.release(push)
 
 
@@ -58,7 +58,7 @@ def test_a_withdrawal_needs_the_release_branch_an_exact_tag_and_a_reason(pipelin
         ({}, "", "bad", "has no release"),
         ({}, push.tag, "", "needs a `reason`"),
     ):
-        with pytest.raises(Refused, match=cause):
+        with pytest.raises(UserError, match=cause):
             withdraw(pipeline.job(push, **env), tag, reason)
     assert pipeline.latest.tag == push.tag
 
@@ -103,20 +103,20 @@ def test_the_reference_stays_pinned_until_a_slowdown_is_accepted(pipeline):
     assert pipeline.compare().reference.digest == slower.digest
 
     other_flags = pipeline.conditions().model_copy(update={"flags": ("--new",)})
-    assert comparison(pipeline.ledger, "small", other_flags, None).reference is None
+    assert choose_controls(pipeline.ledger, "small", other_flags, None).reference is None
 
 
 def test_the_reference_setting_names_a_release_by_tag_or_digest(pipeline):
     first, second, _ = pipeline.ship(), pipeline.ship(), pipeline.ship()
     for name in (second.tag, second.digest):
         assert pipeline.compare(pinned=name).reference.digest == second.digest
-    with pytest.raises(Refused, match="has no release 'v1'"):
+    with pytest.raises(UserError, match="has no release 'v1'"):
         pipeline.compare(pinned="v1")
 
     take_back(pipeline, first)
     clear(pipeline.job(second), second.tag, "has the fix")
     assert pipeline.compare().reference is None
-    with pytest.raises(Refused, match=r"`reference`.*was withdrawn"):
+    with pytest.raises(UserError, match=r"`reference`.*was withdrawn"):
         pipeline.compare(pinned=first.tag)
 
 
@@ -125,7 +125,7 @@ def test_nightly_results_decide_the_latest_good_release_for_their_model(pipeline
     first, second = pipeline.ship(), pipeline.ship()
     assert pipeline.compare("large", of=first).baseline is None
     assert pipeline.compare("large", of=second).baseline.tag == first.tag
-    with pytest.raises(Refused, match="They were checked with: acme/small"):
+    with pytest.raises(UserError, match="They were checked with: acme/small"):
         latest_good(pipeline.ledger, "acme/large")
 
     assert "2.0 GPU-minutes" in summary(pipeline.night(second, "pass"))
@@ -133,7 +133,7 @@ def test_nightly_results_decide_the_latest_good_release_for_their_model(pipeline
     third = pipeline.ship()
     assert latest_good(pipeline.ledger, "acme/small").release.tag == third.tag
     third.needs.clear()
-    with pytest.raises(Refused, match="did not pass"):
+    with pytest.raises(UserError, match="did not pass"):
         nightly(pipeline.job(pipeline.check(third, "large", "fail")), third.digest)
     assert f"{third.tag} did not pass. Stop using it" in pipeline.messages[-1]
     assert f":{second.tag}\n" in pipeline.messages[-1]

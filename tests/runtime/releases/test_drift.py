@@ -6,7 +6,7 @@ from greenflag.errors import Inconclusive
 from greenflag.runtime.checks.measurement import Conditions, Measurement
 from greenflag.runtime.checks.verdict import Acceptance, Change, Finding, Metric, Subject, Verdict
 from greenflag.runtime.releases import drift
-from greenflag.runtime.steps.gpu.judge import with_accuracy_drift
+from greenflag.runtime.steps.gpu.evaluate import with_accuracy_drift
 from greenflag.settings.checks import Check
 
 ACCEPTED = Acceptance(reason="fixes a race", by="octocat")

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import pytest
 
-from greenflag.errors import Inconclusive, Refused
+from greenflag.errors import Inconclusive, UserError
 from greenflag.runtime.steps.branch import branch
 from greenflag.runtime.steps.clear import clear
 from greenflag.runtime.steps.withdraw import withdraw
@@ -39,7 +39,7 @@ class History:
     def finish(self):
         if self.running:
             push = self.running.pop(self.random.randrange(len(self.running)))
-            with suppress(Refused, Inconclusive):
+            with suppress(UserError, Inconclusive):
                 self.quick.release(push)
                 self.released.append(push)
                 self.released.sort(key=lambda each: each.run)
@@ -59,7 +59,7 @@ class History:
 
     def clear(self):
         push = self.random.choice(self.released)
-        with suppress(Refused):
+        with suppress(UserError):
             clear(self.quick.job(push), push.tag, "fixed")
             self.fixed_by(push, "withdrawn", "nightly")
 

@@ -2,13 +2,13 @@
 
 import pytest
 
-from greenflag.errors import Inconclusive, Refused
+from greenflag.errors import Inconclusive, UserError
 from greenflag.runtime.releases.baseline import HISTORY
 from greenflag.runtime.releases.catalog import latest_good
 from greenflag.runtime.releases.records import Withdrawal
 from greenflag.runtime.steps.branch import branch
 from greenflag.runtime.steps.clear import clear
-from greenflag.runtime.steps.content import content_of
+from greenflag.runtime.steps.content import content_hash_of
 from greenflag.runtime.steps.reuse import reuse_nightly
 from greenflag.runtime.steps.withdraw import withdraw
 from tests.support.memory_pipeline import MemoryPipeline
@@ -80,7 +80,7 @@ def test_only_a_held_release_on_the_branch_can_be_cleared(quick):
         (bad, "was withdrawn"),
         (dropped, "no longer on the branch"),
     ):
-        with pytest.raises(Refused, match=cause):
+        with pytest.raises(UserError, match=cause):
             vouch(quick, push)
     assert quick.latest.tag == good.tag
 
@@ -101,10 +101,10 @@ def test_a_reset_that_drops_the_fix_brings_the_hold_back_but_a_whole_rebase_does
 
 def test_an_early_withdrawal_refuses_its_commit_and_gets_a_hold_if_it_is_repeated(quick):
     good, bad = quick.ship(), quick.ship()
-    content = content_of(quick.registry.config(quick.ledger.images.at(bad.tag)))
+    content = content_hash_of(quick.registry.config(quick.ledger.images.at(bad.tag)))
     decision = {"reason": "bad", "by": "octocat"}
     quick.ledger.append(Withdrawal(tag=bad.tag, content=content, decision=decision))
-    with pytest.raises(Refused, match="was withdrawn"):
+    with pytest.raises(UserError, match="was withdrawn"):
         quick.release(quick.check(quick.build(commit=bad.commit)))
     assert quick.ship().tag == quick.latest.tag
     take_back(quick, bad)
@@ -131,7 +131,7 @@ def test_a_withdrawal_outlasts_the_loss_of_both_copies_of_one_of_its_records(qui
     for tags in map(quick.record_tags, ("records", "copies")):
         del tags[next(tag for tag in tags if tag.startswith(kind))]
     assert quick.latest.tag == good.tag
-    with pytest.raises(Refused, match=f"was withdrawn as {bad.tag}"):
+    with pytest.raises(UserError, match=f"was withdrawn as {bad.tag}"):
         quick.ship("bug")
 
 
@@ -139,7 +139,7 @@ def test_a_failed_nightly_check_holds_later_releases_until_one_passes_it(quick):
     good, failed = quick.ship(), quick.ship("slow")
     quick.night(failed, "fail")
     assert (quick.status(failed), quick.status(failed, "nightly")) == ("failure", "failure")
-    with pytest.raises(Refused, match="has failed the nightly check large"):
+    with pytest.raises(UserError, match="has failed the nightly check large"):
         quick.ship("slow")
 
     for _ in range(HISTORY + 1):
@@ -178,7 +178,7 @@ def test_a_nightly_failure_stands_until_the_check_runs_again_and_passes(quick):
     assert tonight(quick)["reused"] == '["large"]'
 
     inputs = {"action": "accept-slowdown-nightly", "reason": "a fix", "check": "large"}
-    with pytest.raises(Refused, match=f"would check {failed.commit[:12]}"):
+    with pytest.raises(UserError, match=f"would check {failed.commit[:12]}"):
         tonight(quick, inputs | {"commit": good.commit})
     assert tonight(quick, inputs | {"commit": failed.commit})["reused"] == "[]"
     quick.night(failed, "pass")
@@ -197,7 +197,7 @@ def test_the_latest_for_a_model_has_had_its_nightly_check_too(tmp_path, monkeypa
         tmp_path, monkeypatch, small={}, large={"nightly": True, "model": "acme/small"}
     )
     first = quick.ship()
-    with pytest.raises(Refused, match="nightly ones included"):
+    with pytest.raises(UserError, match="nightly ones included"):
         latest_good(quick.ledger, "acme/small")
     quick.night(first, "pass")
     second = quick.ship()

@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 
 from greenflag.clients.docker import quoted
 from greenflag.contract.plan import COMMIT_LABEL
-from greenflag.runtime.pod.probe import Device, GpuReport
+from greenflag.runtime.pod.gpu_probe import Device, GpuReport
 from greenflag.runtime.releases import messages
-from greenflag.runtime.releases.baseline import HISTORY, comparison
+from greenflag.runtime.releases.baseline import HISTORY, choose_controls
 from greenflag.runtime.releases.catalog import latest_good, recent
 from greenflag.runtime.releases.ledger import Ledger
 from greenflag.runtime.releases.records import Release, Withdrawal
 from greenflag.runtime.releases.store import VOLUME
-from greenflag.runtime.steps.content import content_of
+from greenflag.runtime.steps.content import content_hash_of
 from greenflag.runtime.steps.gpu.launch import Launch
 from tests.support.memory_pipeline import MemoryRegistry
 from tests.support.releases import HOSTILE, REVISION, make_plan
@@ -89,7 +89,7 @@ def test_twelve_thousand_releases_cost_four_more_requests_than_twenty(stored):
             names = {"commit": f"{number:012x}", "content": str(number), "order": (number, 0)}
             ledger.append(model.model_copy(update=names))
         registry.calls = 0
-        against = comparison(Ledger(registry, "r/tiny"), "small", conditions, None)
+        against = choose_controls(Ledger(registry, "r/tiny"), "small", conditions, None)
         assert against.baseline.order == (releases - 1, 0)
         return registry.calls
 
@@ -109,7 +109,9 @@ def test_the_latest_does_not_depend_on_the_order_of_writing(orders):
 def test_content_is_the_layers_and_run_settings_but_not_the_commit():
     def image(commit="a" * 40, layers=("base",), **settings):
         config = {"Labels": {COMMIT_LABEL: commit}, "Env": [f"COMMIT={commit}"], **settings}
-        return content_of({"created": commit, "config": config, "rootfs": {"diff_ids": layers}})
+        return content_hash_of(
+            {"created": commit, "config": config, "rootfs": {"diff_ids": layers}}
+        )
 
     assert image() == image("b" * 40)
     others = [

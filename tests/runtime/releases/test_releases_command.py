@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from greenflag.cli import main
 from greenflag.runtime.steps.branch import branch
-from greenflag.runtime.steps.gpu import wake
+from greenflag.runtime.steps.gpu import prewarm
 from greenflag.runtime.steps.withdraw import withdraw
 from greenflag.stack.workflows.engine import engine_workflow
 from greenflag.stack.workflows.planning import plan_of
@@ -91,8 +91,8 @@ def test_wake_holds_the_node_until_the_build_has_ended(pipeline_with, httpserver
         jobs = [{"name": "wake", "status": "in_progress"}, {"name": "build", "status": status}]
         path = f"/repos/acme/tiny/actions/runs/{push.run}/jobs"
         httpserver.expect_oneshot_request(path).respond_with_json({"jobs": jobs})
-    monkeypatch.setattr(wake, "POLL_SECONDS", 0)
-    wake.wake(job := pipeline.job(push), "small")
+    monkeypatch.setattr(prewarm, "POLL_SECONDS", 0)
+    prewarm.prewarm(job := pipeline.job(push), "small")
     assert httpserver.oneshot_handlers == []
     assert "GPU-minutes" in summary(job)
 

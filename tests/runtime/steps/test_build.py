@@ -6,10 +6,10 @@ import pytest
 
 from greenflag.contract.environment import Pod, variable
 from greenflag.contract.plan import BASE_IMAGE
-from greenflag.errors import Refused, RunnerFault
+from greenflag.errors import RunnerFault, UserError
 from greenflag.runtime.steps.build import RegistryTrouble, blame
 from greenflag.runtime.steps.build_recipe import compile_jobs, recipe
-from greenflag.runtime.steps.context import Job
+from greenflag.runtime.steps.context import JobContext
 from lab.fork import Fork, sample_engine
 from tests.support.builds import CHECKS, engine_plan
 
@@ -31,7 +31,7 @@ def made(fork, tmp_path):
         (check,) = plan.checks.values()
         checks = {gpu: check.model_copy(update={"gpu": gpu}) for gpu in gpus}
         plan = plan.model_copy(update={"checks": checks})
-        return recipe(Job(plan, env or pod(16, 32), fork.path), tmp_path)
+        return recipe(JobContext(plan, env or pod(16, 32), fork.path), tmp_path)
 
     return made
 
@@ -39,7 +39,7 @@ def made(fork, tmp_path):
 @pytest.mark.parametrize(("cpus", "gib", "jobs"), [(32, 60, 15), (8, 60, 8), (0.5, 2, 1)])
 def test_compile_jobs_fit_the_pods_memory_and_cores(cpus, gib, jobs):
     plan = engine_plan(sample_engine("base", CHECKS))
-    assert compile_jobs(Job(plan, pod(cpus, gib))) == jobs
+    assert compile_jobs(JobContext(plan, pod(cpus, gib))) == jobs
 
 
 def test_build_arguments_are_filled_in_for_the_checks_gpus(made, fork):
@@ -67,7 +67,7 @@ def test_tensorrt_llm_is_given_its_own_version_and_nothing_that_changes_with_the
     }.items():
         (fork.path / name).write_text(text)
     plan = engine_plan({"repository": "fork", "preset": "tensorrt-llm", "checks": CHECKS})
-    options = recipe(Job(plan, pod(16, 32), fork.path), tmp_path).options
+    options = recipe(JobContext(plan, pod(16, 32), fork.path), tmp_path).options
     assert [each for each in options if "=" in each] == [
         "BUILD_WHEEL_ARGS=--clean --cuda_architectures 100-real --job_count 4 --use_ccache",
         "TRT_LLM_VER=1.3.0rc25",
@@ -94,7 +94,7 @@ def test_a_secret_is_passed_by_name_and_the_base_image_by_its_argument(made):
     ],
 )
 def test_what_has_moved_is_named_before_anything_is_built(made, engine, cause):
-    with pytest.raises(Refused, match=cause):
+    with pytest.raises(UserError, match=cause):
         made(**engine)
 
 
@@ -134,14 +134,14 @@ LONG_RUN = f'ERROR: failed to build: failed to solve: process "{"grep unauthoriz
 @pytest.mark.parametrize(
     ("log", "fault", "says"),
     [
-        (f"curl: 503 Service Unavailable\n{RUN_FAILED}: exit code: 2", Refused, "exit code: 2"),
-        (f"{RUN_FAILED}: exit code: 137", Refused, "compileMemoryGb"),
+        (f"curl: 503 Service Unavailable\n{RUN_FAILED}: exit code: 2", UserError, "exit code: 2"),
+        (f"{RUN_FAILED}: exit code: 137", UserError, "compileMemoryGb"),
         (f"cc1: No space left on device\n{RUN_FAILED}: exit code: 1", RunnerFault, "disk is full"),
-        (f"{LONG_RUN} did not complete successfully: exit code: 137", Refused, "compileMemoryGb"),
-        (LONG_RUN[:4096], Refused, "The build failed"),
+        (f"{LONG_RUN} did not complete successfully: exit code: 137", UserError, "compileMemoryGb"),
+        (LONG_RUN[:4096], UserError, "The build failed"),
         ("ERROR: failed to push x: failed to authorize: x509: unknown", RunnerFault, "certificate"),
-        ("ERROR: failed to solve: dockerfile parse error on line 3", Refused, "line 3"),
-        ("ERROR: failed to solve: base:9: not found", Refused, "base:9"),
+        ("ERROR: failed to solve: dockerfile parse error on line 3", UserError, "line 3"),
+        ("ERROR: failed to solve: base:9: not found", UserError, "base:9"),
         ("ERROR: failed to solve: parent snapshot a1 does not exist", RunnerFault, "damaged"),
         ("ERROR: failed to push x: 429 Too Many Requests", RegistryTrouble, "429"),
         ("ERROR: rpc error: code = Unavailable desc = error reading", RunnerFault, "Docker failed"),

@@ -5,8 +5,8 @@ from click.testing import CliRunner
 
 from greenflag.cli import main
 from greenflag.contract.plan import NEEDS, PLAN
-from greenflag.errors import Refused
-from greenflag.runtime.steps.context import MAX_SUMMARY_BYTES, Job, Need
+from greenflag.errors import UserError
+from greenflag.runtime.steps.context import MAX_SUMMARY_BYTES, JobContext, NeededJob
 from greenflag.stack.workflows.engine import engine_workflow
 from lab.fork import Fork, sample_engine
 from tests.support.builds import CHECKS, engine_plan
@@ -20,30 +20,30 @@ def plan():
 
 def test_by_hand_the_commit_and_branch_are_the_checkouts(plan, tmp_path):
     fork = Fork(tmp_path)
-    job = Job(plan, {}, fork.path)
+    job = JobContext(plan, {}, fork.path)
     assert (job.commit, job.on_release_branch) == (fork.git("rev-parse", "HEAD"), True)
     fork.git("switch", "--detach")
-    assert not Job(plan, {}, fork.path).on_release_branch
+    assert not JobContext(plan, {}, fork.path).on_release_branch
 
 
 def test_outside_a_checkout_a_step_says_where_to_run_it(plan, tmp_path):
-    with pytest.raises(Refused, match="in a checkout of the fork"):
-        Job(plan, {}, tmp_path).git("rev-parse", "HEAD")
+    with pytest.raises(UserError, match="in a checkout of the fork"):
+        JobContext(plan, {}, tmp_path).git("rev-parse", "HEAD")
 
 
 @pytest.mark.parametrize("ref", ["refs/heads/Main", "refs/tags/main", "refs/heads/x/main"])
 def test_only_the_release_branch_itself_counts_as_it(plan, ref):
-    assert not Job(plan, {"GITHUB_REF": ref}).on_release_branch
+    assert not JobContext(plan, {"GITHUB_REF": ref}).on_release_branch
 
 
 @pytest.mark.parametrize(("rebuild", "result"), [("skipped", "failure"), ("success", "success")])
 def test_a_rebuild_that_ran_counts_as_the_build(plan, rebuild, result):
     needs = {"build": {"result": "failure"}, "rebuild": {"result": rebuild, "outputs": {}}}
-    assert Job(plan, {NEEDS: json.dumps(needs)}).needs == {"build": Need(result, {})}
+    assert JobContext(plan, {NEEDS: json.dumps(needs)}).needs == {"build": NeededJob(result, {})}
 
 
 def test_an_output_cannot_start_another(plan, tmp_path):
-    job = Job(plan, {"GITHUB_OUTPUT": str(tmp_path / "output")})
+    job = JobContext(plan, {"GITHUB_OUTPUT": str(tmp_path / "output")})
     job.output(names=["a\nb"])
     with pytest.raises(ValueError, match="line break"):
         job.output(tag="x\noutcome=pass")
@@ -51,7 +51,9 @@ def test_an_output_cannot_start_another(plan, tmp_path):
 
 
 def test_a_long_summary_is_cut_to_what_github_shows(plan, tmp_path):
-    Job(plan, {"GITHUB_STEP_SUMMARY": str(tmp_path / "summary")}).summarize("€" * MAX_SUMMARY_BYTES)
+    JobContext(plan, {"GITHUB_STEP_SUMMARY": str(tmp_path / "summary")}).summarize(
+        "€" * MAX_SUMMARY_BYTES
+    )
     assert (tmp_path / "summary").read_text().strip() == "€" * (MAX_SUMMARY_BYTES // 3)
 
 

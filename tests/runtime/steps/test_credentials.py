@@ -15,7 +15,7 @@ from werkzeug import Response
 from greenflag.clients import google_auth
 from greenflag.clients.registry import Image
 from greenflag.contract.plan import IDENTITY_PROVIDER, REGISTRY_PASSWORD
-from greenflag.errors import Refused, RunnerFault
+from greenflag.errors import RunnerFault, UserError
 from greenflag.runtime.steps import credentials
 from greenflag.runtime.steps.credentials import own_registry, signed_in
 from lab.process import wait_for
@@ -117,7 +117,7 @@ def test_a_build_waits_for_new_rights_to_spread_and_then_names_the_account(
 )
 def test_a_job_that_lacks_part_of_its_login_is_told_which(google_job, missing, cause):
     del google_job.env[missing]
-    with pytest.raises(Refused, match=cause), signed_in(google_job, "build"):
+    with pytest.raises(UserError, match=cause), signed_in(google_job, "build"):
         pass
 
 
@@ -166,7 +166,9 @@ def test_a_login_is_found_with_or_without_the_default_port(
     login = base64.b64encode(b"me:mine").decode()
     (tmp_path / "config.json").write_text(json.dumps({"auths": {stored: {"auth": login}}}))
     monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
-    monkeypatch.setattr("greenflag.runtime.steps.credentials.Registry", lambda host, login: login())
+    monkeypatch.setattr(
+        "greenflag.runtime.steps.credentials.RegistryClient", lambda host, login: login()
+    )
     assert own_registry(asked) == (("me", "mine") if found else None)
 
 

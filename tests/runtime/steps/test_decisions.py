@@ -2,9 +2,8 @@
 
 import pytest
 
-from greenflag.contract.plan import ACCEPT_NO_BASELINE, ACCEPT_SLOWDOWN
-from greenflag.errors import Refused
-from greenflag.runtime.steps.context import WORKFLOW_VERSION
+from greenflag.contract.plan import ACCEPT_NO_BASELINE, ACCEPT_SLOWDOWN, WORKFLOW_VERSION
+from greenflag.errors import UserError
 from greenflag.runtime.steps.decisions import accepted_checks, chosen
 from tests.support.releases import make_job, make_plan
 
@@ -52,7 +51,7 @@ def test_only_the_named_checks_go_without_a_baseline(tmp_path, inputs, names):
     ],
 )
 def test_an_acceptance_that_does_not_fit_the_run_is_refused(tmp_path, inputs, cause):
-    with pytest.raises(Refused) as refusal:
+    with pytest.raises(UserError) as refusal:
         accepted_checks(job_with(tmp_path, INPUTS | inputs), COMMIT)
     assert cause in str(refusal.value)
 

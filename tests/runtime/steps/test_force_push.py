@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from greenflag.errors import Inconclusive, Refused
+from greenflag.contract.plan import WORKFLOW_VERSION
+from greenflag.errors import Inconclusive, UserError
 from greenflag.runtime.steps.branch import branch
 from greenflag.runtime.steps.clear import clear
-from greenflag.runtime.steps.context import WORKFLOW_VERSION, Job
+from greenflag.runtime.steps.context import JobContext
 from greenflag.runtime.steps.release import release
 from greenflag.runtime.steps.withdraw import withdraw
 
@@ -41,7 +42,7 @@ def test_the_release_job_sees_a_reset_that_no_other_job_did(quick):
 def test_a_run_that_finishes_after_its_commit_was_dropped_releases_nothing(quick):
     first, dropped = quick.ship(), quick.check(quick.build())
     reset_to(quick, first)
-    with pytest.raises(Refused, match="off the branch main"):
+    with pytest.raises(UserError, match="off the branch main"):
         quick.release(dropped)
     assert list(quick.tags) == [first.tag]
 
@@ -87,7 +88,7 @@ def test_a_release_behind_a_large_merge_is_still_on_the_branch(quick):
 
 
 def test_an_old_workflow_may_not_read_the_branch_but_releases_and_sees_a_reset(quick, monkeypatch):
-    github = Job.github(None)
+    github = JobContext.github(None)
     monkeypatch.delattr(github, "get")
     monkeypatch.delattr(github, "read")
     old = {WORKFLOW_VERSION: "1"}
@@ -162,7 +163,7 @@ def test_clearing_a_rebuild_does_not_free_newer_commits_that_were_built_before_i
     again = quick.check(reset_to(quick, bad))
     quick.branch.push(held.commit)
     quick.release(again)
-    with pytest.raises(Refused, match=f"{held.tag} was built before"):
+    with pytest.raises(UserError, match=f"{held.tag} was built before"):
         clear(quick.job(again), f"{bad.tag}-{again.digest[7:15]}", "new base image")
     assert quick.latest.tag == good.tag
 

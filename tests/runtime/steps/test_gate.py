@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from greenflag.errors import GreenflagError, Inconclusive, Refused, RunnerFault
-from greenflag.runtime.steps.context import WORKFLOW_VERSION
+from greenflag.contract.plan import WORKFLOW_VERSION
+from greenflag.errors import GreenflagError, Inconclusive, RunnerFault, UserError
 from greenflag.runtime.steps.gate import gate
 from greenflag.runtime.steps.spending import gpu_time
 from greenflag.runtime.steps.timings import Timings
@@ -58,13 +58,13 @@ def test_the_gate_passes(tmp_path, branch, needs, said):
 @pytest.mark.parametrize(
     ("needs", "error", "said"),
     [
-        ({"build": need("failure", outcome="fail")}, Refused, "build failed: the commit's"),
+        ({"build": need("failure", outcome="fail")}, UserError, "build failed: the commit's"),
         ({"build": need("cancelled")}, RunnerFault, "build ended with no result"),
         ({"check-small": SKIPPED}, RunnerFault, "check small ended with no result"),
         ({"check-small": LOST}, RunnerFault, "check small ended with no result"),
         ({"check-small": attempt("inconclusive")}, Inconclusive, "check small inconclusive"),
         ({"check-small": attempt("runner-fault")}, RunnerFault, "the runner's fault"),
-        ({"check-small": LOST, "retry2-small": attempt("fail")}, Refused, "the commit's fault"),
+        ({"check-small": LOST, "retry2-small": attempt("fail")}, UserError, "the commit's fault"),
         ({"check-small": attempt("pass"), "release": SKIPPED}, RunnerFault, "release ended"),
         (
             {"check-small": attempt("pass"), "release": need("failure", outcome="inconclusive")},
@@ -103,7 +103,7 @@ def test_the_gate_of_an_old_workflow_posts_nothing_since_it_may_not(quick):
 
 def test_a_failed_check_outranks_a_lost_runner(tmp_path):
     needs = BUILT | {"check-a": LOST, "check-b": attempt("fail")}
-    with pytest.raises(Refused, match=r"check a ended.*check b failed"):
+    with pytest.raises(UserError, match=r"check a ended.*check b failed"):
         gate(make_job(tmp_path, make_plan(a={}, b={}), "topic", needs))
 
 

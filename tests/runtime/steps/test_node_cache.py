@@ -14,8 +14,8 @@ from tenacity import wait_none
 from greenflag.clients import hub as hub_service
 from greenflag.clients.docker import Docker
 from greenflag.clients.registry import Image
-from greenflag.errors import Inconclusive, Refused, RunnerFault
-from greenflag.runtime.steps.gpu import supplies
+from greenflag.errors import Inconclusive, RunnerFault, UserError
+from greenflag.runtime.steps.gpu import node_cache
 from greenflag.runtime.steps.gpu.child_process import run_in_child
 from greenflag.runtime.steps.gpu.interrupts import interruptible
 from lab.hub import FILES, Hub
@@ -34,7 +34,7 @@ def job(tmp_path, hub):
 
 
 def fetch(job, commit):
-    with supplies.weights(job, "acme/tiny", commit) as folder:
+    with node_cache.weights(job, "acme/tiny", commit) as folder:
         return {name: (folder / name).read_bytes() for name in FILES}
 
 
@@ -50,7 +50,7 @@ def test_concurrent_jobs_fetch_a_model_once_and_later_ones_need_no_hub(job, hub)
 
 def test_a_fetch_that_was_cut_short_is_never_served(job, hub, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(supplies, "run_in_child", lambda work, _: work())
+        patch.setattr(node_cache, "run_in_child", lambda work, _: work())
         patch.setattr("huggingface_hub.HfApi.snapshot_download", lambda *_, **__: "half a folder")
         with pytest.raises(RunnerFault, match=r"did not deliver config\.json"):
             fetch(job, hub.commit)
@@ -89,10 +89,10 @@ def test_a_wrong_model_is_the_settings_fault_and_an_outage_the_runners(job, hub)
     resolve = hub_service.Hub(job.env).resolve
     hub.fail(429, times=1)
     assert resolve("acme/tiny", None) == hub.commit
-    with pytest.raises(Refused, match="404 for acme/tiny at refs/pr/1"):
+    with pytest.raises(UserError, match="404 for acme/tiny at refs/pr/1"):
         resolve("acme/tiny", "refs/pr/1")
     hub.token = "private"
-    with pytest.raises(Refused, match="greenflag:hubToken"):
+    with pytest.raises(UserError, match="greenflag:hubToken"):
         fetch(job, hub.commit)
     hub.fail(503)
     with pytest.raises(RunnerFault, match="503"):
@@ -102,7 +102,7 @@ def test_a_wrong_model_is_the_settings_fault_and_an_outage_the_runners(job, hub)
 def test_kernels_gpu_driver_and_the_release_branch_each_get_a_kernel_cache_of_their_own(tmp_path):
     def folder(branch="topic", kernels="k1", gpu="B200", driver="580"):
         job = make_job(tmp_path, make_plan(), branch, XDG_CACHE_HOME=str(tmp_path))
-        with supplies.kernel_cache(job, kernels, gpu, driver) as found:
+        with node_cache.kernel_cache(job, kernels, gpu, driver) as found:
             return found
 
     assert folder() == folder("other-topic")
@@ -116,10 +116,10 @@ def test_a_pull_is_tried_three_times_and_a_damaged_store_is_reported(tmp_path, m
     )
     docker.chmod(0o755)
     reports = []
-    monkeypatch.setattr(supplies, "wait_exponential", wait_none)
-    monkeypatch.setattr(supplies.environment, "report_damaged_store", lambda: reports.append(1))
+    monkeypatch.setattr(node_cache, "wait_exponential", wait_none)
+    monkeypatch.setattr(node_cache.environment, "report_damaged_store", lambda: reports.append(1))
     with pytest.raises(RunnerFault, match="docker pull failed: snapshot abc"):
-        supplies.pull(Docker({"PATH": str(tmp_path)}), Image("r/x", "sha256:1"))
+        node_cache.pull(Docker({"PATH": str(tmp_path)}), Image("r/x", "sha256:1"))
     assert (tmp_path / "docker.calls").read_text() == "pull --quiet r/x@sha256:1\n" * 3
     assert reports == [1]
 
@@ -132,24 +132,28 @@ def fake_docker(folder, script):
 
 def test_an_untrusted_certificate_is_not_tried_again(tmp_path):
     docker = fake_docker(tmp_path, "echo 'x509: unknown authority' >&2; exit 1")
-    with pytest.raises(RunnerFault, match="x509"), supplies.pulling(docker, Image("r/x", "a")):
+    with pytest.raises(RunnerFault, match="x509"), node_cache.pulling(docker, Image("r/x", "a")):
         pass
     assert len((tmp_path / "docker.calls").read_text().split()) == 1
 
 
 def failed_download():
     time.sleep(0.5)
-    raise Refused("no such model")
+    raise UserError("no such model")
 
 
 @pytest.mark.parametrize(
     ("meanwhile", "minutes", "error"),
-    [(failed_download, 1, Refused), (lambda: None, 0.01, Inconclusive)],
+    [(failed_download, 1, UserError), (lambda: None, 0.01, Inconclusive)],
     ids=["failed-download", "deadline"],
 )
 def test_a_check_that_ends_early_does_not_wait_for_the_pull(tmp_path, meanwhile, minutes, error):
     docker, started = fake_docker(tmp_path, "exec sleep 50"), time.monotonic()
-    with pytest.raises(error), interruptible(minutes), supplies.pulling(docker, Image("r/x", "a")):
+    with (
+        pytest.raises(error),
+        interruptible(minutes),
+        node_cache.pulling(docker, Image("r/x", "a")),
+    ):
         meanwhile()
     assert time.monotonic() - started < 20
     (pid,) = (tmp_path / "docker.calls").read_text().split()

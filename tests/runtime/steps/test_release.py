@@ -9,7 +9,7 @@ import pytest
 from pytest_httpserver import HTTPServer
 
 from greenflag.clients.registry import Image
-from greenflag.errors import Inconclusive, Refused, RunnerFault
+from greenflag.errors import Inconclusive, RunnerFault, UserError
 from greenflag.runtime.steps.release import release
 from greenflag.runtime.steps.withdraw import withdraw
 from tests.support.releases import HOSTILE, outputs, summary
@@ -54,7 +54,7 @@ def test_only_a_pass_is_released(pipeline, outcome):
     push = pipeline.build()
     if outcome:
         pipeline.check(push, outcome=outcome)
-    with pytest.raises(Refused, match="small"):
+    with pytest.raises(UserError, match="small"):
         pipeline.release(push)
     assert (pipeline.tags, pipeline.messages) == ({}, [])
 
@@ -62,7 +62,7 @@ def test_only_a_pass_is_released(pipeline, outcome):
 def test_every_check_on_push_must_pass_but_no_nightly_one(pipeline_with):
     pipeline = pipeline_with(small={}, second={}, large={"nightly": True})
     push = pipeline.check(pipeline.build())
-    with pytest.raises(Refused, match="Check second has not passed"):
+    with pytest.raises(UserError, match="Check second has not passed"):
         pipeline.release(push)
     pipeline.release(pipeline.check(push, "second"))
     assert list(pipeline.latest.checks) == ["small", "second"]
@@ -78,7 +78,7 @@ def test_what_does_not_belong_to_this_commit_and_branch_is_refused(pipeline):
         (replace(theirs, commit=ours.commit), f"built from commit {theirs.commit}"),
         (on_branch, "Only the branch main"),
     ):
-        with pytest.raises(Refused, match=cause):
+        with pytest.raises(UserError, match=cause):
             pipeline.release(push)
     assert pipeline.tags == {}
 
@@ -87,7 +87,7 @@ def test_a_verdict_under_other_settings_does_not_count(pipeline, pipeline_with):
     push = pipeline.check(pipeline.build())
     stricter = pipeline_with(small={"speed": {"maxSlowdown": 1}}).plan
     pipeline.plan = pipeline.plan.model_copy(update={"checks": stricter.checks})
-    with pytest.raises(Refused, match="has not passed"):
+    with pytest.raises(UserError, match="has not passed"):
         pipeline.release(push)
 
 
@@ -157,7 +157,7 @@ def test_a_tag_with_no_record_can_be_withdrawn_and_holds_the_releases_after_it(p
     withdraw(pipeline.job(orphan), orphan.tag, "wrong answers")
     assert pipeline.latest.tag == good.tag
     assert pipeline.sent(f"/statuses/{orphan.commit}")[-1]["state"] == "failure"
-    with pytest.raises(Refused, match=f"was withdrawn as {orphan.tag}"):
+    with pytest.raises(UserError, match=f"was withdrawn as {orphan.tag}"):
         pipeline.release(orphan)
 
 
@@ -165,7 +165,7 @@ def test_a_commit_built_again_with_a_new_base_image_is_a_new_release(pipeline):
     first = pipeline.ship("old base")
     # "Re-run all jobs" keeps the run's id.
     rebuilt = replace(pipeline.build("new base", commit=first.commit), run=first.run)
-    with pytest.raises(Refused, match="has not passed"):
+    with pytest.raises(UserError, match="has not passed"):
         pipeline.release(rebuilt)
     tag = outputs(pipeline.release(pipeline.check(rebuilt)))["tag"]
     assert pipeline.tags == {first.tag: first.digest, tag: rebuilt.digest}

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from greenflag.errors import Inconclusive, Refused
+from greenflag.errors import Inconclusive, UserError
 from greenflag.runtime.checks.verdict import Acceptance
 from greenflag.runtime.steps.nightly import nightly
 from greenflag.runtime.steps.reuse import reuse, reuse_nightly
@@ -44,7 +44,7 @@ def test_a_branchs_verdict_serves_branches_but_never_a_release(pipeline):
     merged = pipeline.build("new")
     assert reused(pipeline, merged) == []
     merged.needs["build"] = {"result": "success", "outputs": {"reused": '["small"]'}}
-    with pytest.raises(Refused, match="has not passed"):
+    with pytest.raises(UserError, match="has not passed"):
         pipeline.release(merged)
 
 
@@ -59,7 +59,7 @@ def test_a_new_baseline_or_new_settings_end_the_reuse(pipeline, pipeline_with):
     pipeline.plan = pipeline.plan.model_copy(update={"checks": changed})
     push = pipeline.build("newer")
     assert reused(pipeline, push) == []
-    with pytest.raises(Refused, match="has not passed"):
+    with pytest.raises(UserError, match="has not passed"):
         pipeline.release(push)
 
 
@@ -90,7 +90,7 @@ def test_a_check_that_ran_and_failed_is_not_replaced_by_an_older_pass(pipeline):
     pipeline.ship("same")
     push = pipeline.build("same")
     push.needs["check-small"] = {"result": "success", "outputs": {"outcome": "fail"}}
-    with pytest.raises(Refused, match="has not passed"):
+    with pytest.raises(UserError, match="has not passed"):
         pipeline.release(push)
 
 
@@ -99,7 +99,7 @@ def test_an_acceptance_runs_the_check_and_needs_a_reason(pipeline):
     push = pipeline.build("same")
     inputs = {"action": "accept-slowdown", "commit": push.commit[:7]}
     assert reused(pipeline, push, inputs | {"reason": "race"}) == []
-    with pytest.raises(Refused, match="needs a `reason`"):
+    with pytest.raises(UserError, match="needs a `reason`"):
         reused(pipeline, push, inputs | {"reason": " "})
 
 
@@ -115,7 +115,7 @@ def test_a_release_gets_each_nightly_check_until_it_has_a_clear_result(pipeline_
     push = pipeline.ship()
     for outcome, error, skipped in (
         ("inconclusive", Inconclusive, "[]"),
-        ("fail", Refused, '["large"]'),
+        ("fail", UserError, '["large"]'),
     ):
         push.needs.clear()
         with pytest.raises(error):

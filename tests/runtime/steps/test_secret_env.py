@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from greenflag.clients.registry import Image
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 from greenflag.runtime.checks.measurement import Conditions, Measurement
 from greenflag.runtime.checks.verdict import Finding, Subject, Verdict, WrongOutput
-from greenflag.runtime.pod.probe import probe
+from greenflag.runtime.pod.gpu_probe import probe
 from greenflag.runtime.releases import messages
-from greenflag.runtime.releases.records import Checked, Release
+from greenflag.runtime.releases.records import CheckRecord, Release
 from greenflag.runtime.releases.redaction import Redactor, redact_verdict
 from greenflag.runtime.steps.gpu.launch import Launch, read_secret_env
 from greenflag.stack.workflows.engine import engine_workflow
@@ -62,7 +62,7 @@ def test_commands_and_flags_only_name_the_variable():
 
 
 def test_a_secret_that_the_job_lacks_is_named():
-    with pytest.raises(Refused, match=r"secretEnv\.A needs GREENFLAG_TOKEN_OTHER.*tokens\.other"):
+    with pytest.raises(UserError, match=r"secretEnv\.A needs GREENFLAG_TOKEN_OTHER.*tokens\.other"):
         launch_of(secret_env={"A": "other"})
 
 
@@ -113,7 +113,7 @@ def test_a_verdict_loses_the_secret_wherever_it_quotes_the_server():
 
 def test_an_old_records_secrets_reach_no_new_record_or_announcement():
     env, command = f"LICENSE_TOKEN={VALUE}'s", ["serve", "/models/acme/small", *OLD["args"]]
-    checked = Checked(
+    checked = CheckRecord(
         definition="d",
         verdict=verdict_quoting(f"it read {VALUE}", ("HF_HUB_OFFLINE=1", env, *command)),
         run_command=f"docker run {shlex.quote(f'--env={env}')} {{image}} {shlex.join(command[1:])}",

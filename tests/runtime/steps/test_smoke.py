@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from greenflag.errors import Refused
-from greenflag.runtime.steps.context import Job
+from greenflag.errors import UserError
+from greenflag.runtime.steps.context import JobContext
 from greenflag.runtime.steps.smoke import kernel_faults, smoke
 from greenflag.runtime.steps.smoke_probe import architectures
 from lab.fork import Fork, sample_engine
@@ -40,7 +40,7 @@ class Image:
     def smoke(self, **engine):
         serve = {"command": ["sh", "{port}"]}
         plan = engine_plan({**sample_engine("base", CHECKS), "serve": serve, **engine})
-        smoke(Job(plan, {}, self.fork.path), self, "sha256:0")
+        smoke(JobContext(plan, {}, self.fork.path), self, "sha256:0")
 
     def commit(self, *names, text=""):
         write(self.fork.path, names, text)
@@ -77,13 +77,13 @@ def test_a_build_of_the_commit_passes_without_being_imported(image, capsys):
 @pytest.mark.parametrize("added", ["tinyserve/new_model.py", "tinyserve/models/__init__.py"])
 def test_an_image_without_a_file_that_the_fork_added_is_refused(image, added):
     image.commit(added)
-    with pytest.raises(Refused, match="1 of 6 files are missing"):
+    with pytest.raises(UserError, match="1 of 6 files are missing"):
         image.smoke()
 
 
 def test_a_file_that_the_build_rewrites_is_refused_until_it_is_listed(image):
     (image.site / "tinyserve/knobs.py").write_text("rewritten = True")
-    with pytest.raises(Refused, match=r"differ from the commit's, such as knobs\.py"):
+    with pytest.raises(UserError, match=r"differ from the commit's, such as knobs\.py"):
         image.smoke()
     image.smoke(unproven=["tinyserve/knobs.*"])
 
@@ -93,7 +93,7 @@ def test_a_shipped_file_of_any_kind_must_be_the_commits(image, name):
     image.ship(f"tinyserve/data/{name}", text="the fork's")
     image.smoke()
     image.install(f"tinyserve/data/{name}", text="")
-    with pytest.raises(Refused, match=f"differ from the commit's, such as data/{name}"):
+    with pytest.raises(UserError, match=f"differ from the commit's, such as data/{name}"):
         image.smoke()
 
 
@@ -102,7 +102,7 @@ def test_a_data_file_is_missed_if_others_of_its_kind_are_shipped(image):
     image.commit("tinyserve/templates/chat.jinja", "tinyserve/configs/README.md")
     image.smoke()
     image.commit("tinyserve/configs/b200.json")
-    with pytest.raises(Refused, match=r"1 of 9 files are missing, such as configs/b200\.json"):
+    with pytest.raises(UserError, match=r"1 of 9 files are missing, such as configs/b200\.json"):
         image.smoke()
 
 
@@ -111,7 +111,7 @@ def test_a_build_that_ships_all_files_may_leave_out_only_documentation_and_ignor
     image.commit(".gitignore", text="*.png\n")
     image.smoke(shipsAllFiles=True)
     image.commit("tinyserve/templates/chat.jinja")
-    with pytest.raises(Refused, match=r"1 of 9 files are missing, such as templates/chat\.jinja"):
+    with pytest.raises(UserError, match=r"1 of 9 files are missing, such as templates/chat\.jinja"):
         image.smoke(shipsAllFiles=True)
 
 
@@ -120,7 +120,7 @@ def test_a_file_that_the_commit_deleted_must_be_gone(image, name):
     image.ship(f"tinyserve/{name}")
     (image.fork.path / "tinyserve" / name).unlink()
     image.commit()
-    with pytest.raises(Refused, match=f"1 files are not in the commit, such as {name}"):
+    with pytest.raises(UserError, match=f"1 files are not in the commit, such as {name}"):
         image.smoke()
     image.smoke(unproven=[f"tinyserve/{name}"])
 
@@ -141,7 +141,7 @@ def test_a_file_that_git_converts_at_checkout_is_compared_as_checked_out(image):
     image.smoke()
     for folder in (image.fork.path, image.site):
         write(folder, ["tinyserve/table.csv"], "not,committed\r\n")
-    with pytest.raises(Refused, match=r"differ from the commit's, such as table\.csv"):
+    with pytest.raises(UserError, match=r"differ from the commit's, such as table\.csv"):
         image.smoke()
 
 
@@ -150,7 +150,7 @@ def test_a_file_that_git_converts_at_checkout_is_compared_as_checked_out(image):
 )
 def test_a_module_that_does_not_compile_is_refused(image, text):
     image.ship("tinyserve/scheduler.py", text=text)
-    with pytest.raises(Refused, match=r"1 files do not compile .*: scheduler\.py: \w+Error"):
+    with pytest.raises(UserError, match=r"1 files do not compile .*: scheduler\.py: \w+Error"):
         image.smoke()
 
 
@@ -164,14 +164,14 @@ def test_a_syntax_warning_or_another_encoding_is_no_fault(image, capsys):
 
 def test_a_file_name_cannot_pass_for_a_runner_command(image):
     image.install("tinyserve/a\n::error::b.py")
-    with pytest.raises(Refused, match=r"\n\| ::error::b\.py"):
+    with pytest.raises(UserError, match=r"\n\| ::error::b\.py"):
         image.smoke()
 
 
 def test_a_checkout_in_the_working_directory_does_not_hide_an_installed_upstream(image):
     shutil.copytree(image.site / "tinyserve", image.workdir / "tinyserve")
     (image.site / "tinyserve/model.py").write_text("upstream = True")
-    with pytest.raises(Refused, match=f"In {image.site}/tinyserve, 1 of 5 files differ"):
+    with pytest.raises(UserError, match=f"In {image.site}/tinyserve, 1 of 5 files differ"):
         image.smoke()
 
 
@@ -185,7 +185,7 @@ def test_a_checkout_in_the_working_directory_does_not_hide_an_installed_upstream
 )
 def test_an_image_without_the_package_or_its_kernels_is_refused(image, removed, cause):
     shutil.rmtree(image.site / removed)
-    with pytest.raises(Refused, match=cause):
+    with pytest.raises(UserError, match=cause):
         image.smoke()
 
 
@@ -198,14 +198,14 @@ def test_an_image_without_the_package_or_its_kernels_is_refused(image, removed, 
     ],
 )
 def test_settings_that_do_not_fit_the_image_are_named(image, engine, cause):
-    with pytest.raises(Refused, match=cause):
+    with pytest.raises(UserError, match=cause):
         image.smoke(**engine)
 
 
 def test_a_downloaded_kernel_wheel_is_refused_unless_allowed(image):
     origin = {"url": "https://user:password@example.com/k.whl"}
     (image.site / INFO / "direct_url.json").write_text(json.dumps(origin))
-    with pytest.raises(Refused, match=r"comes from example\.com/k\.whl"):
+    with pytest.raises(UserError, match=r"comes from example\.com/k\.whl"):
         image.smoke()
     image.smoke(publicKernels=True)
 
@@ -213,7 +213,7 @@ def test_a_downloaded_kernel_wheel_is_refused_unless_allowed(image):
 def test_a_repository_with_no_package_is_refused_until_it_says_so(image, capsys):
     image.fork.git("rm", "tinyserve/__init__.py")
     image.fork.commit()
-    with pytest.raises(Refused, match="Name the folders in the engine's `packages`"):
+    with pytest.raises(UserError, match="Name the folders in the engine's `packages`"):
         image.smoke()
     image.smoke(packages={}, publicKernels=True)
     assert "Nothing to prove" in capsys.readouterr().out

@@ -6,9 +6,9 @@ from greenflag.audit.inventory import Inventory
 from greenflag.audit.state import state_resources
 from greenflag.hardware.gpus import ANY_CAPACITY, GPUS
 from greenflag.settings.limits import Prices
+from greenflag.settings.policy_config import read_policy_config
 from greenflag.settings.problems import SettingsError
-from greenflag.settings.terms import read_terms
-from greenflag.stack.fleet.capacity import Group
+from greenflag.stack.fleet.capacity import NodeGroup
 from greenflag.stack.fleet.cost import HOURS_A_MONTH, node_hour_usd
 from greenflag.stack.fleet.footprint import footprint, gpu_hour_usd, pool_groups
 from tests.support.stacks import stack_config, stack_settings
@@ -132,7 +132,7 @@ def test_a_waiver_holds_a_pool_to_its_own_ceiling_until_its_date(rule, limits, k
 def test_a_stored_record_with_waivers_opens_as_terms():
     waivers = [WAIVER | {"rule": "gpu-quota", "maxGpus": 16}, WAIVER | {"rule": "pinned-images"}]
     record = footprint(stack_settings("prod", waivers=waivers)).record()
-    first, second = read_terms({"greenflag:waivers": record["waivers"]}).waivers
+    first, second = read_policy_config({"greenflag:waivers": record["waivers"]}).waivers
     assert (first.ceiling, second.rule) == (16, "pinned-images")
 
 
@@ -155,14 +155,14 @@ def test_an_existing_pool_with_no_price_of_its_own_has_the_tables(price, prices,
     [("g2-standard-4", 1, 0.7068), ("g2-standard-48", 4, 4.0017), ("n2d-highmem-8", 0, 0.4559)],
 )
 def test_prices_by_shape_match_the_published_ones(machine, gpus, listed):
-    group = Group("a", 1, machine=machine, gpu="l4" if gpus else None, gpus_per_node=gpus)
+    group = NodeGroup("a", 1, machine=machine, gpu="l4" if gpus else None, gpus_per_node=gpus)
     assert node_hour_usd(group, Prices()) == pytest.approx(listed, rel=0.005)
 
 
 @given(st.sampled_from(list(GPUS.values())), st.sampled_from(ANY_CAPACITY), st.integers(0, 50))
 def test_every_gpu_has_a_price_which_an_override_replaces_for_its_capacity_only(gpu, capacity, usd):
     machine = gpu.machines[0]
-    group = Group(
+    group = NodeGroup(
         "a", 1, machine=machine.name, gpu=gpu.name, gpus_per_node=machine.gpus, capacity=capacity
     )
     listed = node_hour_usd(group, Prices())

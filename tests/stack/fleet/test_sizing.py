@@ -6,7 +6,7 @@ from greenflag.hardware.gpus import GPUS
 from greenflag.settings.pools import GkePool
 from greenflag.stack.fleet import sizing
 from greenflag.stack.fleet.cpu_pools import BUILDER_MACHINES
-from greenflag.stack.fleet.topology import RunnerSet
+from greenflag.stack.fleet.topology import RunnerSetSpec
 from tests.support.sites import RENTED, fleet, pods
 
 MACHINES = [(gpu.name, machine) for gpu in GPUS.values() for machine in gpu.machines]
@@ -37,7 +37,7 @@ def test_a_nodes_worth_of_runners_fits_and_wastes_almost_nothing(choice, clients
 @given(st.integers(4, 10**6), st.integers(4, 10**7), st.sampled_from(["gpu", "build"]))
 def test_most_of_a_pod_goes_to_its_containers(millicpus, memory_mib, role):
     pod = sizing.Resources(millicpus, memory_mib)
-    runner = sizing.runner_part(pod, RunnerSet("r", "r", role, "scale-set", 1))
+    runner = sizing.runner_part(pod, RunnerSetSpec("r", "r", role, "scale-set", 1))
     assert all(0 < part <= whole / 4 for part, whole in zip(runner, pod, strict=True))
 
 

@@ -50,23 +50,42 @@ def test_a_context_is_the_same_from_a_wheel_on_another_machine(tmp_path, monkeyp
     here, there = tmp_path / "checkout", tmp_path / "site-packages/greenflag"
     shutil.copytree(staging.PACKAGE, here, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copytree(here, there)
-    for extra in ("components/images.py", "pod/__pycache__/cache.pyc", "pod/.#cache.py"):
+    for extra in ("components/images.py", "runtime/__pycache__/a.pyc", "runtime/pod/.#cache.py"):
         (there / extra).parent.mkdir(exist_ok=True)
         (there / extra).touch()
-    for path in (there / "pod/cache.py", *there.glob("images/*/*.sh")):
+    for path in (there / "runtime/pod/cache.py", *there.glob("stack/images/*/*.sh")):
         path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
     (tmp_path / "two/greenflag/removed").mkdir(parents=True)
     (tmp_path / "two/greenflag/removed/module.py").touch()
 
     for package, folder, mask in ((here, "one", 0o002), (there, "two", 0o077)):
         monkeypatch.setattr(staging, "PACKAGE", package)
-        monkeypatch.setattr(staging, "HERE", package / "images")
+        monkeypatch.setattr(staging, "HERE", package / "stack/images")
         previous = os.umask(mask)
         try:
             staging.stage(name, tmp_path / folder)
         finally:
             os.umask(previous)
     assert listing(tmp_path / "one") == listing(tmp_path / "two")
+
+
+@pytest.mark.parametrize("name", ["runner", "dind"])
+def test_a_price_a_workflow_or_a_new_package_changes_no_image(tmp_path, monkeypatch, name):
+    package = tmp_path / "greenflag"
+    shutil.copytree(staging.PACKAGE, package, ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setattr(staging, "PACKAGE", package)
+
+    def context_after_editing(*modules):
+        for module in modules:
+            (package / module).parent.mkdir(exist_ok=True)
+            (package / module).write_text("edited = True")
+        staging.stage(name, tmp_path / "context")
+        return listing(tmp_path / "context")
+
+    before = context_after_editing()
+    others = ("hardware/prices.py", "stack/workflows/stack_ci.py", "serving/__init__.py")
+    assert context_after_editing(*others) == before
+    assert context_after_editing("runtime/pod/cache.py") != before
 
 
 def test_the_sidecar_runs_on_the_standard_library_alone(tmp_path):
@@ -77,7 +96,7 @@ def test_the_sidecar_runs_on_the_standard_library_alone(tmp_path):
 
 def test_the_runner_image_locks_every_library_that_jobs_import_and_no_pulumi(tmp_path):
     staging.stage("runner", tmp_path)
-    entries = ["cli", "checks", "pod", "releases", "steps"]
+    entries = ["cli", "runtime"]
     command = [sys.executable, "-I", "-c", IMPORT_ALL, tmp_path]
     imported = subprocess.check_output([*command, *(f"greenflag.{e}" for e in entries)], text=True)
     owners = packages_distributions()
@@ -109,7 +128,7 @@ def test_every_command_that_the_runner_image_lists_starts(tmp_path):
 
 def test_releases_can_be_looked_up_by_address_in_the_runner_image(tmp_path):
     staging.stage("runner", tmp_path)
-    documents = json.loads((ROOT / "tests/releases/ledger-v1.json").read_text())
+    documents = json.loads((ROOT / "tests/runtime/releases/ledger-v1.json").read_text())
     with HTTPServer("127.0.0.1") as server:
         server.expect_request("/v2/").respond_with_json({})
         records = "/v2/r/tiny-records-1"

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from greenflag.settings.bounds import walk
+from greenflag.settings.policy_config import read_policy_config
 from greenflag.settings.problems import SettingsError
-from greenflag.settings.terms import read_terms
 from greenflag.stack.validation.parse import parse_settings
 from tests.support.stacks import STACK_FILES, stack_config, stack_settings
 
@@ -110,7 +110,7 @@ def test_a_setting_in_the_wrong_place_is_not_passed_over(key, value, remedy):
 
 def test_the_policy_packs_limits_are_not_passed_over_either():
     with pytest.raises(SettingsError, match="infra:limits"):
-        read_terms({"infra:limits": '{"monthlyUsd": 5}'})
+        read_policy_config({"infra:limits": '{"monthlyUsd": 5}'})
 
 
 def test_the_keys_of_the_users_own_program_are_left_alone():

@@ -1,6 +1,5 @@
 import json
 import subprocess
-from pathlib import Path
 
 import pytest
 import yaml
@@ -14,7 +13,7 @@ from greenflag.stack.fleet.topology import topology
 from greenflag.stack.workflows.engine import engine_workflow
 from greenflag.stack.workflows.planning import plan_of
 from lab.github.expressions import holds
-from tests.support.stacks import stack_settings
+from tests.support.stacks import ROOT, stack_settings
 
 HOSTILE = "a'b\"c $(id) `id` ${{ secrets.X }} <!channel> é\n# ${{ secrets.Y }}"
 WRITERS = {"release", "branch", "nightly", "withdraw", "clear"}
@@ -172,7 +171,7 @@ def test_the_most_checks_with_the_longest_names_fit_githubs_limits():
 
 
 def test_a_plan_of_the_first_version_is_still_read():
-    plan = Plan.model_validate_json(Path(__file__).with_name("plan-v1.json").read_bytes())
+    plan = Plan.model_validate_json((ROOT / "tests/contract/plan-v1.json").read_bytes())
     assert list(plan.push_checks) == ["qwen3-8b-b200-1x"]
     assert plan.build.kernels.libraries == {"vllm": "vllm/_C*.so"}
 

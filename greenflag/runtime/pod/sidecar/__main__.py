@@ -11,8 +11,8 @@ from greenflag.contract import environment as paths
 from greenflag.contract.environment import CACHE, Pod, this_pod
 from greenflag.runtime.pod.cache import Kind
 from greenflag.runtime.pod.sidecar.daemon import Daemon, DaemonError
+from greenflag.runtime.pod.sidecar.data_root import DockerDataRoot, lease
 from greenflag.runtime.pod.sidecar.disk import make_room, own_store
-from greenflag.runtime.pod.sidecar.store import Store, lease
 from greenflag.runtime.pod.waiting import wait, watch_for_stop
 
 WATCH_SECONDS = 0.2
@@ -48,14 +48,14 @@ def _open_cache() -> None:
             os.chown(CACHE / kind, paths.RUNNER_UID, -1)
 
 
-def _serve(store: Store, pod: Pod, stopping: Callable[[], bool]) -> None:
+def _serve(store: DockerDataRoot, pod: Pod, stopping: Callable[[], bool]) -> None:
     print(f"Leased store {store.entry.folder.name}", flush=True)
     make_room(CACHE, pod.keep_free_percent * ROOM_TO_START)
     try:
         daemon = _start(store, pod)
     except (DaemonError, OSError) as error:
         print(f"Discarding the store, which looks damaged: {error}", flush=True)
-        store.condemn()
+        store.invalidate()
         daemon = _start(store, pod)
     done = threading.Event()
     threading.Thread(target=_sweep, args=(pod, done), daemon=True).start()
@@ -75,7 +75,7 @@ def _serve(store: Store, pod: Pod, stopping: Callable[[], bool]) -> None:
         daemon.stop()
 
 
-def _start(store: Store, pod: Pod) -> Daemon:
+def _start(store: DockerDataRoot, pod: Pod) -> Daemon:
     store.prepare()
     daemon = Daemon(store)
     try:
@@ -89,9 +89,9 @@ def _start(store: Store, pod: Pod) -> Daemon:
     return daemon
 
 
-def _heed_damage(store: Store) -> None:
+def _heed_damage(store: DockerDataRoot) -> None:
     if paths.DAMAGED.exists():
-        store.condemn()
+        store.invalidate()
         paths.DAMAGED.unlink()
 
 

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from greenflag.contract.environment import CACHE
-from greenflag.runtime.pod.cache import Entry, entries
+from greenflag.runtime.pod.cache import CacheEntry, entries
 
 RETRY_SECONDS = 2
 
@@ -31,14 +31,14 @@ def main(role: str, root: Path = CACHE) -> None:
         time.sleep(RETRY_SECONDS)
 
 
-def _evict(role: str, root: Path) -> list[Entry]:
+def _evict(role: str, root: Path) -> list[CacheEntry]:
     """Evicts the role's entries, and returns those that are left."""
     for entry in _entries_of(role, root):
         entry.evict()
     return _entries_of(role, root)
 
 
-def _entries_of(role: str, root: Path) -> list[Entry]:
+def _entries_of(role: str, root: Path) -> list[CacheEntry]:
     return [entry for pattern in PATTERNS[role] for entry in entries(root, pattern)]
 
 

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from greenflag.contract.environment import DOCKER_GID, SOCKET, Pod
-from greenflag.runtime.pod.sidecar.store import Store
+from greenflag.runtime.pod.sidecar.data_root import DockerDataRoot
 from greenflag.runtime.pod.waiting import wait
 
 CONTAINERD_SOCKET = Path("/run/containerd/containerd.sock")
@@ -41,7 +41,7 @@ def docker(*words: str, timeout: float = START_SECONDS) -> str:
 class Daemon:
     """dockerd and its containerd. Left to manage that, dockerd adds a second to start and stop."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: DockerDataRoot) -> None:
         self.store = store
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
 

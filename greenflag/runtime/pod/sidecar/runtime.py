@@ -9,33 +9,33 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from greenflag.contract.environment import DRIVER, HANDOVER
-from greenflag.runtime.pod.handover import CHOSEN, Handover, with_driver
+from greenflag.contract.environment import DRIVER, GPU_ALLOCATION
+from greenflag.runtime.pod.gpu_allocation import CHOSEN, GpuAllocation, with_driver
 
 LINKER_CONFIG = "/etc/ld.so.conf.d/00-pod-driver.conf"
 """The same path in the sidecar and in the container, where a later ldconfig keeps the driver."""
 
 
-def edit_process(process: dict[str, Any], handover: Handover) -> dict[str, str]:
+def edit_process(process: dict[str, Any], allocation: GpuAllocation) -> dict[str, str]:
     given = dict(entry.partition("=")[::2] for entry in process.get("env", []))
-    env = with_driver(given) | handover.env
+    env = with_driver(given) | allocation.env
     process["env"] = [f"{name}={value}" for name, value in env.items()]
     return env
 
 
-def edit_container(spec: dict[str, Any], bundle: Path, handover: Handover) -> None:
-    chosen = edit_process(spec["process"], handover).get(CHOSEN, "").split(",")
-    devices = {path: number for path, number in handover.gpus.items() if path in chosen}
+def edit_container(spec: dict[str, Any], bundle: Path, allocation: GpuAllocation) -> None:
+    chosen = edit_process(spec["process"], allocation).get(CHOSEN, "").split(",")
+    devices = {path: number for path, number in allocation.gpus.items() if path in chosen}
     linux = spec["linux"]
     present = {device["path"] for device in linux.setdefault("devices", [])}
-    for path, number in (devices | handover.controls).items():
+    for path, number in (devices | allocation.controls).items():
         device = {"type": "c", "major": os.major(number), "minor": os.minor(number)}
         if path not in present:
             linux["devices"].append({"path": path, "fileMode": 0o666, **device})
         rules = linux.setdefault("resources", {}).setdefault("devices", [])
         rules.append({"allow": True, "access": "rw", **device})
 
-    for target, source in (handover.mounts | {LINKER_CONFIG: LINKER_CONFIG}).items():
+    for target, source in (allocation.mounts | {LINKER_CONFIG: LINKER_CONFIG}).items():
         access = "ro" if target in (str(DRIVER), LINKER_CONFIG) else "rw"
         mount = {"destination": target, "source": source, "options": ["rbind", access]}
         spec["mounts"].append({"type": "bind", **mount})
@@ -48,13 +48,13 @@ def edit_container(spec: dict[str, Any], bundle: Path, handover: Handover) -> No
 
 def main(words: list[str]) -> None:
     """`words` are runc's: `create --bundle FOLDER`, or for `docker exec`, `--process FILE`."""
-    handover = Handover.read(HANDOVER)
+    allocation = GpuAllocation.read(GPU_ALLOCATION)
     if "--bundle" in words:
         path = Path(words[words.index("--bundle") + 1], "config.json")
-        edit_container(document := json.loads(path.read_text()), path.parent, handover)
+        edit_container(document := json.loads(path.read_text()), path.parent, allocation)
     else:
         path = Path(words[words.index("--process") + 1])
-        edit_process(document := json.loads(path.read_text()), handover)
+        edit_process(document := json.loads(path.read_text()), allocation)
     path.write_text(json.dumps(document))
 
 

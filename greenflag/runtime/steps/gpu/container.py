@@ -14,8 +14,8 @@ from typing import Any
 
 import requests
 
-from greenflag.clients.docker import TAIL_LINES, Docker, DockerError, Finished, quoted
-from greenflag.errors import Refused, RunnerFault
+from greenflag.clients.docker import TAIL_LINES, CommandResult, Docker, DockerError, quoted
+from greenflag.errors import RunnerFault, UserError
 
 OWNER = "dev.greenflag.owner"
 PROGRESS_SECONDS = 30
@@ -28,7 +28,7 @@ HEALTH_BYTES = 1 << 16
 class Container:
     docker: Docker
     name: str
-    client: Future[Finished]
+    client: Future[CommandResult]
     """`docker run`, which stays attached, and so ends when the container or the daemon does."""
     route: str
     """The health route."""
@@ -40,7 +40,7 @@ class Container:
         session.trust_env = False  # A proxy cannot reach the container.
         while (waited := time.monotonic() - started) < minutes * 60:
             if wait([self.client], timeout=min(0.03 + waited / 50, 1)).done:
-                raise Refused(f"The server {self.ending()} before it was healthy.")
+                raise UserError(f"The server {self.ending()} before it was healthy.")
             with suppress(DockerError, requests.RequestException):
                 # Its own address: a published port would put Docker's proxy in the measurement.
                 address = address or self._address()
@@ -54,7 +54,7 @@ class Container:
             if waited // PROGRESS_SECONDS > reports:
                 reports += 1
                 print(f"Waiting for {self.route}, {waited:.0f} s so far\n{self.log(1)}", flush=True)
-        raise Refused(
+        raise UserError(
             f"The server was not healthy within {minutes:g} minutes (`startMinutes`): {said} at "
             f"{self.route}. If it hangs while loading kernels, run `greenflag caches reset`."
         )

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from greenflag.contract.plan import CheckPlan, ServePlan, fill, token_variable
-from greenflag.errors import Refused
-from greenflag.runtime.pod.probe import GpuReport
+from greenflag.errors import UserError
+from greenflag.runtime.pod.gpu_probe import GpuReport
 from greenflag.runtime.releases.redaction import NO_USAGE_REPORTS, Redactor
 from greenflag.settings.credentials import SECRET
 from greenflag.settings.secret_scan import mask_words, secrets_in
@@ -123,7 +123,7 @@ def read_secret_env(check: CheckPlan, env: Mapping[str, str]) -> dict[str, str]:
     for name, token in check.settings.secret_env.items():
         values[name] = env.get(token_variable(token), "")
         if not values[name]:
-            raise Refused(
+            raise UserError(
                 f"The check's secretEnv.{name} needs {token_variable(token)}, which is empty in "
                 f"this job. Set greenflag:tokens.{token} and run `pulumi up`, or export it by hand."
             )

@@ -4,12 +4,16 @@ from collections.abc import Iterable, Iterator
 
 from greenflag.hardware.gpus import GPUS
 from greenflag.hardware.zones import region_of, zones_with
+from greenflag.settings.policy_config import waiver_problems
 from greenflag.settings.problems import Problem, key_of
 from greenflag.settings.stack import Settings
-from greenflag.settings.terms import waiver_problems
-from greenflag.stack.fleet.capacity import Group
+from greenflag.stack.fleet.capacity import NodeGroup
 from greenflag.stack.fleet.footprint import footprint
-from greenflag.stack.fleet.waivers import Holding, cost_refusals, gpu_refusals
+from greenflag.stack.fleet.waivers import (
+    ResourceUsage,
+    unwaived_cost_violations,
+    unwaived_gpu_violations,
+)
 
 
 def problems(settings: Settings) -> Iterator[Problem]:
@@ -18,12 +22,12 @@ def problems(settings: Settings) -> Iterator[Problem]:
     yield from _misplaced_quotas(settings)
 
 
-def excesses(settings: Settings, groups: Iterable[Group]) -> Iterator[Problem]:
+def excesses(settings: Settings, groups: Iterable[NodeGroup]) -> Iterator[Problem]:
     """Each way in which these groups go over the settings' limits or their waivers' ceilings."""
-    limits, holdings = settings.limits, [Holding.of(group) for group in groups]
-    for _, message in gpu_refusals(holdings, limits.bounds, settings.waivers):
+    limits, holdings = settings.limits, [ResourceUsage.of(group) for group in groups]
+    for _, message in unwaived_gpu_violations(holdings, limits.bounds, settings.waivers):
         yield Problem("greenflag:limits.gpus", f"{message} (gpu-quota)")
-    for _, message in cost_refusals(
+    for _, message in unwaived_cost_violations(
         holdings, limits.monthly_usd, settings.prices, settings.waivers
     ):
         yield Problem("greenflag:limits.monthlyUsd", f"{message} (monthly-cost)")

@@ -8,8 +8,8 @@ from greenflag.settings.pools import ExistingPool, GkePool, Pool
 from greenflag.settings.problems import Problem, key_of
 from greenflag.settings.runners import Runner
 from greenflag.settings.stack import Settings
-from greenflag.stack.fleet.sizing import units_a_node
-from greenflag.stack.fleet.topology import Site, site_of, topology
+from greenflag.stack.fleet.sizing import gpu_units_per_node
+from greenflag.stack.fleet.topology import RunnerNamespace, runner_namespace_of, topology
 
 ONE_A_RUNNER = ("gpu", "sharing", "device_plugin", "resource", "runtime_class", "cache_path")
 """What shapes a pod, which is made before anyone knows which of its pools it will land in."""
@@ -38,7 +38,7 @@ def problems(settings: Settings) -> Iterator[Problem]:
             yield Problem(key_of(("runners", name)), message)
     firsts: dict[str, str] = {}
     for name, pool in sorted(settings.existing_pools.items()):
-        first = firsts.setdefault(site_of(settings, pool).name, name)
+        first = firsts.setdefault(runner_namespace_of(settings, pool).name, name)
         found = [*_namespace(settings, pool, first), *_existing(settings, pool), *_trust(pool)]
         yield from (Problem(key_of(("pools", name, key)), message) for key, message in found)
     yield from _builders_cache(settings)
@@ -68,7 +68,7 @@ def _pools(settings: Settings, runner: Runner) -> Found:
     first = settings.pools[runner.pool[0]]
     for name in runner.pool:
         pool = settings.pools[name]
-        if site_of(settings, pool) != site_of(settings, first):
+        if runner_namespace_of(settings, pool) != runner_namespace_of(settings, first):
             yield (
                 "pool",
                 f"lists {name}, which is in another cluster or namespace than {runner.pool[0]}. "
@@ -78,7 +78,7 @@ def _pools(settings: Settings, runner: Runner) -> Found:
             yield "pool", f"lists {name} and {runner.pool[0]}, which differ in {keys}. Match them."
         if pool.sharing and runner.gpus > 1:
             yield "gpus", f"is {runner.gpus}, but {name} gives each job one share of a GPU. Set 1."
-        elif runner.gpus > (most := units_a_node(pool)):
+        elif runner.gpus > (most := gpu_units_per_node(pool)):
             yield (
                 "gpus",
                 f"is {runner.gpus}, but a node of {name} has {most}, and a job runs on one node. "
@@ -89,8 +89,8 @@ def _pools(settings: Settings, runner: Runner) -> Found:
 def _cap(settings: Settings, runner: Runner) -> Found:
     """Pods past what the pools can grow to would take jobs from GitHub and then only wait."""
     pools = [pool for name in runner.pool if isinstance(pool := settings.pools[name], GkePool)]
-    if pools and all(runner.gpus <= units_a_node(pool) for pool in pools):
-        room = sum(pool.max_nodes * (units_a_node(pool) // runner.gpus) for pool in pools)
+    if pools and all(runner.gpus <= gpu_units_per_node(pool) for pool in pools):
+        room = sum(pool.max_nodes * (gpu_units_per_node(pool) // runner.gpus) for pool in pools)
         if runner.max > room:
             yield "max", f"is {runner.max}, and its pools hold {room}. Lower it, or raise maxNodes."
 
@@ -100,7 +100,7 @@ def _room(settings: Settings, name: str) -> Found:
     runner = settings.runners[name]
     pool = settings.pools[runner.pool[0]]
     nodes = pool.max_nodes if isinstance(pool, GkePool) else int(bool(pool.node))
-    if len(runner.pool) > 1 or not nodes or runner.gpus > units_a_node(pool):
+    if len(runner.pool) > 1 or not nodes or runner.gpus > gpu_units_per_node(pool):
         return
     held = {
         other: each.gpus * (each.max if each.mode == "deployment" else each.min)
@@ -108,7 +108,7 @@ def _room(settings: Settings, name: str) -> Found:
         if each.pool == runner.pool
     }
     needed = max(held.pop(name), runner.gpus if runner.max else 0)
-    if needed > (left := max(nodes * units_a_node(pool) - sum(held.values()), 0)):
+    if needed > (left := max(nodes * gpu_units_per_node(pool) - sum(held.values()), 0)):
         others = ", ".join(other for other, count in held.items() if count)
         beside = f" beside the idle runners of {others}" if others else ""
         yield (
@@ -123,8 +123,8 @@ def _serves(settings: Settings, name: str) -> Found:
     if (target := settings.runners.get(runner.serves or "")) is None:
         return
 
-    def site(other: str) -> Site:
-        return site_of(settings, settings.pool_of(other))
+    def site(other: str) -> RunnerNamespace:
+        return runner_namespace_of(settings, settings.pool_of(other))
 
     pool, original = settings.pool_of(name), settings.pools[target.pool[0]]
     peers = [other for other in settings.runners if settings.label(other) == settings.label(name)]
@@ -146,7 +146,7 @@ def _serves(settings: Settings, name: str) -> Found:
 
 def _namespace(settings: Settings, pool: ExistingPool, first_name: str) -> Found:
     first = settings.pools[first_name]
-    if site_of(settings, pool) != site_of(settings, first):
+    if runner_namespace_of(settings, pool) != runner_namespace_of(settings, first):
         yield "context", f"would share a runner group's name with {first_name}. Rename the context."
     elif keys := _differing(first, pool, ONE_A_NAMESPACE):
         yield "namespace", f"is also that of {first_name}, which differs in {keys}. Match them."
@@ -186,7 +186,7 @@ def _builders_cache(settings: Settings) -> Iterator[Problem]:
         return
     for site, sets in topology(settings).items():
         pools = settings.existing_pools.values()
-        paths = {pool.cache_path for pool in pools if site_of(settings, pool) == site}
+        paths = {pool.cache_path for pool in pools if runner_namespace_of(settings, pool) == site}
         if len(paths) > 1 and any(runners.role == "build" for runners in sets):
             yield Problem(
                 "greenflag:builders.cachePath",

@@ -7,33 +7,33 @@ from datetime import UTC, datetime, timedelta
 
 from greenflag.runtime.checks.measurement import Continuation, Measurement, Round
 from greenflag.runtime.checks.server import Server
-from greenflag.runtime.checks.speed import Series, client_bound
-from greenflag.runtime.checks.verdict import Role
+from greenflag.runtime.checks.speed import StartRounds, client_bound
+from greenflag.runtime.checks.verdict import VariantRole
 
 STORED_AGE = timedelta(days=30)
 STORED_STARTS = 8
 
 
 @dataclass
-class Side:
-    role: Role
+class Variant:
+    role: VariantRole
     digest: str | None
     start: Callable[[], AbstractContextManager[Server]]
     starts: int = 0
     rounds: list[Round] = field(default_factory=list)
     """Of the latest start."""
-    series: list[Series] = field(default_factory=list)
-    stored: list[Series] = field(default_factory=list)
-    offers: tuple[str, ...] = ()
+    series: list[StartRounds] = field(default_factory=list)
+    stored: list[StartRounds] = field(default_factory=list)
+    capabilities: tuple[str, ...] = ()
     """Empty until the correctness half has seen this image, now or in an earlier job."""
     logprobs: tuple[Continuation, ...] = ()
     answers: str = ""
 
     @property
-    def timed(self) -> list[Series]:
+    def timed(self) -> list[StartRounds]:
         return self.series or self.stored
 
-    def recall(self, stored: Iterable[Measurement], now: Measurement) -> None:
+    def load_cached(self, stored: Iterable[Measurement], now: Measurement) -> None:
         """Takes over the earlier measurements of this image that were made as `now` will be."""
 
         def setting(measurement: Measurement) -> object:
@@ -54,8 +54,14 @@ class Side:
             and not client_bound(m.rounds)
             and datetime.now(UTC) - m.taken < STORED_AGE
         ]
-        self.stored = [Series(m.rounds) for m in timed[-STORED_STARTS:]]
+        self.stored = [StartRounds(m.rounds) for m in timed[-STORED_STARTS:]]
 
-        if quizzed := [m for m in alike if m.quiz == now.quiz and m.offers]:
+        if quizzed := [
+            m for m in alike if m.eval_fingerprint == now.eval_fingerprint and m.capabilities
+        ]:
             best = max(quizzed, key=lambda m: len(m.answers))
-            self.offers, self.logprobs, self.answers = best.offers, best.logprobs, best.answers
+            self.capabilities, self.logprobs, self.answers = (
+                best.capabilities,
+                best.logprobs,
+                best.answers,
+            )

@@ -11,18 +11,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from greenflag.errors import Refused
-from greenflag.runtime.pod import allocation, shim
-from greenflag.runtime.pod.handover import Handover
+from greenflag.errors import UserError
+from greenflag.runtime.pod import gpu_discovery, shim
+from greenflag.runtime.pod.gpu_allocation import GpuAllocation
 from greenflag.runtime.pod.sidecar import runtime
 
 GPUS = {f"/dev/nvidia{number}": os.makedev(195, number) for number in (2, 5, 10)}
-GIVEN = Handover(GPUS, {"/dev/nvidiactl": os.makedev(195, 255)}, {"/usr/local/nvidia": "/d"}, {})
+GIVEN = GpuAllocation(
+    GPUS, {"/dev/nvidiactl": os.makedev(195, 255)}, {"/usr/local/nvidia": "/d"}, {}
+)
 ALL = "--runtime=pod-gpus --env=GREENFLAG_GPU_NODES=/dev/nvidia2,/dev/nvidia5,/dev/nvidia10"
 
 
-def rewrite(line, handover=GIVEN):
-    return shlex.join(shim.rewrite(shlex.split(line), handover))
+def rewrite(line, allocation=GIVEN):
+    return shlex.join(shim.rewrite(shlex.split(line), allocation))
 
 
 @pytest.mark.parametrize(
@@ -55,7 +57,7 @@ def test_counts_and_indexes_are_within_the_pod(asked, numbers):
     "asked", ["4", "0", "device=3", "device=GPU-a1", "device=0,1", "x", "", "1\n2"]
 )
 def test_a_request_that_the_pod_cannot_meet_is_refused(asked):
-    with pytest.raises(Refused, match="this pod has 3 GPUs"):
+    with pytest.raises(UserError, match="this pod has 3 GPUs"):
         shim.rewrite(["run", "--gpus", asked, "image"], GIVEN)
 
 
@@ -65,7 +67,7 @@ def test_a_containers_own_command_always_passes_unchanged(command):
 
 
 def test_the_shim_knows_every_switch_of_the_real_client():
-    docker = Path(__file__).parents[2] / ".tools/test/bin/docker"
+    docker = Path(__file__).parents[3] / ".tools/test/bin/docker"
     for command in ([], ["run"], ["create"]):
         text = subprocess.run([docker, *command, "--help"], capture_output=True, text=True).stdout
         flags = [line.strip().split("  ")[0].replace(",", "").split() for line in text.splitlines()]
@@ -97,9 +99,9 @@ def test_a_container_gets_its_chosen_gpus_and_keeps_its_own_paths():
 @pytest.fixture
 def given_to_runner(root, tmp_path, monkeypatch):
     """Lays out a runner container's devices and mounts."""
-    monkeypatch.setattr(allocation, "CACHE", root)
-    monkeypatch.setattr(allocation, "DEV", tmp_path / "dev")
-    monkeypatch.setattr(allocation, "MOUNTS", tmp_path / "mountinfo")
+    monkeypatch.setattr(gpu_discovery, "CACHE", root)
+    monkeypatch.setattr(gpu_discovery, "DEV", tmp_path / "dev")
+    monkeypatch.setattr(gpu_discovery, "MOUNTS", tmp_path / "mountinfo")
 
     def lay_out(devices, mounts=("/usr/local/nvidia",)):
         for name in devices.split():
@@ -119,7 +121,7 @@ def test_a_mig_slice_is_its_gpu_and_two_capabilities(given_to_runner, pod):
     given_to_runner(
         "nvidia3 nvidiactl nvidia-uvm nvidia-caps/nvidia-cap30 nvidia-caps/nvidia-cap31"
     )
-    with allocation.allocation(pod._replace(gpus=1, sharing="mig")) as found:
+    with gpu_discovery.discover_gpus(pod._replace(gpus=1, sharing="mig")) as found:
         assert names(found.gpus) == ["nvidia3"]
         assert names(found.controls) == ["nvidia-cap30", "nvidia-cap31", "nvidia-uvm", "nvidiactl"]
 
@@ -129,7 +131,7 @@ def test_mps_on_gke_passes_its_limits_its_pipes_and_the_nodes_ipc(
 ):
     given_to_runner("nvidia0 nvidiactl")
     monkeypatch.setenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", "25")
-    with allocation.allocation(pod._replace(gpus=1, sharing="mps")) as found:
+    with gpu_discovery.discover_gpus(pod._replace(gpus=1, sharing="mps")) as found:
         assert found.env == {"CUDA_MPS_ACTIVE_THREAD_PERCENTAGE": "25"}
         assert found.mounts["/tmp/nvidia-mps"] == "/tmp/nvidia-mps"
         assert rewrite("run --gpus all image", found).endswith(" --ipc=host image")
@@ -144,12 +146,12 @@ def test_the_toolkits_files_are_copied_once_a_node(given_to_runner, pod, tmp_pat
         shutil.copy(library, path)
     given_to_runner("nvidia0 nvidiactl", mounts)
     pod = pod._replace(gpus=1, device_plugin="nvidia", sharing="mps")
-    with allocation.allocation(pod) as first:
+    with gpu_discovery.discover_gpus(pod) as first:
         copy = Path(first.mounts["/usr/local/nvidia"])
         assert set(names(copy.glob("*/*"))) == {*names(mounts[:2]), "libcuda.so", name}
         assert first.mounts["/dev/shm"] == "/mps/shm"
         (copy / "mark").touch()
-    with allocation.allocation(pod) as second:
+    with gpu_discovery.discover_gpus(pod) as second:
         assert Path(second.mounts["/usr/local/nvidia"], "mark").exists()
 
 
@@ -166,7 +168,7 @@ def test_a_wrong_allocation_reaches_the_job_with_its_node(
     given_to_runner, pod, devices, changes, cause
 ):
     given_to_runner(devices, mounts=())
-    with allocation.allocation(pod._replace(**changes)) as found:
+    with gpu_discovery.discover_gpus(pod._replace(**changes)) as found:
         assert rewrite("run image --gpus", found) == "run image --gpus"
-        with pytest.raises(Refused, match=f"node node-7: .*{cause}"):
+        with pytest.raises(UserError, match=f"node node-7: .*{cause}"):
             rewrite("run --gpus all image", found)

@@ -8,10 +8,15 @@ from typing import ClassVar
 
 from greenflag.audit.model import UNKNOWN
 from greenflag.audit.properties import Props
-from greenflag.commands.rehearsal.stand_ins import gcp_things as kinds
-from greenflag.commands.rehearsal.stand_ins.base import Diff, Resource, StandIn, number
-from greenflag.commands.rehearsal.world import Thing
-from greenflag.errors import Refused
+from greenflag.commands.rehearsal.fake_cloud import FakeResource
+from greenflag.commands.rehearsal.fake_providers import gcp_resources as kinds
+from greenflag.commands.rehearsal.fake_providers.base import (
+    Diff,
+    FakeProvider,
+    ResourceRequest,
+    number,
+)
+from greenflag.errors import UserError
 
 TOKEN_PREFIX = "ya29.rehearsal-"
 WHERE = ["project", "region", "location", "name"]
@@ -43,7 +48,7 @@ ID_RULES = {
 }
 
 
-class Gcp(StandIn):
+class FakeGcpProvider(FakeProvider):
     package = "gcp"
     replacing: ClassVar = {
         kinds.SERVICE: ["project", "service"],
@@ -74,17 +79,19 @@ class Gcp(StandIn):
         ],
     }
 
-    def describe(self, resource: Resource) -> Thing:
-        return kinds.Place(resource, self.world).describe() or super().describe(resource)
+    def describe(self, resource: ResourceRequest) -> FakeResource:
+        return kinds.ProjectResource(resource, self.fake_cloud).describe() or super().describe(
+            resource
+        )
 
-    def check(self, resource: Resource) -> Props:
+    def check(self, resource: ResourceRequest) -> Props:
         key, pattern = ID_RULES.get(resource.type, ("", ""))
         value = resource.inputs.get(key, UNKNOWN)
         if value != UNKNOWN and not re.fullmatch(pattern, value):
-            raise Refused(f"400: {key} {value!r} does not match {pattern}")
+            raise UserError(f"400: {key} {value!r} does not match {pattern}")
         return resource.inputs
 
-    def diff(self, old: Props, resource: Resource) -> Diff:
+    def diff(self, old: Props, resource: ResourceRequest) -> Diff:
         diff = super().diff(old, resource)
         if kinds.is_grant(resource.type):
             return replace(diff, replaces=diff.within(GRANT))
@@ -97,22 +104,25 @@ class Gcp(StandIn):
         # Pulumi deletes first where the program, not the provider, chose the name.
         return replace(diff, delete_first="name" in resource.inputs)
 
-    def create(self, resource: Resource) -> Thing:
+    def create(self, resource: ResourceRequest) -> FakeResource:
         address = self.describe(resource).address
-        if resource.type in (kinds.POOL, kinds.POOL_PROVIDER) and self.world.deletions[address]:
-            raise Refused(f"409: {address} was deleted, and its id stays taken for 30 days")
+        if (
+            resource.type in (kinds.POOL, kinds.POOL_PROVIDER)
+            and self.fake_cloud.deletions[address]
+        ):
+            raise UserError(f"409: {address} was deleted, and its id stays taken for 30 days")
         is_idempotent = resource.type == kinds.SERVICE or kinds.is_grant(resource.type)
         return self.put(resource, overwrite=is_idempotent)
 
-    def delete(self, resource: Resource) -> None:
+    def delete(self, resource: ResourceRequest) -> None:
         address = self.describe(resource).address
         if resource.type == kinds.SERVICE and not resource.inputs.get("disableOnDestroy"):
             return
         if resource.type == kinds.CLUSTER and resource.inputs.get("deletionProtection", True):
-            raise Refused("Cannot destroy cluster because deletion_protection is set to true")
-        users = self.world.children(address)
+            raise UserError("Cannot destroy cluster because deletion_protection is set to true")
+        users = self.fake_cloud.children(address)
         if resource.type in (kinds.NETWORK, kinds.SUBNETWORK) and users:
-            raise Refused(f"400: {address} is already being used by {users[0].address}")
+            raise UserError(f"400: {address} is already being used by {users[0].address}")
         super().delete(resource)
 
     def invoke(self, token: str, args: Props, provider: Props) -> Props:
@@ -124,7 +134,7 @@ class Gcp(StandIn):
                 return {"projectId": project, "number": str(number(project))}
             case "gcp:projects/getProjectService:getProjectService":
                 address = f"{project}/{args['service']}"
-                return {"id": address} if address in self.world else {}
+                return {"id": address} if address in self.fake_cloud else {}
             case "gcp:artifactregistry/getRepositories:getRepositories":
                 return {"repositories": self._repositories(str(project), args["location"])}
             case "gcp:projects/getIamPolicy:getIamPolicy":
@@ -136,13 +146,13 @@ class Gcp(StandIn):
         return super().invoke(token, args, provider)
 
     def _require_api(self, project: str, api: str) -> None:
-        if f"{project}/{api}.googleapis.com" not in self.world:
-            raise Refused(f"403: the {api} API has not been used in {project}")
+        if f"{project}/{api}.googleapis.com" not in self.fake_cloud:
+            raise UserError(f"403: the {api} API has not been used in {project}")
 
     def _repositories(self, project: str, location: str) -> list[Props]:
         self._require_api(project, "artifactregistry")
         return [
             {"id": thing.id, "description": "", **thing.inputs}
-            for thing in self.world.of_type(kinds.REPOSITORY)
+            for thing in self.fake_cloud.of_type(kinds.REPOSITORY)
             if thing.address.startswith(f"projects/{project}/locations/{location}/")
         ]

@@ -10,32 +10,32 @@ from greenflag.settings.base import Model
 from greenflag.settings.bounds import refuse_oversized, walk
 from greenflag.settings.explain import explain
 from greenflag.settings.limits import CEILING_KEYS, Limits, Prices, Waiver
+from greenflag.settings.misplaced_keys import misplaced_keys
 from greenflag.settings.problems import NO_VALUE, Problem, SettingsError, key_of
-from greenflag.settings.strays import strays
 
 
-class Terms(Model):
+class PolicyConfig(Model):
     limits: Limits = Field(default_factory=Limits)
     prices: Prices = Field(default_factory=Prices)
     waivers: tuple[Waiver, ...] = ()
 
 
-def read_terms(config: Mapping[str, Any]) -> Terms:
+def read_policy_config(config: Mapping[str, Any]) -> PolicyConfig:
     """`config` has full keys, with values as they are or as Pulumi's JSON text."""
     config = {key: decoded(value) for key, value in config.items()}
     data = {
         key: config[f"greenflag:{key}"]
-        for key in Terms.model_fields
+        for key in PolicyConfig.model_fields
         if f"greenflag:{key}" in config
     }
     refuse_oversized(data)
     empty = (Problem(key_of(at), NO_VALUE) for at, value in walk(data) if value is None)
-    if problems := [*strays(config), *empty]:
+    if problems := [*misplaced_keys(config), *empty]:
         raise SettingsError(problems)
     try:
-        return Terms.model_validate(data, by_name=False)
+        return PolicyConfig.model_validate(data, by_name=False)
     except ValidationError as error:
-        raise SettingsError(each.problem for each in explain(Terms, error)) from error
+        raise SettingsError(each.problem for each in explain(PolicyConfig, error)) from error
 
 
 def waiver_problems(waivers: Sequence[Waiver]) -> Iterator[Problem]:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from greenflag.runtime.checks import accuracy, logprobs, speed
-from greenflag.runtime.checks.side import Side
-from greenflag.runtime.checks.speed import Comparison
+from greenflag.runtime.checks.speed import SpeedComparison
+from greenflag.runtime.checks.variant import Variant
 from greenflag.runtime.checks.verdict import Acceptance, Change, Finding, Metric, Outcome, worst
 from greenflag.settings.checks import Correctness, Speed
 
@@ -14,12 +14,12 @@ _VISIBLE = ("completions", "chat", "logprobs", "usage")
 
 
 @dataclass
-class Evidence:
+class Results:
     correctness: Correctness
     speed: Speed
-    candidate: Side
-    baseline: Side | None = None
-    reference: Side | None = None
+    candidate: Variant
+    baseline: Variant | None = None
+    reference: Variant | None = None
     questions: int = 0
     accepted: Acceptance | None = None
     paired: bool = False
@@ -27,25 +27,25 @@ class Evidence:
     """Findings that more measurement cannot change."""
 
     @property
-    def rivals(self) -> list[Side]:
-        return [side for side in (self.baseline, self.reference) if side]
+    def controls(self) -> list[Variant]:
+        return [variant for variant in (self.baseline, self.reference) if variant]
 
     @property
-    def sides(self) -> list[Side]:
-        return [self.candidate, *self.rivals]
+    def variants(self) -> list[Variant]:
+        return [self.candidate, *self.controls]
 
-    def needs_answers(self, side: Side, *, all_of_them: bool = False) -> bool:
-        if len(side.answers) >= self.questions:
+    def needs_answers(self, variant: Variant, *, all_of_them: bool = False) -> bool:
+        if len(variant.answers) >= self.questions:
             return False
-        gates = self.accuracy() if side is self.candidate else self._accuracy_against(side)
-        return all_of_them or not side.answers or any(f.outcome == "inconclusive" for f in gates)
+        gates = self.accuracy() if variant is self.candidate else self._accuracy_against(variant)
+        return all_of_them or not variant.answers or any(f.outcome == "inconclusive" for f in gates)
 
     def agreement(self) -> list[Finding]:
         """Compares the API and the logprobs, once both images have been asked."""
         ours, theirs = self.candidate, self.baseline
-        if not (theirs and ours.offers and theirs.offers):
+        if not (theirs and ours.capabilities and theirs.capabilities):
             return []
-        if lost := [n for n in _VISIBLE if n in theirs.offers and n not in ours.offers]:
+        if lost := [n for n in _VISIBLE if n in theirs.capabilities and n not in ours.capabilities]:
             detail = f"the baseline offers {', '.join(lost)}, and the candidate does not"
             return [Finding(name="API", outcome="fail", detail=detail)]
         if ours.logprobs and theirs.logprobs:
@@ -53,30 +53,32 @@ class Evidence:
             return [logprobs.judge(ours.logprobs, theirs.logprobs, limit)]
         return []
 
-    def _accuracy_limit(self, rival: Side) -> tuple[str, float]:
-        if rival is self.reference:
+    def _accuracy_limit(self, control: Variant) -> tuple[str, float]:
+        if control is self.reference:
             return "maxAccuracyDrift", self.correctness.max_accuracy_drift
         return "maxAccuracyLoss", self.correctness.max_accuracy_loss
 
-    def _accuracy_change(self, rival: Side) -> Change | None:
-        if not (rival.answers and self.candidate.answers):
+    def _accuracy_change(self, control: Variant) -> Change | None:
+        if not (control.answers and self.candidate.answers):
             return None
-        limit = self._accuracy_limit(rival)[1]
+        limit = self._accuracy_limit(control)[1]
         return accuracy.compare(
-            self.candidate.answers, rival.answers, self.questions, limit, rival.role
+            self.candidate.answers, control.answers, self.questions, limit, control.role
         )
 
-    def _accuracy_against(self, rival: Side) -> list[Finding]:
-        if not (change := self._accuracy_change(rival)):
+    def _accuracy_against(self, control: Variant) -> list[Finding]:
+        if not (change := self._accuracy_change(control)):
             return []
-        key, limit = self._accuracy_limit(rival)
-        pairs = min(len(self.candidate.answers), len(rival.answers))
-        name = "GSM8K against the reference" if rival is self.reference else "GSM8K"
+        key, limit = self._accuracy_limit(control)
+        pairs = min(len(self.candidate.answers), len(control.answers))
+        name = "GSM8K against the reference" if control is self.reference else "GSM8K"
         detail = f"{change} on {pairs} paired questions; {key} is {limit:g}"
         return [Finding(name=name, outcome=change.outcome, detail=detail)]
 
     def accuracy(self) -> list[Finding]:
-        findings = [finding for rival in self.rivals for finding in self._accuracy_against(rival)]
+        findings = [
+            finding for control in self.controls for finding in self._accuracy_against(control)
+        ]
         answers, floor = self.candidate.answers, self.correctness.min_accuracy
         if answers and floor is not None:
             outcome = accuracy.against_floor(answers, self.questions, floor)
@@ -84,26 +86,28 @@ class Evidence:
             findings.append(Finding(name="GSM8K floor", outcome=outcome, detail=detail))
         return findings
 
-    def comparison(self, rival: Side) -> Comparison | None:
+    def comparison(self, control: Variant) -> SpeedComparison | None:
         ours = self.candidate.series
-        if not (ours and rival.timed):
+        if not (ours and control.timed):
             return None
         # A few odd rounds, or one odd start of either image, may be a neighbour's doing.
         if self.paired:
             enough = len(ours[0].rounds) >= min(ROUNDS_TO_FAIL, self.speed.rounds)
         else:
-            enough = min(len(ours), len(rival.series)) >= min(STARTS_TO_FAIL, self.speed.max_starts)
+            enough = min(len(ours), len(control.series)) >= min(
+                STARTS_TO_FAIL, self.speed.max_starts
+            )
         return speed.compare(
             ours,
-            rival.series,
-            rival.stored,
-            against=rival.role,
-            percent=self._speed_limit(rival)[1],
+            control.series,
+            control.stored,
+            against=control.role,
+            percent=self._speed_limit(control)[1],
             paired=self.paired,
             may_fail=enough,
         )
 
-    def speed_outcome(self, comparison: Comparison | None) -> Outcome:
+    def speed_outcome(self, comparison: SpeedComparison | None) -> Outcome:
         if not comparison:
             return "inconclusive"
         return "pass" if self.accepted else worst(change.outcome for change in comparison.changes)
@@ -115,26 +119,26 @@ class Evidence:
         metrics = []
         if answers := self.candidate.answers:
             score = 100 * answers.count("1") / len(answers)
-            changes = tuple(filter(None, map(self._accuracy_change, self.rivals)))
+            changes = tuple(filter(None, map(self._accuracy_change, self.controls)))
             metrics.append(
                 Metric(name="GSM8K", value=score, unit="%", headline=True, changes=changes)
             )
         if self.candidate.series:
-            comparisons = [c for rival in self.rivals if (c := self.comparison(rival))]
+            comparisons = [c for control in self.controls if (c := self.comparison(control))]
             metrics += speed.metrics(self.candidate.series, comparisons)
         return metrics
 
-    def _speed_limit(self, rival: Side) -> tuple[str, float]:
-        if rival is self.reference:
+    def _speed_limit(self, control: Variant) -> tuple[str, float]:
+        if control is self.reference:
             return "maxDrift", self.speed.max_drift
         return "maxSlowdown", self.speed.max_slowdown
 
     def speed_findings(self) -> list[Finding]:
         findings = []
-        for rival in self.rivals:
-            if not (comparison := self.comparison(rival)):
+        for control in self.controls:
+            if not (comparison := self.comparison(control)):
                 continue
-            outcome, (key, percent) = self.speed_outcome(comparison), self._speed_limit(rival)
+            outcome, (key, percent) = self.speed_outcome(comparison), self._speed_limit(control)
             metrics = speed.metrics(self.candidate.series, [comparison])
             shown = worst(change.outcome for change in comparison.changes)
             moved = "; ".join(
@@ -151,6 +155,6 @@ class Evidence:
                     f"a slowdown of {percent:g}% ({key}) is neither shown nor ruled out: {moved}"
                 )
             findings.append(
-                Finding(name=f"Speed against the {rival.role}", outcome=outcome, detail=detail)
+                Finding(name=f"Speed against the {control.role}", outcome=outcome, detail=detail)
             )
         return findings

@@ -17,23 +17,23 @@ from greenflag.commands.doctor import (
     repositories,
     tools,
 )
-from greenflag.commands.doctor.finding import Finding, ok, problem, warning
+from greenflag.commands.doctor.finding import Diagnosis, ok, problem, warning
 from greenflag.commands.doctor.runner_sets import Namespace
 from greenflag.commands.kubectl import KubectlError, kubectl_for
-from greenflag.errors import GreenflagError, Refused
+from greenflag.errors import GreenflagError, UserError
 from greenflag.settings import secrets
 from greenflag.settings.bounds import is_encrypted
 from greenflag.settings.files import read_stack_file
 from greenflag.settings.problems import SettingsError
 from greenflag.settings.stack import Settings
-from greenflag.stack.fleet.topology import RunnerSet, Site, topology
+from greenflag.stack.fleet.topology import RunnerNamespace, RunnerSetSpec, topology
 from greenflag.stack.validation.parse import decode, parse_settings
 from greenflag.stack.validation.warnings import warnings
 
 UNSEEN = "its cluster could not be examined. Mend that first."
 
 
-def examine(project: Project, stack: str, file: Path, read_only: bool) -> Iterator[Finding]:
+def examine(project: Project, stack: str, file: Path, read_only: bool) -> Iterator[Diagnosis]:
     """`stack` may be qualified, as in `organization/project/prod`."""
     try:
         stored = project.defaults | read_stack_file(file, project.name)
@@ -69,7 +69,7 @@ def examine(project: Project, stack: str, file: Path, read_only: bool) -> Iterat
         yield from _guarded("queue", queue.examine(settings, github, reasons))
 
 
-def _guarded(subject: str, part: Iterator[Finding]) -> Generator[Finding, None, Any]:
+def _guarded(subject: str, part: Iterator[Diagnosis]) -> Generator[Diagnosis, None, Any]:
     """Runs one part and returns its result, or None if it breaks off, so that the others run."""
     try:
         return (yield from part)
@@ -87,13 +87,13 @@ def _guarded(subject: str, part: Iterator[Finding]) -> Generator[Finding, None, 
 
 def _state(
     real: RealStack, file: Path, sealed: list[str]
-) -> Generator[Finding, None, tuple[dict[str, Any], dict[str, Any] | None]]:
+) -> Generator[Diagnosis, None, tuple[dict[str, Any], dict[str, Any] | None]]:
     """Returns the stack's outputs, and its decrypted config if it has secrets that can be read."""
     outputs: dict[str, Any] = {}
     try:
         outputs = real.outputs()
         decrypted = real.config(file) if sealed else None
-    except Refused as error:
+    except UserError as error:
         yield problem("state", str(error))
         return outputs, None
     yield ok("state", "the stack is deployed" if outputs else "the stack is not deployed yet")
@@ -102,7 +102,7 @@ def _state(
 
 def _sites(
     settings: Settings, outputs: Mapping[str, Any]
-) -> Generator[Finding, None, dict[str, str]]:
+) -> Generator[Diagnosis, None, dict[str, str]]:
     """Returns, by label, why a job would wait."""
     reasons: dict[str, list[str]] = {}
     for site, sets in topology(settings).items():
@@ -114,8 +114,8 @@ def _sites(
 
 
 def _site(
-    settings: Settings, site: Site, sets: list[RunnerSet], outputs: Mapping[str, Any]
-) -> Generator[Finding, None, dict[str, str]]:
+    settings: Settings, site: RunnerNamespace, sets: list[RunnerSetSpec], outputs: Mapping[str, Any]
+) -> Generator[Diagnosis, None, dict[str, str]]:
     if not shutil.which("kubectl") or not (site.context or outputs):
         return {}
     try:
@@ -130,8 +130,8 @@ def _site(
 
 
 def _runners(
-    namespace: Namespace, sets: list[RunnerSet]
-) -> Generator[Finding, None, dict[str, str]]:
+    namespace: Namespace, sets: list[RunnerSetSpec]
+) -> Generator[Diagnosis, None, dict[str, str]]:
     reasons = {}
     for runners in sets:
         faults = list(namespace.faults(runners))

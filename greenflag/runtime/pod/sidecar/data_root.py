@@ -10,15 +10,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from greenflag.runtime.pod.cache import Entry, entries
+from greenflag.runtime.pod.cache import CacheEntry, entries
 
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 CACHES = {"buildkit", "containerd", "engine-id", "image"}
 """What passes from one job to the next. `containers` also stays, until dockerd has removed them."""
 
 
-class Store:
-    def __init__(self, entry: Entry, lock: int) -> None:
+class DockerDataRoot:
+    def __init__(self, entry: CacheEntry, lock: int) -> None:
         self.entry = entry
         self.lock = lock
         self.data = entry.folder / "data"
@@ -28,7 +28,7 @@ class Store:
     def containers(self) -> list[Path]:
         return sorted(self.data.glob("containers/*"))
 
-    def condemn(self) -> None:
+    def invalidate(self) -> None:
         """The next pod to lease the store starts it afresh."""
         self._seal.unlink(missing_ok=True)
 
@@ -56,16 +56,16 @@ def _keep_stopped(container: Path) -> None:
 
 
 @contextmanager
-def lease(root: Path, family: str) -> Iterator[Store]:
+def lease(root: Path, family: str) -> Iterator[DockerDataRoot]:
     """The family's most recently used free store, or a new one."""
     used = reversed(entries(root, f"stores/{glob.escape(family)}@*"))
-    fresh = (Entry.named(root, "stores", f"{family}@{number}") for number in itertools.count())
+    fresh = (CacheEntry.named(root, "stores", f"{family}@{number}") for number in itertools.count())
     for entry in itertools.chain((each for each in used if not each.is_reset), fresh):
         if (lock := entry.acquire(fcntl.LOCK_EX | fcntl.LOCK_NB)) is not None:
             break
     assert lock is not None
     try:
         os.utime(lock)
-        yield Store(entry, lock)
+        yield DockerDataRoot(entry, lock)
     finally:
         os.close(lock)

@@ -5,30 +5,30 @@ import time
 from greenflag.clients.hub import Hub
 from greenflag.contract.plan import BUILD_JOB
 from greenflag.runtime.releases.ledger import Ledger
-from greenflag.runtime.steps.context import Job
+from greenflag.runtime.steps.context import JobContext
 from greenflag.runtime.steps.credentials import signed_in
-from greenflag.runtime.steps.gpu import supplies
+from greenflag.runtime.steps.gpu import node_cache
 from greenflag.runtime.steps.spending import gpu_time
 
 POLL_SECONDS = 15
 """A job's token may make 1,000 requests an hour, shared by the whole repository."""
 
 
-def wake(job: Job, name: str) -> None:
+def prewarm(job: JobContext, name: str) -> None:
     started, planned = time.time(), job.plan.check(name)
     model = planned.settings.model
     with signed_in(job, "check") as access:
         ledger = Ledger(access.registry, job.plan.image("releases"))
         if ledger.latest:  # The candidate will share most of its layers.
-            supplies.pull(access.docker, ledger.images.at(ledger.release(ledger.latest).digest))
+            node_cache.pull(access.docker, ledger.images.at(ledger.release(ledger.latest).digest))
     revision = model and Hub(job.env).resolve(model, planned.settings.revision)
-    with supplies.weights(job, model, revision):
+    with node_cache.weights(job, model, revision):
         while job.event and _building(job):
             time.sleep(POLL_SECONDS)
     job.summarize(f"Keeping the node ready took {gpu_time([(planned, time.time() - started)])}.")
 
 
-def _building(job: Job) -> bool:
+def _building(job: JobContext) -> bool:
     path = f"/repos/{job.plan.repository}/actions/runs/{job.env['GITHUB_RUN_ID']}/jobs"
     jobs = job.github().pages(path, "jobs")
     return any(each["name"] == BUILD_JOB and each["status"] != "completed" for each in jobs)

@@ -1,7 +1,7 @@
 """For each kind of GCP resource: where it lives, what it stands on, and what Google fills in."""
 
-from greenflag.commands.rehearsal.stand_ins.base import Resource, digest, number
-from greenflag.commands.rehearsal.world import Thing, World
+from greenflag.commands.rehearsal.fake_cloud import FakeCloud, FakeResource
+from greenflag.commands.rehearsal.fake_providers.base import ResourceRequest, digest, number
 
 SERVICE = "gcp:projects/service:Service"
 NETWORK = "gcp:compute/network:Network"
@@ -24,12 +24,12 @@ def is_grant(type: str) -> bool:
     return type.lower().endswith(("iammember", "iambinding"))
 
 
-class Place:
+class ProjectResource:
     """A resource in its project."""
 
-    def __init__(self, resource: Resource, world: World) -> None:
+    def __init__(self, resource: ResourceRequest, fake_cloud: FakeCloud) -> None:
         self.urn, self.type, self.inputs = resource.urn, resource.type, resource.inputs
-        self.world = world
+        self.fake_cloud = fake_cloud
         self.values = {"name": resource.name, **resource.provider, **resource.inputs}
         self.project = self.values.get("project")
         self.root = f"projects/{self.project}"
@@ -37,17 +37,17 @@ class Place:
         location = self.values.get("location", self.values.get("region"))
         self.located = f"{self.root}/locations/{location}"
 
-    def describe(self) -> Thing | None:
+    def describe(self) -> FakeResource | None:
         """None for a kind that is not modelled."""
         if is_grant(self.type):
             return self._grant()
         if self.type.startswith("gcp:monitoring/"):
             return self._monitoring()
         if self.type == SERVICE:
-            return Thing(f"{self.project}/{self.inputs['service']}")
+            return FakeResource(f"{self.project}/{self.inputs['service']}")
         return self._network() or self._container() or self._identity()
 
-    def _network(self) -> Thing | None:
+    def _network(self) -> FakeResource | None:
         networks, routers = f"{self.root}/global/networks", f"{self.regional}/routers"
         collections = {
             NETWORK: networks,
@@ -60,16 +60,16 @@ class Place:
         address = self._link("name", collections[self.type])
         parents = [self._api("compute"), *self._links(network=networks, router=routers)]
         link = f"https://www.googleapis.com/compute/v1/{address}"
-        return Thing(address, parents, {"selfLink": link})
+        return FakeResource(address, parents, {"selfLink": link})
 
-    def _container(self) -> Thing | None:
+    def _container(self) -> FakeResource | None:
         if self.type == REPOSITORY:
             address = self._link("repositoryId", f"{self.located}/repositories")
             name = self.inputs["repositoryId"]
-            return Thing(address, [self._api("artifactregistry")], {"name": name})
+            return FakeResource(address, [self._api("artifactregistry")], {"name": name})
         if self.type == NODE_POOL:
             cluster = self._link("cluster", f"{self.located}/clusters")
-            return Thing(self._link("name", f"{cluster}/nodePools"), [cluster])
+            return FakeResource(self._link("name", f"{cluster}/nodePools"), [cluster])
         if self.type != CLUSTER:
             return None
         address = self._link("name", f"{self.located}/clusters")
@@ -78,18 +78,18 @@ class Place:
         )
         dns = {"dnsEndpointConfig": {"endpoint": endpoint(address)}}
         outputs = {"controlPlaneEndpointsConfig": dns}
-        return Thing(address, [self._api("container"), *parents], outputs)
+        return FakeResource(address, [self._api("container"), *parents], outputs)
 
-    def _identity(self) -> Thing | None:
+    def _identity(self) -> FakeResource | None:
         if self.type == ACCOUNT:
             name, _, domain = str(self.project).partition(":")
             host = f"{domain}.{name}" if domain else name
             email = f"{self.inputs['accountId']}@{host}.iam.gserviceaccount.com"
             address = f"{self.root}/serviceAccounts/{email}"
             # An account that is made again under its old name is another account.
-            unique = f"100000000000{number(address, self.world.deletions[address])}"
+            unique = f"100000000000{number(address, self.fake_cloud.deletions[address])}"
             outputs = {"email": email, "member": f"serviceAccount:{email}", "uniqueId": unique}
-            return Thing(address, [self._api("iam")], {**outputs, "name": address})
+            return FakeResource(address, [self._api("iam")], {**outputs, "name": address})
         if self.type not in (POOL, POOL_PROVIDER):
             return None
         pools = f"{self.root}/locations/global/workloadIdentityPools"
@@ -98,9 +98,9 @@ class Place:
             provider = self.inputs["workloadIdentityPoolProviderId"]
             address, parent = f"{address}/providers/{provider}", address
         name = address.replace(self.root, f"projects/{number(self.project)}", 1)
-        return Thing(address, [parent], {"name": name})
+        return FakeResource(address, [parent], {"name": name})
 
-    def _grant(self) -> Thing:
+    def _grant(self) -> FakeResource:
         parents = self._links(
             repository=f"{self.located}/repositories",
             serviceAccountId=f"{self.root}/serviceAccounts",
@@ -108,14 +108,14 @@ class Place:
         target = next(iter(parents), self.inputs.get("bucket") or self.root)
         on_key = self.inputs.get("cryptoKeyId", "")
         grant = [target, on_key, self.inputs["role"], self.inputs.get("member")]
-        return Thing("/".join(filter(None, grant)), parents)
+        return FakeResource("/".join(filter(None, grant)), parents)
 
-    def _monitoring(self) -> Thing:
+    def _monitoring(self) -> FakeResource:
         """Google names these, so they never collide."""
         kind = self.type.partition("/")[2].partition(":")[0]
         address = f"{self.root}/{kind}/{number(self.urn)}"
         parents = [self._api("monitoring"), *self.inputs.get("notificationChannels", [])]
-        return Thing(address, parents, {"name": address})
+        return FakeResource(address, parents, {"name": address})
 
     def _api(self, name: str) -> str:
         return f"{self.project}/{name}.googleapis.com"

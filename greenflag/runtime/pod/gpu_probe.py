@@ -12,11 +12,11 @@ from typing import Any
 
 from tenacity import Retrying, retry_if_result, stop_after_delay, wait_fixed
 
-from greenflag.contract.environment import DRIVER, HANDOVER, Pod, this_pod
+from greenflag.contract.environment import DRIVER, GPU_ALLOCATION, Pod, this_pod
 from greenflag.errors import RunnerFault
 from greenflag.hardware.gpus import GPUS
 from greenflag.runtime.pod import cuda_check
-from greenflag.runtime.pod.handover import Handover, with_driver
+from greenflag.runtime.pod.gpu_allocation import GpuAllocation, with_driver
 
 FIELDS = "uuid,name,driver_version,memory.total,memory.used,ecc.errors.uncorrected.volatile.total"
 DIRTY_SHARE = 0.05
@@ -102,7 +102,11 @@ def _report(node: str, devices: tuple[Device, ...]) -> GpuReport:
 
 def _faults(pod: Pod, devices: tuple[Device, ...]) -> list[str]:
     faults = []
-    if pod.gpus and HANDOVER.exists() and (problem := Handover.read(HANDOVER).problem):
+    if (
+        pod.gpus
+        and GPU_ALLOCATION.exists()
+        and (problem := GpuAllocation.read(GPU_ALLOCATION).problem)
+    ):
         faults.append(problem)
     if len(devices) != pod.gpus:
         seen = ", ".join(device.uuid for device in devices) or "none"
@@ -135,7 +139,7 @@ def _cuda_faults(pod: Pod, devices: tuple[Device, ...], patience: float) -> list
 def _cuda_error(gpus: int) -> str:
     """What went wrong in `cuda_check`, or an empty string."""
     # The same copy of the driver that the job's containers get.
-    mounts = Handover.read(HANDOVER).mounts if HANDOVER.exists() else {}
+    mounts = GpuAllocation.read(GPU_ALLOCATION).mounts if GPU_ALLOCATION.exists() else {}
     env = {**os.environ, "LD_LIBRARY_PATH": f"{mounts.get(str(DRIVER), DRIVER)}/lib64"}
     command = [sys.executable, "-I", "-S", cuda_check.__file__]
     try:

@@ -6,11 +6,11 @@ from typing import Any
 
 from greenflag.audit.model import Resource
 from greenflag.policies import access, containers, federation, plaintext, quota, runners, workflows
-from greenflag.policies.rule import ResourceRule, Rule, Stack, StackRule
+from greenflag.policies.rule import ResourceRule, Rule, StackInputs, StackRule
 from greenflag.settings.base import suggest
 from greenflag.settings.limits import CEILING_KEYS, RuleName, Waiver, lapse_note
+from greenflag.settings.policy_config import PolicyConfig, read_policy_config, waiver_problems
 from greenflag.settings.problems import SettingsError
-from greenflag.settings.terms import Terms, read_terms, waiver_problems
 from greenflag.stack.fleet.waivers import ambiguity
 
 RULES: tuple[Rule, ...] = (
@@ -25,20 +25,20 @@ RULES: tuple[Rule, ...] = (
 TAKE_LIMITS = ("gpu-quota", "monthly-cost")
 
 
-class Judge:
+class PolicyEvaluator:
     def __init__(self, config: Mapping[str, Any]) -> None:
         self._unreported: list[str] = []
         self._configured: set[RuleName] = set()
         self._waived: dict[Waiver, set[str]] = defaultdict(set)
         """The URNs that each waiver has been asked to cover."""
         try:
-            terms = read_terms(config)
+            terms = read_policy_config(config)
         except SettingsError as error:
-            terms = Terms()
+            terms = PolicyConfig()
             self._unreported.append(str(error))
         if problems := list(waiver_problems(terms.waivers)):
             self._unreported.append(str(SettingsError(problems)))
-        self.stack = Stack(config, terms)
+        self.stack = StackInputs(config, terms)
 
     def fail(self, message: str) -> None:
         """Fails the run at the next rule, for a cause that belongs to no resource."""
@@ -63,7 +63,7 @@ class Judge:
             self._unreported.append(f"{where} is not used. Put limits under gpu-quota.")
             return
         try:
-            self.stack.pack_limits[rule] = read_terms({"greenflag:limits": given}).limits
+            self.stack.pack_limits[rule] = read_policy_config({"greenflag:limits": given}).limits
         except SettingsError as error:
             self._unreported += [
                 f"{where}: {key.removeprefix('greenflag:limits.')} {message}"

@@ -2,16 +2,16 @@
 
 from greenflag.contract import labels
 from greenflag.stack.fleet.sizing import Resources
+from greenflag.stack.manifests.context import Manifest, ManifestContext
 from greenflag.stack.manifests.placement import place_trusted
 from greenflag.stack.manifests.pod import LOCKED_DOWN, resources
-from greenflag.stack.manifests.site import Manifest, SitePlan
 
 RBAC = "rbac.authorization.k8s.io"
 SERVICE_SIZE = Resources(20, 128)
 TRUSTED = {labels.ROLE: "trusted"}
 
 
-def account(plan: SitePlan, name: str, rule: Manifest) -> list[Manifest]:
+def account(plan: ManifestContext, name: str, rule: Manifest) -> list[Manifest]:
     subject = {"kind": "ServiceAccount", "name": name, "namespace": plan.site.namespace}
     role = {"apiGroup": RBAC, "kind": "Role", "name": name}
     return [
@@ -22,7 +22,7 @@ def account(plan: SitePlan, name: str, rule: Manifest) -> list[Manifest]:
 
 
 def service_pod(
-    plan: SitePlan, account_name: str, words: list[str], container: Manifest, **spec: object
+    plan: ManifestContext, account_name: str, words: list[str], container: Manifest, **spec: object
 ) -> Manifest:
     return {
         "metadata": {"labels": {**plan.stack_label, **TRUSTED, "app": account_name}},

@@ -8,9 +8,14 @@ from typing import ClassVar
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from greenflag.audit.properties import Props
-from greenflag.commands.rehearsal.stand_ins.base import Resource, StandIn, digest, number
-from greenflag.commands.rehearsal.world import Thing, World
-from greenflag.errors import Refused
+from greenflag.commands.rehearsal.fake_cloud import FakeCloud, FakeResource
+from greenflag.commands.rehearsal.fake_providers.base import (
+    FakeProvider,
+    ResourceRequest,
+    digest,
+    number,
+)
+from greenflag.errors import UserError
 
 FILE = "github:index/repositoryFile:RepositoryFile"
 BRANCH = "github:index/branch:Branch"
@@ -27,7 +32,7 @@ ENVIRONMENT_VARIABLE = "github:index/actionsEnvironmentVariable:ActionsEnvironme
 DEFAULT_BRANCH = "main"
 
 
-class GitHub(StandIn):
+class FakeGitHubProvider(FakeProvider):
     package = "github"
     replacing: ClassVar = {
         FILE: ["repository", "file", "branch"],
@@ -43,57 +48,63 @@ class GitHub(StandIn):
 
     def __init__(
         self,
-        world: World,
+        fake_cloud: FakeCloud,
         protected: Collection[tuple[str, str]] = (),
         default_branches: Mapping[str, str] = {},
     ) -> None:
-        super().__init__(world)
+        super().__init__(fake_cloud)
         self.protected = protected
         """The repository and name of each protected branch."""
         self.default_branches = default_branches
 
-    def describe(self, resource: Resource) -> Thing:
+    def describe(self, resource: ResourceRequest) -> FakeResource:
         inputs, owner = resource.inputs, resource.provider.get("owner")
         repository = f"repos/{owner}/{inputs.get('repository') or inputs.get('baseRepository')}"
         branch = f"{repository}/branches/{inputs.get('branch', DEFAULT_BRANCH)}"
         environment = f"{repository}/environments/{inputs.get('environment')}"
         if resource.type == FILE:
             address = f"{branch}/contents/{inputs['file']}"
-            return Thing(address, [branch] if branch in self.world else [], _file_outputs(inputs))
+            return FakeResource(
+                address, [branch] if branch in self.fake_cloud else [], _file_outputs(inputs)
+            )
         if resource.type == BRANCH:
-            return Thing(branch, [], {"sha": digest(branch)[:40]})
+            return FakeResource(branch, [], {"sha": digest(branch)[:40]})
         if resource.type == PULL_REQUEST:
             head = f"{repository}/branches/{inputs['headRef']}"
             outputs = {"number": number(head) % 1000, "state": "open"}
-            return Thing(f"{repository}/pulls/{inputs['headRef']}", [head], outputs)
+            return FakeResource(f"{repository}/pulls/{inputs['headRef']}", [head], outputs)
         if resource.type == RUNNER_GROUP:
             address = f"orgs/{owner}/runner-groups/{inputs.get('name', resource.name)}"
-            return Thing(address, [], {"id": str(number(address))})
+            return FakeResource(address, [], {"id": str(number(address))})
         if resource.type == ENVIRONMENT:
-            return Thing(environment)
+            return FakeResource(environment)
         if resource.type == BRANCH_RULE:
-            return Thing(f"{environment}/branches/{inputs.get('branchPattern')}", [environment])
+            return FakeResource(
+                f"{environment}/branches/{inputs.get('branchPattern')}", [environment]
+            )
         if key := next((key for key in ("secretName", "variableName") if key in inputs), None):
             parents = [environment] if "environment" in inputs else []
-            return Thing(f"{next(iter(parents), repository)}/{key}/{inputs[key].upper()}", parents)
+            return FakeResource(
+                f"{next(iter(parents), repository)}/{key}/{inputs[key].upper()}", parents
+            )
         return super().describe(resource)
 
-    def create(self, resource: Resource) -> Thing:
+    def create(self, resource: ResourceRequest) -> FakeResource:
         inputs = resource.inputs
         if resource.type == PULL_REQUEST:
             head = self.describe(resource).parents[0]
-            if not any(thing.type == FILE for thing in self.world.children(head)):
-                raise Refused(f"422: No commits between {inputs['baseRef']} and {head}")
+            if not any(thing.type == FILE for thing in self.fake_cloud.children(head)):
+                raise UserError(f"422: No commits between {inputs['baseRef']} and {head}")
         is_put = resource.type in (BRANCH, ENVIRONMENT, SECRET, ENVIRONMENT_SECRET)
         return self.put(resource, overwrite=is_put or inputs.get("overwriteOnCreate", False))
 
-    def put(self, resource: Resource, *, overwrite: bool) -> Thing:
+    def put(self, resource: ResourceRequest, *, overwrite: bool) -> FakeResource:
         self._refuse_protected(resource)
         if resource.inputs.get("value") == "" and "variableName" in resource.inputs:
-            raise Refused("422: Variable value cannot be empty")
+            raise UserError("422: Variable value cannot be empty")
         return super().put(resource, overwrite=overwrite)
 
-    def delete(self, resource: Resource) -> None:
+    def delete(self, resource: ResourceRequest) -> None:
         self._refuse_protected(resource)
         super().delete(resource)
 
@@ -132,26 +143,28 @@ class GitHub(StandIn):
                 return self._contents(root, "/".join(parts))
             case ["repos", owner, name, "commits"]:
                 address = f"repos/{owner}/{name}/branches/{query['sha']}/contents/{query['path']}"
-                file = self.world.things.get(address)
+                file = self.fake_cloud.resources.get(address)
                 return [{"sha": file.outputs["commitSha"]}] if file else []
-        raise Refused(f"A rehearsal cannot answer GET /{path}. Use `pulumi preview` for this.")
+        raise UserError(f"A rehearsal cannot answer GET /{path}. Use `pulumi preview` for this.")
 
     def _contents(self, root: str, path: str) -> Props | list[Props] | None:
         """A file with its content, or the files directly in a folder."""
-        if file := self.world.things.get(f"{root}/{path}"):
+        if file := self.fake_cloud.resources.get(f"{root}/{path}"):
             content = base64.b64encode(file.inputs.get("content", "").encode()).decode()
             return {"sha": file.outputs["sha"], "content": content}
         listing = []
-        for file in self.world.of_type(FILE):
+        for file in self.fake_cloud.of_type(FILE):
             folder, _, name = file.address.rpartition("/")
             if folder == f"{root}/{path}":
                 listing.append({"type": "file", "name": name, "path": f"{path}/{name}"})
         return listing or None
 
-    def _refuse_protected(self, resource: Resource) -> None:
+    def _refuse_protected(self, resource: ResourceRequest) -> None:
         target = resource.inputs.get("repository"), resource.inputs.get("branch", DEFAULT_BRANCH)
         if resource.type == FILE and target in self.protected:
-            raise Refused(f"409: {target[1]} is protected. Changes must be made in a pull request")
+            raise UserError(
+                f"409: {target[1]} is protected. Changes must be made in a pull request"
+            )
 
 
 def _file_outputs(inputs: Props) -> Props:

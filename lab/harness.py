@@ -10,9 +10,9 @@ from typing import Any
 
 import yaml
 
-from greenflag.commands.rehearsal.stack import Stack
-from greenflag.commands.rehearsal.stand_ins.base import number
-from greenflag.commands.rehearsal.world import World
+from greenflag.commands.rehearsal.fake_cloud import FakeCloud
+from greenflag.commands.rehearsal.fake_providers.base import number
+from greenflag.commands.rehearsal.stack import RehearsalStack
 from greenflag.names import Names
 from lab import providers
 from lab.cache import PROGRAMS, REPOSITORY
@@ -96,17 +96,19 @@ class Lab:
         self.repositories[name] = Repository(full_name, number(f"repos/{full_name}"), fork.path)
         return fork
 
-    def add_stack(self, name: str, contexts: Mapping[str, Api]) -> Stack:
+    def add_stack(self, name: str, contexts: Mapping[str, Api]) -> RehearsalStack:
         """This repository's own Pulumi program. `contexts` is its kubeconfig."""
-        world = World()
-        stand_ins = (
-            providers.Docker(world, REPOSITORY, self.images.support, self.push_image),
-            providers.GitHub(world, self.actions, self.repositories),
-            providers.Kubernetes(world, contexts, self.scale_sets),
+        fake_cloud = FakeCloud()
+        fake_providers = (
+            providers.Docker(fake_cloud, REPOSITORY, self.images.support, self.push_image),
+            providers.GitHub(fake_cloud, self.actions, self.repositories),
+            providers.Kubernetes(fake_cloud, contexts, self.scale_sets),
         )
-        return Stack(REPOSITORY, name, self._box.path(f"/stacks/{name}"), world, stand_ins)
+        return RehearsalStack(
+            REPOSITORY, name, self._box.path(f"/stacks/{name}"), fake_cloud, fake_providers
+        )
 
-    def up(self, stack: Stack, config: Mapping[str, Any]) -> None:
+    def up(self, stack: RehearsalStack, config: Mapping[str, Any]) -> None:
         values = {
             "greenflag:githubAppKey": self.github.app_key,
             "greenflag:registryPassword": self.registry.password,

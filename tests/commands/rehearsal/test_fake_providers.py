@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 
 from greenflag.audit.model import UNKNOWN
 from greenflag.audit.properties import differences
-from greenflag.commands.rehearsal.stand_ins import gcp_things as gcp
-from greenflag.commands.rehearsal.stand_ins import github
-from greenflag.commands.rehearsal.stand_ins.base import Resource
-from greenflag.commands.rehearsal.stand_ins.docker import Docker
-from greenflag.commands.rehearsal.stand_ins.gcp import LISTINGS, Gcp
-from greenflag.commands.rehearsal.stand_ins.kubernetes import RELEASE, Kubernetes
-from greenflag.commands.rehearsal.world import World
-from greenflag.errors import Refused
+from greenflag.commands.rehearsal.fake_cloud import FakeCloud
+from greenflag.commands.rehearsal.fake_providers import gcp_resources as gcp
+from greenflag.commands.rehearsal.fake_providers import github
+from greenflag.commands.rehearsal.fake_providers.base import ResourceRequest
+from greenflag.commands.rehearsal.fake_providers.docker import FakeDockerProvider
+from greenflag.commands.rehearsal.fake_providers.gcp import LISTINGS, FakeGcpProvider
+from greenflag.commands.rehearsal.fake_providers.kubernetes import RELEASE, FakeKubernetesProvider
+from greenflag.errors import UserError
 
 PROVIDER = {"project": "p", "region": "r", "owner": "acme"}
 IMAGE = "docker:index/image:Image"
@@ -24,22 +24,24 @@ SECRET = "kubernetes:core/v1:Secret"
 
 
 def resource(type, provider=PROVIDER, **inputs):
-    return Resource(f"urn:pulumi:s::p::{type}::it", inputs, provider)
+    return ResourceRequest(f"urn:pulumi:s::p::{type}::it", inputs, provider)
 
 
 @pytest.fixture
 def google():
-    stand_in = Gcp(World())
+    fake_provider = FakeGcpProvider(FakeCloud())
     for api in ("compute", "container", "iam", "artifactregistry"):
-        stand_in.create(resource(gcp.SERVICE, service=f"{api}.googleapis.com"))
-    return stand_in
+        fake_provider.create(resource(gcp.SERVICE, service=f"{api}.googleapis.com"))
+    return fake_provider
 
 
 @pytest.fixture
 def gke(google):
     """A Kubernetes stand-in, and the provider settings that reach a cluster in its world."""
     cluster = google.create(resource(gcp.CLUSTER, name="c"))
-    return Kubernetes(google.world), {"kubeconfig": kubeconfig(gcp.endpoint(cluster.address))}
+    return FakeKubernetesProvider(google.fake_cloud), {
+        "kubeconfig": kubeconfig(gcp.endpoint(cluster.address))
+    }
 
 
 def kubeconfig(host):
@@ -47,20 +49,20 @@ def kubeconfig(host):
 
 
 def test_a_resource_needs_its_api_to_be_on():
-    with pytest.raises(Refused, match=r"needs p/compute\.googleapis\.com"):
-        Gcp(World()).create(resource(gcp.NETWORK, name="n"))
+    with pytest.raises(UserError, match=r"needs p/compute\.googleapis\.com"):
+        FakeGcpProvider(FakeCloud()).create(resource(gcp.NETWORK, name="n"))
 
 
 def test_a_name_cannot_be_taken_twice(google):
     google.create(resource(gcp.NETWORK, name="n"))
-    with pytest.raises(Refused, match=r"409: .*networks/n already exists"):
+    with pytest.raises(UserError, match=r"409: .*networks/n already exists"):
         google.create(resource(gcp.NETWORK, name="n"))
 
 
 @pytest.mark.parametrize("cluster", ["c", "projects/p/locations/r/clusters/c"])
 def test_a_node_pool_needs_its_cluster_by_name_or_by_path(google, cluster):
     pool = resource(gcp.NODE_POOL, name="gpu", cluster=cluster)
-    with pytest.raises(Refused, match="needs projects/p/locations/r/clusters/c,"):
+    with pytest.raises(UserError, match="needs projects/p/locations/r/clusters/c,"):
         google.create(pool)
     google.create(resource(gcp.CLUSTER, name="c"))
     assert google.create(pool).id == "projects/p/locations/r/clusters/c/nodePools/gpu"
@@ -69,12 +71,12 @@ def test_a_node_pool_needs_its_cluster_by_name_or_by_path(google, cluster):
 def test_a_network_in_use_cannot_be_deleted(google):
     network = resource(gcp.NETWORK, name="n")
     google.create(resource(gcp.SUBNETWORK, name="s", network=google.create(network).id))
-    with pytest.raises(Refused, match="already being used"):
+    with pytest.raises(UserError, match="already being used"):
         google.delete(network)
 
 
 def test_a_cluster_is_protected_unless_its_state_says_otherwise(google):
-    with pytest.raises(Refused, match="deletion_protection"):
+    with pytest.raises(UserError, match="deletion_protection"):
         google.delete(resource(gcp.CLUSTER, name="c"))
 
 
@@ -82,7 +84,7 @@ def test_a_deleted_identity_pool_keeps_its_id_taken(google):
     pool = resource(gcp.POOL, workloadIdentityPoolId="github")
     google.create(pool)
     google.delete(pool)
-    with pytest.raises(Refused, match="30 days"):
+    with pytest.raises(UserError, match="30 days"):
         google.create(pool)
 
 
@@ -95,7 +97,7 @@ def test_an_account_made_again_has_a_new_unique_id(google):
 
 
 def test_an_id_that_google_would_refuse_is_refused_in_preview(google):
-    with pytest.raises(Refused, match="accountId"):
+    with pytest.raises(UserError, match="accountId"):
         google.check(resource(gcp.ACCOUNT, accountId="a" * 31))
 
 
@@ -104,8 +106,8 @@ def test_an_id_that_google_would_refuse_is_refused_in_preview(google):
 )
 def test_nothing_can_be_listed_while_its_api_is_off(google, token):
     assert list(google.invoke(token, {"location": "r"}, PROVIDER).values()) == [[]]
-    with pytest.raises(Refused, match="403"):
-        Gcp(World()).invoke(token, {"location": "r"}, PROVIDER)
+    with pytest.raises(UserError, match="403"):
+        FakeGcpProvider(FakeCloud()).invoke(token, {"location": "r"}, PROVIDER)
 
 
 def test_what_google_computes_is_unknown_until_it_exists(google):
@@ -143,7 +145,7 @@ def test_an_object_needs_its_namespace_only_in_the_stacks_own_cluster(gke):
     kubernetes, provider = gke
     metadata = {"name": "key", "namespace": "ci"}
     assert kubernetes.create(resource(SECRET, {"context": "shared"}, metadata=metadata))
-    with pytest.raises(Refused, match="Namespace//ci"):
+    with pytest.raises(UserError, match="Namespace//ci"):
         kubernetes.create(resource(SECRET, provider, metadata=metadata))
 
 
@@ -153,17 +155,17 @@ def test_a_scale_set_comes_after_its_controller_and_goes_before_it(gke):
     controller = resource(
         RELEASE, provider, name="c", chart=f"{runners.inputs['chart']}-controller"
     )
-    with pytest.raises(Refused, match="gha-runner-scale-set-controller"):
+    with pytest.raises(UserError, match="gha-runner-scale-set-controller"):
         kubernetes.create(runners)
     kubernetes.create(controller)
     kubernetes.create(runners)
-    with pytest.raises(Refused, match="finalizers"):
+    with pytest.raises(UserError, match="finalizers"):
         kubernetes.delete(controller)
 
 
 def test_a_changed_secret_is_deleted_and_made_again_unless_the_provider_may_update_it():
     old = {"metadata": {"name": "key"}, "stringData": {"pem": "a"}}
-    new, kubernetes = old | {"stringData": {"pem": "b"}}, Kubernetes(World())
+    new, kubernetes = old | {"stringData": {"pem": "b"}}, FakeKubernetesProvider(FakeCloud())
     diff = kubernetes.diff(old, resource(SECRET, **new))
     assert diff.replaces == ["stringData.pem"]
     assert diff.delete_first
@@ -176,44 +178,46 @@ def test_a_changed_secret_is_deleted_and_made_again_unless_the_provider_may_upda
     [(UNKNOWN, True), (kubeconfig("b"), True), (kubeconfig("a") + "\n", False)],
 )
 def test_a_provider_is_replaced_when_it_may_point_at_another_cluster(new, replaces):
-    diff = Kubernetes(World()).diff_provider({"kubeconfig": kubeconfig("a")}, {"kubeconfig": new})
+    diff = FakeKubernetesProvider(FakeCloud()).diff_provider(
+        {"kubeconfig": kubeconfig("a")}, {"kubeconfig": new}
+    )
     assert bool(diff.replaces) == replaces
 
 
 def test_a_protected_branch_takes_no_commit_and_no_deletion():
-    stand_in = github.GitHub(World(), protected={("fork", "main")})
+    fake_provider = github.FakeGitHubProvider(FakeCloud(), protected={("fork", "main")})
     file = resource(github.FILE, repository="fork", file="a", content="text")
-    for act in (stand_in.create, stand_in.delete):
-        with pytest.raises(Refused, match="main is protected"):
+    for act in (fake_provider.create, fake_provider.delete):
+        with pytest.raises(UserError, match="main is protected"):
             act(file)
 
 
 def test_a_file_that_exists_is_overwritten_only_on_request():
-    stand_in = github.GitHub(World())
+    fake_provider = github.FakeGitHubProvider(FakeCloud())
     inputs = {"repository": "fork", "file": "a", "content": "hello\n"}
-    created = stand_in.create(resource(github.FILE, **inputs))
+    created = fake_provider.create(resource(github.FILE, **inputs))
     assert created.outputs["sha"] == "ce013625030ba8dba906f756967f9e9ca394464a"  # git hash-object
-    with pytest.raises(Refused, match="already exists"):
-        stand_in.create(resource(github.FILE, **inputs))
-    assert stand_in.create(resource(github.FILE, **inputs, overwriteOnCreate=True))
+    with pytest.raises(UserError, match="already exists"):
+        fake_provider.create(resource(github.FILE, **inputs))
+    assert fake_provider.create(resource(github.FILE, **inputs, overwriteOnCreate=True))
 
 
 def test_a_pull_request_needs_a_commit_on_its_branch():
-    stand_in = github.GitHub(World())
-    stand_in.create(resource(github.BRANCH, repository="fork", branch="new"))
+    fake_provider = github.FakeGitHubProvider(FakeCloud())
+    fake_provider.create(resource(github.BRANCH, repository="fork", branch="new"))
     request = resource(github.PULL_REQUEST, baseRepository="fork", baseRef="main", headRef="new")
-    with pytest.raises(Refused, match="No commits"):
-        stand_in.create(request)
+    with pytest.raises(UserError, match="No commits"):
+        fake_provider.create(request)
 
 
 def test_a_variable_cannot_be_empty():
     variable = resource(github.VARIABLE, repository="fork", variableName="A", value="")
-    with pytest.raises(Refused, match="empty"):
-        github.GitHub(World()).create(variable)
+    with pytest.raises(UserError, match="empty"):
+        github.FakeGitHubProvider(FakeCloud()).create(variable)
 
 
 def test_a_committed_file_is_listed_in_its_folder_on_its_branch():
-    hub = github.GitHub(World())
+    hub = github.FakeGitHubProvider(FakeCloud())
     hub.create(resource(github.FILE, repository="fork", file="ci/a.yml", content="text"))
     (entry,) = hub.answer("repos/acme/fork/contents/ci?ref=main")
     file = hub.answer(f"repos/acme/fork/contents/{entry['path']}?ref=main")
@@ -223,21 +227,21 @@ def test_a_committed_file_is_listed_in_its_folder_on_its_branch():
 
 def test_a_scale_set_cannot_be_patched_before_its_release():
     patch = "kubernetes:actions.github.com/v1alpha1:AutoscalingRunnerSetPatch"
-    cluster, identity = Kubernetes(World()), {"namespace": "ci", "name": "l4"}
-    with pytest.raises(Refused, match="Release/ci/l4, which does not exist"):
+    cluster, identity = FakeKubernetesProvider(FakeCloud()), {"namespace": "ci", "name": "l4"}
+    with pytest.raises(UserError, match="Release/ci/l4, which does not exist"):
         cluster.create(resource(patch, metadata=identity))
     cluster.create(resource(RELEASE, **identity))
-    assert cluster.create(resource(patch, metadata=identity)).address in cluster.world
+    assert cluster.create(resource(patch, metadata=identity)).address in cluster.fake_cloud
 
 
 def test_an_image_follows_its_build_context_and_not_its_login(tmp_path):
-    docker = Docker(World(), tmp_path)
+    docker = FakeDockerProvider(FakeCloud(), tmp_path)
 
     def checked(password):
         image = resource(IMAGE, imageName="r/a:1", build={}, registry={"password": password})
         return resource(IMAGE, **docker.check(image))
 
-    with pytest.raises(Refused, match="could not open dockerfile"):
+    with pytest.raises(UserError, match="could not open dockerfile"):
         checked("a")
     (tmp_path / "Dockerfile").write_text("FROM scratch")
     (tmp_path / ".dockerignore").write_text("*.log\n")
@@ -260,8 +264,8 @@ def test_an_image_follows_its_build_context_and_not_its_login(tmp_path):
 )
 def test_an_image_needs_its_repository(tmp_path, path, refusal):
     image = resource(IMAGE, imageName=f"r-docker.pkg.dev/{path}", build={})
-    with pytest.raises(Refused, match=refusal):
-        Docker(World(), tmp_path).create(image)
+    with pytest.raises(UserError, match=refusal):
+        FakeDockerProvider(FakeCloud(), tmp_path).create(image)
 
 
 def test_paths_are_in_pulumis_notation():

@@ -21,7 +21,7 @@ Devices = dict[str, int]
 """Device numbers by path. The sidecar's /dev may lack a node that the toolkit made."""
 
 
-class Handover(NamedTuple):
+class GpuAllocation(NamedTuple):
     gpus: Devices
     controls: Devices
     """Nodes that go with any GPU: nvidiactl, nvidia-uvm, a MIG slice's capabilities."""
@@ -33,11 +33,11 @@ class Handover(NamedTuple):
     """Why no container can have a GPU. The job hears it: a pod that only crashed would be mute."""
 
     @classmethod
-    def failed(cls, problem: str) -> "Handover":
+    def failed(cls, problem: str) -> "GpuAllocation":
         return cls({}, {}, {}, {}, problem=problem)
 
     @classmethod
-    def read(cls, path: Path) -> "Handover":
+    def read(cls, path: Path) -> "GpuAllocation":
         return cls(**json.loads(path.read_text()))
 
     def write(self, path: Path) -> None:

@@ -7,11 +7,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from greenflag.audit.properties import Props
-from greenflag.errors import Refused
+from greenflag.errors import UserError
 
 
 @dataclass
-class Thing:
+class FakeResource:
     address: str
     """No two things at a service can share one."""
     parents: list[str] = field(default_factory=list)
@@ -26,46 +26,48 @@ class Thing:
         return str(self.outputs.get("id", self.address))
 
 
-class World:
+class FakeCloud:
     def __init__(self) -> None:
-        self.things: dict[str, Thing] = {}
+        self.resources: dict[str, FakeResource] = {}
         self.deletions: Counter[str] = Counter()
         self._lock = threading.Lock()
 
     def __contains__(self, address: str) -> bool:
-        return address in self.things
+        return address in self.resources
 
-    def of_type(self, type: str) -> list[Thing]:
+    def of_type(self, type: str) -> list[FakeResource]:
         with self._lock:
-            return [t for t in self.things.values() if t.type == type]
+            return [t for t in self.resources.values() if t.type == type]
 
-    def add(self, thing: Thing, *, overwrite: bool = False) -> None:
+    def add(self, thing: FakeResource, *, overwrite: bool = False) -> None:
         with self._lock:
             if missing := [parent for parent in thing.parents if parent not in self]:
-                raise Refused(f"404: {thing.address} needs {missing[0]}, which does not exist")
+                raise UserError(f"404: {thing.address} needs {missing[0]}, which does not exist")
             if thing.address in self and not overwrite:
-                raise Refused(f"409: {thing.address} already exists")
-            self.things[thing.address] = thing
+                raise UserError(f"409: {thing.address} already exists")
+            self.resources[thing.address] = thing
 
-    def children(self, address: str) -> list[Thing]:
+    def children(self, address: str) -> list[FakeResource]:
         with self._lock:
-            return [t for t in self.things.values() if address in t.parents]
+            return [t for t in self.resources.values() if address in t.parents]
 
     def remove(self, address: str) -> None:
         """What stands on it goes too, as a namespace takes its objects."""
         for child in self.children(address):
             self.remove(child.address)
         with self._lock:
-            if self.things.pop(address, None):
+            if self.resources.pop(address, None):
                 self.deletions[address] += 1
 
     def save(self, path: Path) -> None:
-        things = [asdict(thing) for thing in self.things.values()]
-        path.write_text(json.dumps({"things": things, "deletions": self.deletions}))
+        resources = [asdict(thing) for thing in self.resources.values()]
+        path.write_text(json.dumps({"things": resources, "deletions": self.deletions}))
 
     @classmethod
-    def load(cls, path: Path) -> "World":
-        saved, world = json.loads(path.read_text()), cls()
-        world.things = {thing["address"]: Thing(**thing) for thing in saved["things"]}
-        world.deletions.update(saved["deletions"])
-        return world
+    def load(cls, path: Path) -> "FakeCloud":
+        saved, fake_cloud = json.loads(path.read_text()), cls()
+        fake_cloud.resources = {
+            thing["address"]: FakeResource(**thing) for thing in saved["things"]
+        }
+        fake_cloud.deletions.update(saved["deletions"])
+        return fake_cloud

@@ -8,9 +8,14 @@ from pathlib import Path
 
 from greenflag.audit.model import UNKNOWN
 from greenflag.audit.properties import Props, is_within, merged
-from greenflag.commands.rehearsal.stand_ins.base import Diff, Resource, StandIn, digest
-from greenflag.commands.rehearsal.world import Thing, World
-from greenflag.errors import Refused
+from greenflag.commands.rehearsal.fake_cloud import FakeCloud, FakeResource
+from greenflag.commands.rehearsal.fake_providers.base import (
+    Diff,
+    FakeProvider,
+    ResourceRequest,
+    digest,
+)
+from greenflag.errors import UserError
 
 LOGIN = ["registry.username", "registry.password"]
 # Only a domain has a dot: the project `example.com:shop` is written `example.com/shop`.
@@ -21,15 +26,15 @@ ARTIFACT_IMAGE = re.compile(
 )
 
 
-class Docker(StandIn):
+class FakeDockerProvider(FakeProvider):
     package = "docker"
 
-    def __init__(self, world: World, program: Path) -> None:
-        super().__init__(world)
+    def __init__(self, fake_cloud: FakeCloud, program: Path) -> None:
+        super().__init__(fake_cloud)
         self.program = program
         """The folder that relative paths start from."""
 
-    def describe(self, resource: Resource) -> Thing:
+    def describe(self, resource: ResourceRequest) -> FakeResource:
         if resource.type != "docker:index/image:Image":
             return super().describe(resource)
         image, build = resource.inputs["imageName"], resource.inputs["build"]
@@ -40,36 +45,36 @@ class Docker(StandIn):
             "repoDigest": f"{path}/{name.partition(':')[0]}@sha256:{content}",
         }
         repository = artifact_repository(image)
-        return Thing(image, [repository] if repository else [], outputs)
+        return FakeResource(image, [repository] if repository else [], outputs)
 
-    def check(self, resource: Resource) -> Props:
+    def check(self, resource: ResourceRequest) -> Props:
         build = resource.inputs.get("build", {})
         if build == UNKNOWN or UNKNOWN in (build.get("context"), build.get("dockerfile")):
             return resource.inputs
         context = self.program / build.get("context", ".")
         dockerfile = self.program / build.get("dockerfile", context / "Dockerfile")
         if not dockerfile.is_file():
-            raise Refused(f"could not open dockerfile at {dockerfile}")
+            raise UserError(f"could not open dockerfile at {dockerfile}")
         files = {str(file.relative_to(context)): _hash(file) for file in _files(context)}
         summary = digest(_hash(dockerfile), files)
         return merged(resource.inputs, {"build": {"contextDigest": summary}})
 
-    def diff(self, old: Props, resource: Resource) -> Diff:
+    def diff(self, old: Props, resource: ResourceRequest) -> Diff:
         changes = super().diff(old, resource).changes
         return Diff(
             {path: kind for path, kind in changes.items() if not is_within(path, LOGIN)}, []
         )
 
-    def preview(self, resource: Resource, old_outputs: Props | None) -> Props:
+    def preview(self, resource: ResourceRequest, old_outputs: Props | None) -> Props:
         return resource.inputs
 
-    def create(self, resource: Resource) -> Thing:
+    def create(self, resource: ResourceRequest) -> FakeResource:
         return self.put(resource, overwrite=True)
 
-    def update(self, old: Props, resource: Resource) -> Thing:
+    def update(self, old: Props, resource: ResourceRequest) -> FakeResource:
         return self.create(resource)
 
-    def delete(self, resource: Resource) -> None:
+    def delete(self, resource: ResourceRequest) -> None:
         """A pushed image stays in its registry."""
 
 
@@ -78,7 +83,7 @@ def artifact_repository(image: str) -> str | None:
     if not image.partition("/")[0].endswith("-docker.pkg.dev"):
         return None
     if not (found := ARTIFACT_IMAGE.fullmatch(image)):
-        raise Refused(f"400: {image} is not LOCATION-docker.pkg.dev/PROJECT/REPOSITORY/IMAGE")
+        raise UserError(f"400: {image} is not LOCATION-docker.pkg.dev/PROJECT/REPOSITORY/IMAGE")
     project = found["project"].replace("/", ":")
     return f"projects/{project}/locations/{found['location']}/repositories/{found['repository']}"
 

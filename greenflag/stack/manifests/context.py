@@ -7,10 +7,10 @@ from typing import Any
 from greenflag.contract import labels
 from greenflag.settings.pools import ExistingPool, Pool
 from greenflag.settings.stack import Settings
-from greenflag.stack.fleet.topology import RunnerSet, Site, site_of
+from greenflag.stack.fleet.topology import RunnerNamespace, RunnerSetSpec, runner_namespace_of
 
 Manifest = dict[str, Any]
-Late = Any
+DeferredInput = Any
 """A value that may be unknown until deployment. It is only ever placed, never read."""
 
 GPU_RESOURCE = "nvidia.com/gpu"
@@ -32,19 +32,23 @@ def reset_marker(settings: Settings) -> str:
 
 
 @dataclass(frozen=True)
-class SitePlan:
+class ManifestContext:
     settings: Settings
-    site: Site
-    sets: list[RunnerSet]
-    runner_image: Late
-    dind_image: Late
-    group_name: Late
-    group_id: Late
+    site: RunnerNamespace
+    sets: list[RunnerSetSpec]
+    runner_image: DeferredInput
+    dind_image: DeferredInput
+    group_name: DeferredInput
+    group_id: DeferredInput
 
     @cached_property
     def pools(self) -> dict[str, Pool]:
         every = sorted(self.settings.pools.items())
-        return {name: pool for name, pool in every if site_of(self.settings, pool) == self.site}
+        return {
+            name: pool
+            for name, pool in every
+            if runner_namespace_of(self.settings, pool) == self.site
+        }
 
     @property
     def host(self) -> ExistingPool | None:
@@ -75,7 +79,7 @@ class SitePlan:
         """The stack's own folder on a node, under a pool's `cachePath`."""
         return f"{cache_path}/{self.site.namespace}.{self.settings.name}"
 
-    def in_mode(self, mode: str) -> list[RunnerSet]:
+    def in_mode(self, mode: str) -> list[RunnerSetSpec]:
         return [runners for runners in self.sets if runners.mode == mode]
 
     def manifest(self, api_version: str, kind: str, name: str, **body: Any) -> Manifest:

@@ -1,8 +1,8 @@
 import pytest
 
 from greenflag.errors import RunnerFault
-from greenflag.runtime.pod import probe
-from greenflag.runtime.pod.handover import Handover
+from greenflag.runtime.pod import gpu_probe
+from greenflag.runtime.pod.gpu_allocation import GpuAllocation
 from lab.cuda import library
 
 GOOD = "GPU-a, NVIDIA B200, 580.65.06, 183359, 4, 0"
@@ -12,7 +12,7 @@ GOOD = "GPU-a, NVIDIA B200, 580.65.06, 183359, 4, 0"
 def cuda(tmp_path, monkeypatch, program):
     """Installs a stand-in libcuda with these settings as the pod's driver."""
     program("gcc")
-    monkeypatch.setattr(probe, "DRIVER", tmp_path)
+    monkeypatch.setattr(gpu_probe, "DRIVER", tmp_path)
     (tmp_path / "lib64").mkdir()
 
     def install(**settings):
@@ -27,8 +27,8 @@ def cuda(tmp_path, monkeypatch, program):
 def run(tmp_path, monkeypatch, pod, cuda):
     """Probes with an nvidia-smi that gives these answers in turn, and repeats the last."""
     monkeypatch.setenv("PATH", f"{tmp_path}:/usr/bin:/bin")
-    monkeypatch.setattr(probe, "HANDOVER", tmp_path / "handover.json")
-    monkeypatch.setattr(probe, "KERNEL_DRIVER", tmp_path / "kernel")
+    monkeypatch.setattr(gpu_probe, "GPU_ALLOCATION", tmp_path / "handover.json")
+    monkeypatch.setattr(gpu_probe, "KERNEL_DRIVER", tmp_path / "kernel")
 
     def run(*answers, code=0, patience=0, **changes):
         script = tmp_path / "nvidia-smi"
@@ -37,8 +37,8 @@ def run(tmp_path, monkeypatch, pod, cuda):
             f": >{tmp_path}/asked; exit {code}\n"
         )
         script.chmod(0o755)
-        monkeypatch.setattr(probe, "this_pod", lambda: pod._replace(**{"gpus": 1} | changes))
-        return probe.probe(patience)
+        monkeypatch.setattr(gpu_probe, "this_pod", lambda: pod._replace(**{"gpus": 1} | changes))
+        return gpu_probe.probe(patience)
 
     return run
 
@@ -97,7 +97,7 @@ def test_a_gpu_that_only_nvidia_smi_can_use_is_the_runners_fault(run, cuda, driv
 
 def test_a_driver_that_hangs_is_the_runners_fault(run, cuda, monkeypatch):
     cuda(INIT_RESULT="pause()")
-    monkeypatch.setattr(probe, "CUDA_SECONDS", 0.5)
+    monkeypatch.setattr(gpu_probe, "CUDA_SECONDS", 0.5)
     with pytest.raises(RunnerFault, match="the driver did not answer"):
         run(GOOD)
 
@@ -112,7 +112,9 @@ def test_a_new_nodes_fabric_is_given_time_to_come_up(run, cuda, tmp_path):
 def test_cuda_runs_on_the_driver_that_is_handed_to_containers(run, cuda, tmp_path):
     (tmp_path / "copy/lib64").mkdir(parents=True)
     (tmp_path / "copy/lib64/libcuda.so.1").write_bytes(library("libcuda.so.1", INIT_RESULT=100))
-    Handover({}, {}, {str(tmp_path): str(tmp_path / "copy")}, {}).write(tmp_path / "handover.json")
+    GpuAllocation({}, {}, {str(tmp_path): str(tmp_path / "copy")}, {}).write(
+        tmp_path / "handover.json"
+    )
     with pytest.raises(RunnerFault, match="CUDA_ERROR_NO_DEVICE"):
         run(GOOD)
 
@@ -123,7 +125,7 @@ def test_under_mps_the_probe_opens_no_context(run, cuda):
 
 
 def test_a_failed_hand_over_is_the_runners_fault(run, tmp_path):
-    Handover.failed("No driver is mounted.").write(tmp_path / "handover.json")
+    GpuAllocation.failed("No driver is mounted.").write(tmp_path / "handover.json")
     with pytest.raises(RunnerFault, match="No driver is mounted"):
         run(GOOD)
 
@@ -142,5 +144,5 @@ def test_a_shared_gpu_may_hold_neighbours_memory_or_hide_its_figures(run):
 
 def test_by_hand_and_without_a_gpu_it_only_reports(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    report = probe.probe()
+    report = gpu_probe.probe()
     assert (report.devices, report.real) == ((), False)

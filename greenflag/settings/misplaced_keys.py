@@ -10,7 +10,7 @@ NAMESPACE = "greenflag"
 LIMIT_KEYS = {"gpus", "quotas", "monthlyUsd"}
 
 
-def strays(config: Mapping[str, Any]) -> Iterator[Problem]:
+def misplaced_keys(config: Mapping[str, Any]) -> Iterator[Problem]:
     """Other namespaces are the user's own, so only what is plainly ours counts.
 
     In a project of another name, that is where `pulumi config set --path limits.gpus` writes.

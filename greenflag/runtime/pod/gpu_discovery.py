@@ -12,7 +12,7 @@ from pathlib import Path
 
 from greenflag.contract.environment import CACHE, DRIVER, MPS, Pod
 from greenflag.runtime.pod import cache
-from greenflag.runtime.pod.handover import Handover
+from greenflag.runtime.pod.gpu_allocation import GpuAllocation
 
 DEV = Path("/dev")
 MOUNTS = Path("/proc/self/mountinfo")
@@ -22,17 +22,17 @@ PROGRAM = re.compile(r"nvidia-(smi|debugdump|cuda-mps-control)")
 
 
 @contextmanager
-def allocation(pod: Pod) -> Iterator[Handover]:
+def discover_gpus(pod: Pod) -> Iterator[GpuAllocation]:
     """The hand-over, which stays good until the block ends."""
     with ExitStack() as held:
         try:
-            handover = _handover(pod, held)
+            allocation = _allocation(pod, held)
         except (LookupError, OSError, subprocess.CalledProcessError) as error:
-            handover = Handover.failed(f"Pod {pod.name} on node {pod.node}: {error}")
-        yield handover
+            allocation = GpuAllocation.failed(f"Pod {pod.name} on node {pod.node}: {error}")
+        yield allocation
 
 
-def _handover(pod: Pod, held: ExitStack) -> Handover:
+def _allocation(pod: Pod, held: ExitStack) -> GpuAllocation:
     if not pod.gpus:
         raise LookupError("This runner has no GPU. Run the job on a GPU runner's label.")
     nodes = [path for path in (*DEV.glob("nvidia*"), *DEV.glob("nvidia*/*")) if not path.is_dir()]
@@ -48,7 +48,7 @@ def _handover(pod: Pod, held: ExitStack) -> Handover:
         mounts[str(folder)] = str(folder)
         if pod.device_plugin == "nvidia":
             mounts["/dev/shm"] = str(folder / "shm")
-    return Handover(
+    return GpuAllocation(
         gpus={str(node): node.stat().st_rdev for node in gpus},
         controls={str(node): node.stat().st_rdev for node in sorted(set(nodes) - set(gpus))},
         mounts=mounts,

@@ -18,14 +18,14 @@ from greenflag.contract import environment
 from greenflag.names import fit, slug
 from greenflag.runtime.pod import cache
 from greenflag.runtime.steps.content import fingerprint
-from greenflag.runtime.steps.context import Job
+from greenflag.runtime.steps.context import JobContext
 from greenflag.runtime.steps.gpu.child_process import run_in_child
 
 PULL_ATTEMPTS = 3
 PULL_SECONDS = 30 * 60
 
 
-def cache_root(job: Job) -> Path:
+def cache_root(job: JobContext) -> Path:
     if environment.this_pod(job.env):
         return environment.CACHE
     return Path(job.env.get("XDG_CACHE_HOME") or Path.home() / ".cache", "greenflag")
@@ -69,7 +69,7 @@ def pull(docker: Docker, image: Image, cancel: Event | None = None) -> None:
 
 
 @contextmanager
-def weights(job: Job, model: str | None, commit: str | None) -> Iterator[Path | None]:
+def weights(job: JobContext, model: str | None, commit: str | None) -> Iterator[Path | None]:
     """The model's files. One job on a node fetches them, and the others wait for it."""
     if not (model and commit):
         yield None
@@ -86,7 +86,7 @@ def weights(job: Job, model: str | None, commit: str | None) -> Iterator[Path | 
 
 
 @contextmanager
-def kernel_cache(job: Job, kernels: str, gpu: str, driver: str) -> Iterator[Path]:
+def kernel_cache(job: JobContext, kernels: str, gpu: str, driver: str) -> Iterator[Path]:
     """`kernels` identifies an image's kernel sources, so a change to them starts a new folder."""
     scope = "release" if job.on_release_branch else "branches"
     key = f"{job.plan.engine}-{scope}-{fingerprint(job.plan.stack, kernels, gpu, driver)}"
@@ -97,5 +97,5 @@ def kernel_cache(job: Job, kernels: str, gpu: str, driver: str) -> Iterator[Path
         yield folder
 
 
-def datasets(job: Job) -> AbstractContextManager[Path]:
+def datasets(job: JobContext) -> AbstractContextManager[Path]:
     return cache.hold(cache_root(job), "weights", "datasets")

@@ -4,20 +4,22 @@ from functools import partial
 
 from greenflag.clients.registry import Image
 from greenflag.contract.plan import ACCEPT_NO_BASELINE, ACCEPT_SLOWDOWN
-from greenflag.errors import Inconclusive, Refused
+from greenflag.errors import Inconclusive, UserError
 from greenflag.runtime.checks.measurement import Conditions
 from greenflag.runtime.checks.verdict import Acceptance, Finding, Outcome, Subject, Verdict
 from greenflag.runtime.releases import drift
-from greenflag.runtime.releases.baseline import Comparison, comparison
+from greenflag.runtime.releases.baseline import Controls, choose_controls
 from greenflag.runtime.releases.ledger import Ledger
 from greenflag.runtime.steps.decisions import chosen
-from greenflag.runtime.steps.gpu import supplies
-from greenflag.runtime.steps.gpu.rig import Rig
+from greenflag.runtime.steps.gpu import node_cache
+from greenflag.runtime.steps.gpu.server_launcher import ServerLauncher
 from greenflag.settings.checks import Check
 
 
-def judge(rig: Rig, name: str, image: Image, commit: str | None) -> tuple[Verdict, Comparison]:
-    job, gpus, launch = rig.job, rig.gpus, rig.launch
+def evaluate(
+    launcher: ServerLauncher, name: str, image: Image, commit: str | None
+) -> tuple[Verdict, Controls]:
+    job, gpus, launch = launcher.job, launcher.gpus, launcher.launch
     settings = launch.check.settings
     conditions = Conditions(
         model=settings.model or "",
@@ -35,42 +37,42 @@ def judge(rig: Rig, name: str, image: Image, commit: str | None) -> tuple[Verdic
         real_gpu=gpus.real,
     )
 
-    def only(gate: str, outcome: Outcome, detail: object) -> tuple[Verdict, Comparison]:
+    def only(gate: str, outcome: Outcome, detail: object) -> tuple[Verdict, Controls]:
         finding = Finding(name=gate, outcome=outcome, detail=str(detail))
-        return Verdict(subject=subject, findings=(finding,)), Comparison()
+        return Verdict(subject=subject, findings=(finding,)), Controls()
 
     if settings.command:
         try:
-            rig.run_command(image)
-        except Refused as error:
+            launcher.run_command(image)
+        except UserError as error:
             return only("command", "fail", error)
         return only("command", "pass", "exited with code 0")
 
-    ledger, against = Ledger(rig.access.registry, job.plan.image("releases")), Comparison()
+    ledger, against = Ledger(launcher.access.registry, job.plan.image("releases")), Controls()
     try:
         if not chosen(job, ACCEPT_NO_BASELINE, name):
             nightly_of = ledger.named(image.reference) if settings.nightly else None
-            against = comparison(ledger, name, conditions, settings.reference, nightly_of)
+            against = choose_controls(ledger, name, conditions, settings.reference, nightly_of)
     except Inconclusive as error:
         return only("baseline", "inconclusive", error)
 
     from greenflag.runtime.checks.run import (  # A command check needs none of this.
-        Rival,
+        Control,
         run_checks,
     )
 
     baseline, reference = (
-        Rival(each.digest, partial(rig.serve_release, ledger.images.at(each.digest)))
+        Control(each.digest, partial(launcher.serve_release, ledger.images.at(each.digest)))
         if each
         else None
         for each in (against.baseline, against.reference)
     )
     accepted = chosen(job, ACCEPT_SLOWDOWN, name)
-    with supplies.datasets(job) as datasets:
+    with node_cache.datasets(job) as datasets:
         verdict = run_checks(
             settings,
             subject,
-            partial(rig.serve, image),
+            partial(launcher.serve, image),
             baseline=baseline,
             reference=reference,
             stored=against.stored,
@@ -82,7 +84,7 @@ def judge(rig: Rig, name: str, image: Image, commit: str | None) -> tuple[Verdic
     return with_accuracy_drift(verdict, against, settings), against
 
 
-def with_accuracy_drift(verdict: Verdict, against: Comparison, settings: Check) -> Verdict:
+def with_accuracy_drift(verdict: Verdict, against: Controls, settings: Check) -> Verdict:
     """Adds the comparison with the accuracy reference, unless that was one of the rivals.
 
     Its answers are in its record, so this starts no server.

@@ -8,10 +8,15 @@ from ruamel.yaml import YAML
 
 from greenflag.audit.model import UNKNOWN
 from greenflag.audit.properties import Props, differences, merged
-from greenflag.commands.rehearsal.stand_ins.base import Diff, Resource, StandIn, digest
-from greenflag.commands.rehearsal.stand_ins.gcp_things import CLUSTER, endpoint
-from greenflag.commands.rehearsal.world import Thing
-from greenflag.errors import Refused
+from greenflag.commands.rehearsal.fake_cloud import FakeResource
+from greenflag.commands.rehearsal.fake_providers.base import (
+    Diff,
+    FakeProvider,
+    ResourceRequest,
+    digest,
+)
+from greenflag.commands.rehearsal.fake_providers.gcp_resources import CLUSTER, endpoint
+from greenflag.errors import UserError
 
 RELEASE = "kubernetes:helm.sh/v3:Release"
 RBAC = "kubernetes:rbac.authorization.k8s.io/v1"
@@ -25,7 +30,7 @@ BUILT_IN_NAMESPACES = {"", "default", "kube-system"}
 SCALE_SET_CHART = "gha-runner-scale-set"
 
 
-class Kubernetes(StandIn):
+class FakeKubernetesProvider(FakeProvider):
     package = "kubernetes"
     replacing: ClassVar = {
         RELEASE: ["name", "namespace"],
@@ -38,13 +43,13 @@ class Kubernetes(StandIn):
         f"{RBAC}:RoleBinding": ["roleRef"],
     }
 
-    def describe(self, resource: Resource) -> Thing:
+    def describe(self, resource: ResourceRequest) -> FakeResource:
         cluster, kind = self._cluster(resource.provider), resource.type.rpartition(":")[2]
         namespace, name = _identity(resource)
         address = f"{cluster}/{kind}/{namespace}/{name}"
         parents = []
         # In someone else's cluster the namespace, and perhaps the controller, are already there.
-        if cluster in self.world:
+        if cluster in self.fake_cloud:
             parents.append(cluster)
             if namespace not in BUILT_IN_NAMESPACES and not resource.inputs.get("createNamespace"):
                 parents.append(f"{cluster}/Namespace//{namespace}")
@@ -59,15 +64,15 @@ class Kubernetes(StandIn):
             }
         else:
             outputs = {"metadata": {"uid": digest(address)[:32]}}
-        return Thing(address, parents, outputs)
+        return FakeResource(address, parents, outputs)
 
-    def check(self, resource: Resource) -> Props:
+    def check(self, resource: ResourceRequest) -> Props:
         if _identity(resource)[1]:
             return resource.inputs
         named = {"name": f"{resource.name}-{digest(resource.inputs)[:8]}"}
         return merged(resource.inputs, named if resource.type == RELEASE else {"metadata": named})
 
-    def diff(self, old: Props, resource: Resource) -> Diff:
+    def diff(self, old: Props, resource: ResourceRequest) -> Diff:
         diff = super().diff(old, resource)
         same_name = _identity(replace(resource, inputs=old)) == _identity(resource)
         option = MUTABLE_WITH.get(resource.type)
@@ -84,30 +89,32 @@ class Kubernetes(StandIn):
         moved = UNKNOWN in [new.get(key) for key in targets] or _target(old) != _target(new)
         return Diff(changes, targets if moved else [])
 
-    def delete(self, resource: Resource) -> None:
+    def delete(self, resource: ResourceRequest) -> None:
         address = self.describe(resource).address
-        stuck = [t for t in self.world.children(address) if _chart(t.inputs) == SCALE_SET_CHART]
+        stuck = [
+            t for t in self.fake_cloud.children(address) if _chart(t.inputs) == SCALE_SET_CHART
+        ]
         if stuck:
-            raise Refused(f"{stuck[0].address} needs {address} to clear its finalizers")
+            raise UserError(f"{stuck[0].address} needs {address} to clear its finalizers")
         super().delete(resource)
 
     def _cluster(self, provider: Props) -> str:
         target = _target(provider)
         if not target.endswith(".gke.goog"):
             return f"contexts/{target}"
-        for cluster in self.world.of_type(CLUSTER):
+        for cluster in self.fake_cloud.of_type(CLUSTER):
             if endpoint(cluster.address) == target:
                 return cluster.address
-        raise Refused(f"The cluster at {target} is unreachable")
+        raise UserError(f"The cluster at {target} is unreachable")
 
     def _controller(self, cluster: str) -> str:
         """The release that brings the scale sets' CRDs."""
         chart = f"{SCALE_SET_CHART}-controller"
-        releases = (t for t in self.world.children(cluster) if _chart(t.inputs) == chart)
+        releases = (t for t in self.fake_cloud.children(cluster) if _chart(t.inputs) == chart)
         return next((release.address for release in releases), f"a release of {chart}")
 
 
-def _identity(resource: Resource) -> tuple[str, str]:
+def _identity(resource: ResourceRequest) -> tuple[str, str]:
     fields = resource.inputs if resource.type == RELEASE else resource.inputs.get("metadata", {})
     return fields.get("namespace", ""), fields.get("name", "")
 

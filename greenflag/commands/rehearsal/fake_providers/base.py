@@ -1,4 +1,4 @@
-"""What every stand-in does. Raising `Refused` fails the step, as a provider's error does."""
+"""What every stand-in does. Raising `UserError` fails the step, as a provider's error does."""
 
 import hashlib
 import json
@@ -8,12 +8,12 @@ from typing import Any, ClassVar
 
 from greenflag.audit.properties import Change, Props, differences, is_within, merged, unknown
 from greenflag.clients.pulumi_cli.urns import name_of, type_of
-from greenflag.commands.rehearsal.world import Thing, World
-from greenflag.errors import Refused
+from greenflag.commands.rehearsal.fake_cloud import FakeCloud, FakeResource
+from greenflag.errors import UserError
 
 
 @dataclass(frozen=True)
-class Resource:
+class ResourceRequest:
     urn: str
     inputs: Props
     """Secrets are in clear here. The engine marks the outputs of secret inputs as secret."""
@@ -50,57 +50,59 @@ def number(*values: Any) -> int:
     return 10**8 + int(digest(*values), 16) % 10**8
 
 
-class StandIn:
+class FakeProvider:
     """As it stands, it accepts any resource. A subclass adds what its service would refuse."""
 
     package: ClassVar[str]
     replacing: ClassVar[dict[str, list[str]]] = {}
     """By type, the properties whose change forces a replacement."""
 
-    def __init__(self, world: World) -> None:
-        self.world = world
+    def __init__(self, fake_cloud: FakeCloud) -> None:
+        self.fake_cloud = fake_cloud
 
-    def describe(self, resource: Resource) -> Thing:
+    def describe(self, resource: ResourceRequest) -> FakeResource:
         """Its address, parents and computed outputs."""
-        return Thing(f"{resource.type}/{resource.inputs.get('name', resource.name)}")
+        return FakeResource(f"{resource.type}/{resource.inputs.get('name', resource.name)}")
 
-    def check(self, resource: Resource) -> Props:
+    def check(self, resource: ResourceRequest) -> Props:
         """The inputs with the provider's defaults."""
         return resource.inputs
 
-    def diff(self, old: Props, resource: Resource) -> Diff:
+    def diff(self, old: Props, resource: ResourceRequest) -> Diff:
         diff = Diff(dict(differences(old, resource.inputs)), [])
         return replace(diff, replaces=diff.within(self.replacing.get(resource.type, [])))
 
     def diff_provider(self, old: Props, new: Props) -> Diff:
         return Diff(dict(differences(old, new)), [])
 
-    def preview(self, resource: Resource, old_outputs: Props | None) -> Props:
+    def preview(self, resource: ResourceRequest, old_outputs: Props | None) -> Props:
         """The outputs in a preview. An update keeps the computed values that it had."""
         if old_outputs is None:
             return merged(resource.inputs, unknown(self.describe(resource).outputs))
         return merged(old_outputs, resource.inputs)
 
-    def create(self, resource: Resource) -> Thing:
+    def create(self, resource: ResourceRequest) -> FakeResource:
         return self.put(resource, overwrite=False)
 
-    def update(self, old: Props, resource: Resource) -> Thing:
+    def update(self, old: Props, resource: ResourceRequest) -> FakeResource:
         before = self.describe(replace(resource, inputs=old)).address
         thing = self.put(resource, overwrite=self.describe(resource).address == before)
         if thing.address != before:
-            self.world.remove(before)
+            self.fake_cloud.remove(before)
         return thing
 
-    def delete(self, resource: Resource) -> None:
-        self.world.remove(self.describe(resource).address)
+    def delete(self, resource: ResourceRequest) -> None:
+        self.fake_cloud.remove(self.describe(resource).address)
 
-    def read(self, type: str, id: str) -> Thing | None:
-        return next((thing for thing in self.world.of_type(type) if thing.id == id), None)
+    def read(self, type: str, id: str) -> FakeResource | None:
+        return next((thing for thing in self.fake_cloud.of_type(type) if thing.id == id), None)
 
     def invoke(self, token: str, args: Props, provider: Props) -> Props:
-        raise Refused(f"A rehearsal cannot answer {token}. Use `pulumi preview` for this program.")
+        raise UserError(
+            f"A rehearsal cannot answer {token}. Use `pulumi preview` for this program."
+        )
 
-    def put(self, resource: Resource, *, overwrite: bool) -> Thing:
+    def put(self, resource: ResourceRequest, *, overwrite: bool) -> FakeResource:
         thing = replace(self.describe(resource), type=resource.type, inputs=resource.inputs)
-        self.world.add(thing, overwrite=overwrite)
+        self.fake_cloud.add(thing, overwrite=overwrite)
         return thing
