@@ -31,13 +31,14 @@ setup: .tools/demo.done
 generate: setup
 	python tools/generate_reference.py
 
-LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
+LOCK := uv pip compile --quiet --generate-hashes --no-header --no-annotate
 RUNNER := greenflag/stack/images/runner
 
 lock: .venv/bin/uv
-	$(LOCK) --group dev pyproject.toml --output-file tools/requirements.txt
-	$(LOCK) $(RUNNER)/requirements.in --constraints tools/requirements.txt \
-		--output-file $(RUNNER)/requirements.txt
+	$(LOCK) --universal --python-version 3.11 --group dev pyproject.toml \
+		--output-file tools/requirements.txt
+	$(LOCK) --python-version 3.12 --python-platform x86_64-manylinux_2_28 $(RUNNER)/requirements.in \
+		--constraints tools/requirements.txt --output-file $(RUNNER)/requirements.txt
 
 .venv/bin/uv:
 	$(PYTHON) -m venv .venv

@@ -7,7 +7,7 @@ import pulumi
 import pulumi_github as github
 
 from greenflag.components.github.workflow_file import WorkflowFile, WorkflowFileArgs
-from greenflag.components.secrets import Secrets
+from greenflag.components.pipeline.secrets import Secrets
 from greenflag.contract import plan
 from greenflag.names import slug
 from greenflag.settings.stack import Settings

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pulumi
 import pulumi_kubernetes as kubernetes
 
-from greenflag.components.secrets import Secrets
+from greenflag.components.pipeline.secrets import Secrets
 from greenflag.settings.stack import Settings
 from greenflag.stack.fleet.topology import RunnerNamespace, RunnerSetSpec
 from greenflag.stack.manifests import cleaners, deployments, namespace, scale_sets

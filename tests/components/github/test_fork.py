@@ -30,7 +30,7 @@ import pulumi
 from greenflag.components.github.fork import Fork, ForkArgs
 from greenflag.components.github.preflight import preflight
 from greenflag.components.github.runner_group import RunnerGroup, RunnerGroupArgs
-from greenflag.components.secrets import load_config
+from greenflag.components.pipeline.secrets import load_config
 from greenflag.stack.fleet.topology import topology
 
 settings, secrets = load_config()

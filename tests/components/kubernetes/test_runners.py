@@ -5,7 +5,7 @@ import pulumi_kubernetes as kubernetes
 import pytest
 
 from greenflag.components.kubernetes.runners import Runners, RunnersArgs
-from greenflag.components.secrets import Secrets
+from greenflag.components.pipeline.secrets import Secrets
 from greenflag.settings.checks import Check
 from greenflag.settings.engines import Engine
 from greenflag.stack.fleet.topology import topology

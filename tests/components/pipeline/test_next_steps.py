@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from greenflag.components.next_steps import next_steps
-from tests.workflows.test_engine import settings_with
+from greenflag.components.pipeline.next_steps import next_steps
+from tests.stack.workflows.test_engine import settings_with
 
 
 @pytest.mark.parametrize(

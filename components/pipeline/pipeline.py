@@ -8,17 +8,14 @@ import pulumi
 from greenflag.components.gcp.cloud import GoogleCloud, GoogleCloudArgs
 from greenflag.components.github.fork import Fork, ForkArgs
 from greenflag.components.github.preflight import preflight
-from greenflag.components.github.runner_group import RunnerGroup, RunnerGroupArgs
 from greenflag.components.github.stack_ci import StackCi, StackCiArgs
-from greenflag.components.guards import refuse_partial_excess
-from greenflag.components.images import Images, ImagesArgs
-from greenflag.components.kubernetes.runners import Runners, RunnersArgs
-from greenflag.components.next_steps import next_steps
-from greenflag.components.secrets import Secrets, load_config
+from greenflag.components.pipeline.guards import refuse_partial_excess
+from greenflag.components.pipeline.next_steps import next_steps
+from greenflag.components.pipeline.runners import declare_runners
+from greenflag.components.pipeline.secrets import Secrets, load_config
 from greenflag.errors import GreenflagError
 from greenflag.settings.stack import Settings
 from greenflag.stack.fleet.footprint import footprint
-from greenflag.stack.fleet.topology import RunnerNamespace, RunnerSetSpec, topology
 from greenflag.stack.validation.preflight import PreflightResult
 from greenflag.stack.validation.warnings import warnings
 
@@ -59,8 +56,9 @@ class Pipeline(pulumi.ComponentResource):
             pulumi.warn(f"{key}: {message}")
 
         self._cloud = cloud = self._google_cloud() if settings.gke_pools else None
-        self._images = self._support_images()
-        runners = [self._site(site, sets) for site, sets in topology(settings).items()]
+        self._images, runners = declare_runners(
+            self, name, settings, args.secrets, args.github.repository_ids, cloud
+        )
         forks = {engine: self._fork(engine, runners) for engine in sorted(settings.engines)}
         ci = self._stack_ci()
 
@@ -81,36 +79,7 @@ class Pipeline(pulumi.ComponentResource):
         args = GoogleCloudArgs(self._args.settings, self._args.github.repository_ids)
         return GoogleCloud(f"{self._prefix}-gcp", args, self._child())
 
-    def _support_images(self) -> Images:
-        cloud, password = self._cloud, self._args.secrets.registry_password
-        if cloud and not self._args.settings.registry:
-            password = cloud.registry_login
-        return Images(
-            f"{self._prefix}-images",
-            ImagesArgs(self._args.settings, password),
-            self._child(*(cloud.support_repository if cloud else ())),
-        )
-
-    def _site(self, site: RunnerNamespace, sets: list[RunnerSetSpec]) -> Runners:
-        settings, name = self._args.settings, f"{self._prefix}-{site.name}"
-        group = RunnerGroup(
-            name, RunnerGroupArgs(settings, site, self._args.github.repository_ids), self._child()
-        )
-        own = None if site.context else self._cloud
-        args = RunnersArgs(
-            settings,
-            self._args.secrets,
-            site,
-            sets,
-            self._images.runner,
-            self._images.dind,
-            group.name,
-            group.id,
-            own.kubeconfig if own else None,
-        )
-        return Runners(name, args, self._child(*(own.node_pools if own else ())))
-
-    def _fork(self, engine: str, runners: list[Runners]) -> Fork:
+    def _fork(self, engine: str, runners: list[pulumi.Resource]) -> Fork:
         args = ForkArgs(
             self._args.settings,
             engine,

@@ -1,0 +1,1 @@
+"""`Pipeline`, the one component that reads the stack's settings and connects the others."""
