@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from greenflag.contract.registry import ArtifactRegistry, ExternalRegistry, ImageRegistry
 from greenflag.errors import UserError
 from greenflag.hardware.gpus import GPUS
 from greenflag.names import Identity, Names, Repository
@@ -111,6 +112,12 @@ class Plan(Model):
     @property
     def names(self) -> Names:
         return Names(self.stack)
+
+    @property
+    def registry(self) -> ImageRegistry:
+        if self.registry_username:
+            return ExternalRegistry(self.registry_url, self.registry_username)
+        return ArtifactRegistry(self.registry_url)
 
     @property
     def workflow_path(self) -> str:

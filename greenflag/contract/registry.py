@@ -1,0 +1,62 @@
+"""The two kinds of container registry that can hold a stack's images.
+
+Code that depends on the kind matches on the class, so that the type checker finds every such place
+when a kind is added.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+from greenflag.names import Names
+
+if TYPE_CHECKING:
+    from greenflag.settings.stack import Settings
+
+
+def host_of(address: str) -> str:
+    """Returns the registry host, with any port, of an image address or a registry URL."""
+    return address.partition("/")[0]
+
+
+@dataclass(frozen=True)
+class _BaseRegistry:
+    url: str
+    """What stands before a repository's name in an image's address. It has no scheme."""
+
+    @property
+    def host(self) -> str:
+        return host_of(self.url)
+
+    def support_image(self, names: Names, image: str) -> str:
+        """Returns the address, without a tag, of an image in the stack's support repository."""
+        return f"{self.url}/{names.support_repository}/{image}"
+
+
+@dataclass(frozen=True)
+class ArtifactRegistry(_BaseRegistry):
+    """Google Artifact Registry. The stack creates the repositories and signs in without a key."""
+
+    username: ClassVar[str] = "oauth2accesstoken"
+    """The user name that Google requires when the password is an access token."""
+
+    @staticmethod
+    def owns(host: str) -> bool:
+        """Says whether `host` is one of Artifact Registry's."""
+        return host.endswith("-docker.pkg.dev")
+
+
+@dataclass(frozen=True)
+class ExternalRegistry(_BaseRegistry):
+    """A registry that exists already, named by `greenflag:registry`. It takes a password."""
+
+    username: str
+
+
+ImageRegistry = ArtifactRegistry | ExternalRegistry
+
+
+def registry_of(settings: "Settings") -> ImageRegistry:
+    """Returns the stack's registry. A job has the same value as `Plan.registry`."""
+    if settings.registry:
+        return ExternalRegistry(settings.registry.url, settings.registry.username)
+    return ArtifactRegistry(settings.registry_url)
