@@ -13,7 +13,7 @@ from werkzeug import Response
 
 from greenflag.clients import chat, http
 from greenflag.clients.github import GitHub, GitHubError
-from greenflag.clients.google_api import GoogleApi
+from greenflag.clients.google.api import GoogleApi
 from greenflag.clients.registry import Image, RegistryClient
 from greenflag.errors import RunnerFault
 
@@ -164,7 +164,7 @@ def list_tags(url):
 def test_a_bad_certificate_is_named_after_one_attempt(
     call, trusted, name, cause, authority, monkeypatch
 ):
-    monkeypatch.setattr("greenflag.clients.registry_session._is_local", lambda host: False)
+    monkeypatch.setattr("greenflag.clients.registry.session._is_local", lambda host: False)
     context = tls_context(authority if trusted else trustme.CA(), name)
     with (
         authority.cert_pem.tempfile() as bundle,

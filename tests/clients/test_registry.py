@@ -10,7 +10,7 @@ import pytest
 from werkzeug import Response
 
 from greenflag.clients.registry import OCI_MANIFEST, Image, RegistryClient, digest_of
-from greenflag.clients.registry_session import RegistryError, RegistrySession
+from greenflag.clients.registry.session import RegistryError, RegistrySession
 from tests.support.docker import *  # noqa: F403
 from tests.support.releases import client, push_image
 

@@ -13,8 +13,7 @@ from aiohttp import web
 
 import lab.registry
 from greenflag.clients import http
-from greenflag.clients.registry import Image, RegistryClient
-from greenflag.clients.registry_session import RegistryError
+from greenflag.clients.registry import Image, RegistryClient, RegistryError
 from greenflag.commands.doctor import registry as doctor
 from tests.support.docker import *  # noqa: F403
 from tests.support.releases import client, push_image

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from greenflag.clients.quota_limits import REQUEST_MORE, QuotaLimits
+from greenflag.clients.google.quotas import REQUEST_MORE, QuotaLimits
 from greenflag.commands.doctor.finding import Diagnosis, ok, problem, warning
 from greenflag.settings.stack import Settings
 from greenflag.stack.fleet.capacity import listed

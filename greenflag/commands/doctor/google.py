@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from greenflag.audit.live_quota import shortfalls
-from greenflag.clients.google_api import GoogleApi, GoogleError
-from greenflag.clients.quota_limits import read_limits
-from greenflag.clients.reservations import locate, read_reservation
+from greenflag.clients.google.api import GoogleApi, GoogleError
+from greenflag.clients.google.quotas import read_limits
+from greenflag.clients.google.reservations import locate, read_reservation
 from greenflag.commands.doctor import cpu_quota
 from greenflag.commands.doctor.finding import Diagnosis, ok, problem, warning
 from greenflag.settings.pools import GkePool

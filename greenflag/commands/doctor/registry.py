@@ -7,8 +7,7 @@ and is deleted afterwards where the registry allows that.
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from greenflag.clients.registry import Image, RegistryClient
-from greenflag.clients.registry_session import CertificateError, RegistryError
+from greenflag.clients.registry import CertificateError, Image, RegistryClient, RegistryError
 from greenflag.commands.doctor.finding import Diagnosis, ok, problem, warning
 from greenflag.settings import secrets
 from greenflag.settings.stack import Settings

@@ -12,7 +12,14 @@ RUNNER_BASE = "ghcr.io/actions/actions-runner"
 SHIPPED_CODE: dict[Name, tuple[str, ...]] = {
     "runner": (
         *("__main__.py", "errors.py", "names.py", "text.py", "hardware/gpus.py"),
-        *("settings/*.py", "contract/*.py", "clients/*.py", "runtime/**/*.py"),
+        *(
+            "settings/*.py",
+            "contract/*.py",
+            "clients/*.py",
+            "clients/google/*.py",
+            "clients/registry/*.py",
+            "runtime/**/*.py",
+        ),
         *("cli/check.py", "cli/options.py", "cli/pod.py", "cli/releases.py", "cli/step/*.py"),
     ),
     "dind": (

@@ -1,6 +1,6 @@
 import pytest
 
-from greenflag.clients.quota_limits import QuotaLimits
+from greenflag.clients.google.quotas import QuotaLimits
 from greenflag.commands.doctor import cpu_quota
 from greenflag.stack.fleet.cpu_pools import BUILDER_MACHINES
 from tests.commands.doctor.conftest import AMPLE_QUOTAS, quota_entries

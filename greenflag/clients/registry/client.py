@@ -12,7 +12,7 @@ from typing import Any
 
 import requests
 
-from greenflag.clients.registry_session import Login, RegistryError, RegistrySession
+from greenflag.clients.registry.session import Login, RegistryError, RegistrySession
 
 OCI_MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 MANIFEST_TYPES = (

@@ -1,0 +1,1 @@
+"""Google Cloud: the REST client, sign-in for jobs, quotas and reservations."""

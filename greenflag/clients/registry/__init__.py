@@ -1,0 +1,27 @@
+"""A client for OCI registries: images, and small JSON documents stored as artifacts."""
+
+from greenflag.clients.registry.client import (
+    OCI_MANIFEST,
+    PARALLEL,
+    Image,
+    RegistryClient,
+    digest_of,
+)
+from greenflag.clients.registry.session import (
+    CertificateError,
+    Login,
+    RegistryError,
+    host_spellings,
+)
+
+__all__ = [
+    "OCI_MANIFEST",
+    "PARALLEL",
+    "CertificateError",
+    "Image",
+    "Login",
+    "RegistryClient",
+    "RegistryError",
+    "digest_of",
+    "host_spellings",
+]
