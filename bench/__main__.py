@@ -41,7 +41,9 @@ def main(parts: tuple[str, ...], out: Path) -> None:
     for part in parts or PARTS:
         click.echo(f"Measuring: {part}", err=True)
         measure, judge = PARTS[part]
-        figures += (own := list(judge(measured := measure())))
+        measured = measure()
+        own = list(judge(measured))
+        figures += own
         document = {"figures": [{**asdict(f), "met": f.met} for f in own], "measured": measured}
         (out / f"{part}.json").write_text(json.dumps(document, indent=1) + "\n")
         if part == "pipeline":
@@ -54,7 +56,9 @@ def _table(figures: list[Figure]) -> Table:
     table = Table("Figure", "Measured", "Target", "", caption="No real GPU or cloud took part.")
     for each in figures:
         target = f"{each.rule} {each.target:g}{each.unit}" if each.rule else ""
-        table.add_row(each.name, f"{each.value:.3g}{each.unit}", target, "MISSED" * (not each.met))
+        table.add_row(
+            each.name, f"{each.value:.3g}{each.unit}", target, "" if each.met else "MISSED"
+        )
     return table
 
 

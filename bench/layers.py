@@ -23,7 +23,7 @@ STORES: dict[str, Mapping[str, object]] = {
 
 
 def layers() -> dict[str, float]:
-    """Seconds. Each is taken on a new daemon."""
+    """Times each build, push and pull on a new daemon, in seconds."""
     seconds = {}
     with private_network(), sandbox() as box, registry(box) as served:
         context = box.path("/context")

@@ -6,7 +6,16 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
-from bench.pipeline.pushes import COLD, KERNEL, OURS, PLAIN, PYTHON, SMALL, TUNED, typical
+from bench.pipeline.pushes import (
+    COLD,
+    GREENFLAG,
+    KERNEL,
+    PLAIN,
+    PYTHON,
+    SMALL,
+    TUNED,
+    median_seconds,
+)
 
 RULES = {
     "at least": operator.ge,
@@ -31,16 +40,16 @@ class Figure:
 
 
 def pipeline(pushes: list[dict[str, Any]]) -> Iterator[Figure]:
-    overhead, held = (partial(typical, pushes, field) for field in ("overhead", "gpu_held"))
+    overhead, held = (partial(median_seconds, pushes, field) for field in ("overhead", "gpu_held"))
     for change, target in ((PYTHON, 5), (KERNEL, 2), (COLD, 1)):
-        ratio = overhead(TUNED, change) / overhead(OURS, change)
+        ratio = overhead(TUNED, change) / overhead(GREENFLAG, change)
         yield Figure(f"Less overhead than a registry cache: {change}", ratio, "at least", target)
-    ratio = held(TUNED, PYTHON, KERNEL) / held(OURS, PYTHON, KERNEL)
+    ratio = held(TUNED, PYTHON, KERNEL) / held(GREENFLAG, PYTHON, KERNEL)
     yield Figure("Less GPU-held time outside checks, warm", ratio, "at least", 5)
-    ratio = overhead(OURS, PYTHON) / overhead(OURS, PYTHON, size=SMALL)
+    ratio = overhead(GREENFLAG, PYTHON) / overhead(GREENFLAG, PYTHON, size=SMALL)
     yield Figure("Warm overhead at 10x the image size", ratio, "at most", 1.2)
     for change in (PYTHON, KERNEL, COLD):
-        ratio = overhead(PLAIN, COLD) / overhead(OURS, change)
+        ratio = overhead(PLAIN, COLD) / overhead(GREENFLAG, change)
         yield Figure(f"Less overhead than the plain pipeline: {change}", ratio)
 
 

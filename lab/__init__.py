@@ -1,1 +1,1 @@
-"""A test rig: real Docker, Kubernetes and registry on this machine, with thin stand-ins between."""
+"""Runs the pipeline on this machine: real Docker, Kubernetes and registry, and thin stand-ins."""

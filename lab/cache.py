@@ -13,7 +13,7 @@ CACHE = REPOSITORY / ".tools/lab"
 
 
 def cached(name: str, recipe: object, make: Callable[[Path], object], keep: int = 9) -> Path:
-    """A folder that `make` fills, once for each `recipe`. The `keep` last used of a name stay."""
+    """Returns a folder that `make` fills once for each `recipe`. Keeps the `keep` last used."""
     folder = CACHE / f"{name}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]}"
     CACHE.mkdir(parents=True, exist_ok=True)
     with FileLock(CACHE / f"{name}.lock"):

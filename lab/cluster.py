@@ -17,7 +17,7 @@ from lab.sandbox import Sandbox, sandbox
 
 NAMESPACE = "model-perf"
 MTU = 1460
-"""That of GKE's networks."""
+"""The same as on GKE's networks."""
 CONTROLLERS = (
     "clusterrole-aggregation-controller,daemonset-controller,deployment-controller,"
     "garbage-collector-controller,"
@@ -56,7 +56,7 @@ class Node:
 
 
 class Cluster(ExitStack):
-    """Closing it ends every process of the cluster at once, as an outage would."""
+    """A running cluster. Closing it ends all of its processes at once, as an outage would."""
 
     def __init__(self, name: str, number: int, pause_image: str, authority: str) -> None:
         super().__init__()
@@ -79,7 +79,7 @@ class Cluster(ExitStack):
         self.api.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}})
 
     def tenant(self) -> Api:
-        """An account with the built-in `admin` role in NAMESPACE, and no other right."""
+        """Creates an account with the built-in `admin` role in NAMESPACE, and no other right."""
         name = f"tenant-{secrets.token_hex(3)}"
         metadata = {"name": name, "namespace": NAMESPACE}
         account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}

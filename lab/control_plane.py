@@ -18,7 +18,7 @@ SIGNING_KEY = "service-accounts.key"
 def start_control_plane(
     start: Callable[..., object], folder: Path, host: str = "127.0.0.1", port: int = 0
 ) -> Api:
-    """An administrator's client. `start(name, *command)` starts a daemon, and owns its end."""
+    """Starts both daemons through `start(name, *command)`, and returns an admin's client."""
     token, key, port = secrets.token_hex(), folder / SIGNING_KEY, port or free_port()
     (folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
     key.write_bytes(

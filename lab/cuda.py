@@ -11,7 +11,7 @@ SOURCE = Path(__file__).with_name("libcuda.c")
 
 @cache
 def library(soname: str, **settings: object) -> bytes:
-    """A shared library of this name. `settings` are the macros at the top of the source."""
+    """Compiles a library of this name. `settings` are the macros at the top of the source."""
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, soname)
         # With no libc linked in, it loads in an image of any distribution.

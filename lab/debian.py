@@ -1,4 +1,4 @@
-"""Debian 13 roots. The lab's daemons run from one, so the machine itself needs almost nothing."""
+"""Bootstraps the Debian 13 root file systems that the lab's daemons and images run from."""
 
 import os
 import shutil
@@ -45,7 +45,7 @@ def prepare_host() -> None:
 
 
 def root_archive(*packages: str, variant: str = "essential") -> Path:
-    """A tar file of a root with these packages, ready for `docker import`."""
+    """Returns a tar file of a root with these packages, ready for `docker import`."""
     recipe = (SUITE, variant, sorted(packages), UNWANTED)
     folder = cached("root", recipe, lambda out: _bootstrap(out / "root.tar", variant, packages))
     return folder / "root.tar"
@@ -69,7 +69,7 @@ def _bootstrap(target: Path, variant: str, packages: tuple[str, ...]) -> None:
 
 
 def _mirror() -> list[str]:
-    """This machine's Debian mirror. Without one, mmdebstrap chooses."""
+    """Returns this machine's Debian mirror. Without one, mmdebstrap chooses."""
     query = ("--no-release-info", "--format", "$(REPO_URI)")
     sources = run("apt-get", "indextargets", *query).split()
     return [source for source in sources if source.endswith("/debian/")][:1]

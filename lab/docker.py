@@ -42,12 +42,12 @@ class Docker:
         return tag
 
     def base_image(self, tag: str, *packages: str) -> str:
-        """Debian with python3 and `packages`."""
+        """Imports an image of Debian with python3 and `packages`."""
         return self.import_root(tag, root_archive(*BASE_PACKAGES, *packages))
 
 
 def start_docker(box: Sandbox, settings: Mapping[str, object] = {}) -> Docker:
-    """`settings` are those of daemon.json."""
+    """Starts dockerd in the sandbox, with `settings` in its daemon.json."""
     config = {"features": {"containerd-snapshotter": True, "cdi": True}, **settings}
     box.write("/etc/docker/daemon.json", json.dumps(config))
     for link in ("bin/docker", "cli-plugins/docker-buildx"):

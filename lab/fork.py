@@ -12,7 +12,7 @@ SAMPLE_FORK = Path(__file__).resolve().parents[1] / "examples/sample-fork"
 def sample_engine(
     base_image: str, checks: list[dict[str, Any]], repository: str = "tinyserve", **build_args: str
 ) -> dict[str, Any]:
-    """An entry of greenflag:engines. COMPILE_ROUNDS and KERNEL_BYTES size the compile step."""
+    """Returns the sample fork's settings. COMPILE_ROUNDS and KERNEL_BYTES size its compile step."""
     return {
         "repository": repository,
         "target": "serve",

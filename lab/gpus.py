@@ -111,7 +111,7 @@ class Gpus:
             server.stop(None)
 
     def _allocate(self, request: bytes, _: Any) -> bytes:
-        """The kubelet asks for one container at a time."""
+        """Answers the kubelet's Allocate call, which is for one container at a time."""
         chosen = [each.decode() for each in re.findall(rb"GPU-[0-9a-f-]{36}", request)]
         names = [*(f"nvidia{self.uuids.index(each)}" for each in chosen), *CONTROL_DEVICES]
         fields = [(3, _message((1, f"/dev/{n}"), (2, f"/dev/{n}"), (3, "rwm"))) for n in names]
@@ -130,7 +130,7 @@ class Gpus:
 
 
 def _message(*fields: tuple[int, str | bytes]) -> bytes:
-    """A protobuf message of strings and messages, each with its field number."""
+    """Encodes a protobuf message of strings and messages, each with its field number."""
     result = b""
     for number, value in fields:
         data = value.encode() if isinstance(value, str) else value

@@ -34,7 +34,7 @@ from lab.scale_sets import Controller
 
 @contextmanager
 def start_lab() -> Iterator["Lab"]:
-    """Until the block ends, this thread and those that it starts are on the lab's network."""
+    """Starts a lab. Until the block ends, this thread and its children are on the lab's network."""
     images = Images()
     with private_network(), ExitStack() as resources:
         yield Lab(images, resources)
@@ -70,7 +70,7 @@ class Lab:
 
     @property
     def env(self) -> dict[str, str]:
-        """For a program on this machine that talks to the registry."""
+        """The environment for a program on this machine that talks to the registry."""
         trust = dict.fromkeys(("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"), str(self.certificate))
         return {**os.environ, **trust, "DOCKER_CONFIG": str(self._box.path("/client"))}
 
@@ -78,11 +78,11 @@ class Lab:
         return run(PROGRAMS / "crane", *arguments, env=self.env)
 
     def push_image(self, layout: Path, name: str) -> str:
-        """Its address by digest."""
+        """Pushes an OCI layout, and returns its address by digest."""
         return self.crane("push", layout, name)
 
     def add_cluster(self, name: str, nodes: Mapping[str, Plugin | None]) -> Cluster:
-        """`nodes` gives each node's device plugin, or None for a node with no GPUs."""
+        """Starts a cluster. `nodes` gives each node's device plugin, or None for no GPUs."""
         cluster = Cluster(name, len(self.clusters), self._pause, self.certificate.read_text())
         self.clusters[name] = self._resources.enter_context(cluster)
         cluster.start()
@@ -97,7 +97,7 @@ class Lab:
         return fork
 
     def add_stack(self, name: str, contexts: Mapping[str, Api]) -> RehearsalStack:
-        """This repository's own Pulumi program. `contexts` is its kubeconfig."""
+        """Creates a stack of this repository's Pulumi program. `contexts` is its kubeconfig."""
         fake_cloud = FakeCloud()
         fake_providers = (
             providers.Docker(fake_cloud, REPOSITORY, self.images.support, self.push_image),
@@ -118,7 +118,7 @@ class Lab:
         stack.up("--skip-preview").check()
 
     def workflow(self, fork: Fork, stack: str = "lab") -> dict[str, Any]:
-        """The one that the stack committed."""
+        """Returns the workflow that the stack committed to the fork."""
         files = self.repositories[fork.path.name].files
         (text,) = (text for path, text in files.items() if f"-{stack}-" in path)
         return dict(yaml.safe_load(text))
@@ -139,7 +139,7 @@ class Lab:
         )
 
     def start_job(self, fork: Fork, label: str, script: str) -> Job:
-        """A team's own workflow of one step. The step has the registry's login in its variables."""
+        """Runs `script` as a team's own workflow, with the registry's login in its variables."""
         env = {
             "BASE_IMAGE": self.base_image,
             "REGISTRY": self.registry.address,
@@ -150,7 +150,7 @@ class Lab:
         return self.push(fork, {"jobs": {"job": job}}).jobs["job"]
 
     def releases(self, stack: str, engine: str) -> dict[str, str]:
-        """The digest of each release, by tag."""
+        """Returns the digest of each release, by tag."""
         image = Names(stack).image(f"{self.registry.address}/{OWNER}", engine, "releases")
         try:
             tags = self.crane("ls", image).split()

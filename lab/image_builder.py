@@ -15,7 +15,7 @@ from lab.sandbox import SLIRP_DNS, private_network, sandbox
 
 @contextmanager
 def image_builder(keep_store: bool = False) -> Iterator["ImageBuilder"]:
-    """With `keep_store`, layers stay on disk, so that a small change is rebuilt quickly."""
+    """Yields a builder. With `keep_store`, its layers stay on disk for quick rebuilds."""
     with FileLock(CACHE / "builder.lock"), ExitStack() as session:
         yield ImageBuilder(session, {"data-root": str(CACHE / "builder")} if keep_store else {})
 

@@ -57,7 +57,7 @@ ADD_RUNNER_PROGRAM = "COPY --chown=1001 --from=runner-program . /home/runner/\n"
 
 
 def certificate() -> Path:
-    """A folder with cert.pem and key.pem for HOST. Only the lab's images and nodes trust it."""
+    """Returns a folder with cert.pem and key.pem for HOST, which only the lab trusts."""
 
     def make(folder: Path) -> None:
         run(
@@ -86,7 +86,7 @@ class Images:
             }
 
     def _support(self, name: Name, substitute: str, last: str) -> Path:
-        """The real Dockerfile and context, after a stage that stands in for its base."""
+        """Builds a support image from its real Dockerfile, on a substitute for its base."""
         context = self._scratch / name
         stage(name, context)
         machine = Path(ssl.get_default_verify_paths().cafile).read_text()

@@ -14,11 +14,11 @@ PATIENCE = 400
 
 
 class LabError(Exception):
-    """The rig failed, or what it waited for did not happen."""
+    """The lab failed, or what it waited for did not happen."""
 
 
 def run(*command: str | Path, **options: Any) -> str:
-    """The program's output. A failure raises, with that output."""
+    """Runs a program and returns its output. Raises LabError, with the output, if it fails."""
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
     done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
@@ -31,7 +31,7 @@ def run(*command: str | Path, **options: Any) -> str:
 def wait_for(
     what: str, condition: Callable[[], T | None], seconds: float = PATIENCE, every: float = 0.2
 ) -> T:
-    """The first true value of `condition`. A LabError from it counts as not yet."""
+    """Polls `condition` and returns its first true value. A LabError from it counts as false."""
     deadline, last = time.monotonic() + seconds, ""
     while time.monotonic() < deadline:
         try:

@@ -1,4 +1,4 @@
-"""Containment: a network with no route out, and roots whose processes all end together."""
+"""Isolates the lab: a network with no route out, and roots whose processes all end together."""
 
 import ctypes
 import os
@@ -46,7 +46,7 @@ def private_network(online: bool = False) -> Iterator[None]:
 
 
 def _way_out(machine: str) -> subprocess.Popen[bytes]:
-    """It ends when its standard input closes."""
+    """Starts slirp4netns, which routes out of the namespace until its standard input closes."""
     inside = f"/proc/{threading.get_native_id()}/ns/net"
     options = ("--configure", "--disable-host-loopback", "--exit-fd=0", "--netns-type=path")
     return subprocess.Popen(
@@ -92,7 +92,7 @@ class Sandbox:
             )
 
     def processes(self, marker: str) -> list[int]:
-        """Those of this sandbox, in any container, whose command line holds `marker`."""
+        """Returns the sandbox's processes, in any container, whose command line holds `marker`."""
         commands = Path(f"/proc/{self.pid}/root/proc").glob("[0-9]*/cmdline")
         found = []
         for command in commands:
@@ -113,7 +113,7 @@ class Sandbox:
 
 @contextmanager
 def sandbox() -> Iterator[Sandbox]:
-    """The temporary folder and this repository are at the same paths inside it."""
+    """Starts a sandbox, which has the temporary folder and this repository at their own paths."""
     debian = daemons_root()
     folder = Path(tempfile.mkdtemp(prefix="greenflag-lab-"))
     with subprocess.Popen(

@@ -11,7 +11,7 @@ Settings = dict[str, Any]
 
 
 def stack_config(lab: Lab, **keys: Settings) -> Settings:
-    """`keys` are those under `greenflag:`, such as pools, runners and engines."""
+    """Returns a stack's config. `keys` go under `greenflag:`, such as pools and engines."""
     own = {
         "githubApp": {"id": APP_ID, "installationId": INSTALLATION_ID},
         "registry": {"url": f"{lab.registry.address}/{OWNER}", "username": lab.registry.username},
@@ -42,7 +42,7 @@ def pool(cluster: Cluster, node: str, **keys: object) -> Settings:
 
 
 def check(runner: str, **keys: object) -> Settings:
-    """Correctness only: on a shared CPU, the sample server's speed says nothing."""
+    """Returns a check of correctness only, since speed on a shared CPU is noise."""
     quick = {"only": "correctness", "correctness": {"gsm8k": "off"}}
     return {"runner": runner, "model": "acme/tiny", **quick, **keys}
 

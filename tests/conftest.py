@@ -19,7 +19,7 @@ os.environ.pop("PULUMI_STACK", None)
 
 
 def unavailable(reason):
-    """CI must run every test, so there a gap in the machine is a failure."""
+    """Skips the test, or fails it in CI, where every test must run."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 

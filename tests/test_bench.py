@@ -7,13 +7,13 @@ from click.testing import CliRunner
 
 from bench import __main__ as bench
 from bench import targets
-from bench.pipeline.pushes import COLD, KERNEL, LARGE, OURS, PLAIN, PYTHON, SMALL, TUNED
+from bench.pipeline.pushes import COLD, GREENFLAG, KERNEL, LARGE, PLAIN, PYTHON, SMALL, TUNED
 
 SECONDS = {
-    (OURS, PYTHON, LARGE): 10,
-    (OURS, KERNEL, LARGE): 20,
-    (OURS, COLD, LARGE): 100,
-    (OURS, PYTHON, SMALL): 9,
+    (GREENFLAG, PYTHON, LARGE): 10,
+    (GREENFLAG, KERNEL, LARGE): 20,
+    (GREENFLAG, COLD, LARGE): 100,
+    (GREENFLAG, PYTHON, SMALL): 9,
     (TUNED, PYTHON, LARGE): 80,
     (TUNED, KERNEL, LARGE): 100,
     (TUNED, COLD, LARGE): 110,
@@ -24,8 +24,8 @@ SECONDS = {
 def run(monkeypatch, folder, seconds):
     fields = ("overhead", "build_job", "gpu_held", "release_job")
     pushes = [
-        {"side": side, "change": change, "image_bytes": size, **dict.fromkeys(fields, each)}
-        for (side, change, size), each in seconds.items()
+        {"pipeline": pipeline, "change": change, "image_bytes": size, **dict.fromkeys(fields, each)}
+        for (pipeline, change, size), each in seconds.items()
     ]
     monkeypatch.setitem(bench.PARTS, "pipeline", (lambda: pushes, targets.pipeline))
     result = CliRunner().invoke(bench.main, ["pipeline", f"--out={folder}"])
@@ -41,7 +41,10 @@ def test_figures_are_ratios_of_the_right_sides(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize(
     ("push", "seconds", "missed"),
-    [((OURS, COLD, LARGE), 111, "cold"), ((OURS, PYTHON, SMALL), 8, "10x the image size")],
+    [
+        ((GREENFLAG, COLD, LARGE), 111, "cold"),
+        ((GREENFLAG, PYTHON, SMALL), 8, "10x the image size"),
+    ],
 )
 def test_a_missed_target_fails_the_run(monkeypatch, tmp_path, push, seconds, missed):
     result, figures = run(monkeypatch, tmp_path, SECONDS | {push: seconds})

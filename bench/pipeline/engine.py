@@ -17,11 +17,11 @@ BASE_LAYERS = 3
 KERNELS = 4
 KERNEL_SHARE = 0.02
 COMPILE_ROUNDS = 25_000_000
-"""About five seconds for each kernel."""
+"""Makes each kernel take about five seconds to compile."""
 
 
 def base_layers(name: str, size: int) -> list[Path]:
-    """Half of an image of `size` bytes, in gzip, as vendors publish their bases."""
+    """Pushes a gzip base image, as vendors publish theirs, that holds half of `size` bytes."""
     each = _half(size) // BASE_LAYERS
 
     def make(folder: Path) -> None:
@@ -35,7 +35,7 @@ def base_layers(name: str, size: int) -> list[Path]:
 
 
 def add_engine(lab: Lab, name: str, size: int) -> tuple[Fork, dict[str, Any]]:
-    """The fork, and its entry in `greenflag:engines`."""
+    """Creates the fork, and returns it with its entry in `greenflag:engines`."""
     layers = (f"--new_layer={layer}" for layer in base_layers(name, size))
     tag = f"{lab.registry.address}/public/{name}"
     base = lab.crane("append", f"--base={lab.base_image}", *layers, f"--new_tag={tag}")

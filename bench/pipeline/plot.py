@@ -1,4 +1,4 @@
-"""Each side's overhead, job by job."""
+"""Plots each pipeline's overhead, job by job."""
 
 from pathlib import Path
 from typing import Any
@@ -6,9 +6,18 @@ from typing import Any
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from bench.pipeline.pushes import COLD, KERNEL, LARGE, OURS, PLAIN, PYTHON, TUNED, typical
+from bench.pipeline.pushes import (
+    COLD,
+    GREENFLAG,
+    KERNEL,
+    LARGE,
+    PLAIN,
+    PYTHON,
+    TUNED,
+    median_seconds,
+)
 
-BARS = [(change, side) for change in (PYTHON, KERNEL, COLD) for side in (OURS, TUNED)]
+BARS = [(change, pipeline) for change in (PYTHON, KERNEL, COLD) for pipeline in (GREENFLAG, TUNED)]
 JOBS = {"build_job": "Build job", "gpu_held": "GPU job", "release_job": "Release job"}
 
 
@@ -16,9 +25,9 @@ def plot(pushes: list[dict[str, Any]], path: Path) -> None:
     bars = [*BARS, (COLD, PLAIN)]
     figure = Figure(figsize=(8, 3.4), layout="constrained")
     axes, ends = figure.subplots(), [0.0] * len(bars)
-    names = [f"{change}: {side}" for change, side in bars]
+    names = [f"{change}: {pipeline}" for change, pipeline in bars]
     for field, job in JOBS.items():
-        seconds = [typical(pushes, field, side, change) for change, side in bars]
+        seconds = [median_seconds(pushes, field, pipeline, change) for change, pipeline in bars]
         drawn = axes.barh(names, seconds, left=ends, label=job)
         ends = [end + more for end, more in zip(ends, seconds, strict=True)]
     axes.bar_label(drawn, [f" {end:.0f} s" for end in ends])

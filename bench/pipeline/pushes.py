@@ -1,4 +1,4 @@
-"""Pushes each commit through each side in turn, and times it."""
+"""Pushes each commit through each pipeline in turn, and times it."""
 
 import json
 import os
@@ -17,20 +17,20 @@ from lab.github.runs import Run
 from lab.harness import Lab, start_lab
 from lab.process import LabError, wait_for
 
-OURS, TUNED, PLAIN = "greenflag", "registry cache", "plain"
+GREENFLAG, TUNED, PLAIN = "greenflag", "registry cache", "plain"
 COLD, PYTHON, KERNEL = "cold", "Python change", "kernel change"
 LARGE, SMALL = 2_200_000_000, 220_000_000
 ENGINES = {"first": LARGE, "second": LARGE, "small": SMALL}
 CHANGES = (COLD, PYTHON, KERNEL, PYTHON)
 EXTRA_ROUNDS = 3
-"""Of our own warm pushes, which are cheap, since the two sizes differ by little more than noise."""
+"""More warm pushes through greenflag, since the two image sizes differ by little."""
 
 
 @dataclass(frozen=True)
 class Push:
-    """In seconds. All but `checks` leave out the time spent in checks."""
+    """The times of one push, in seconds. All but `checks` leave out the time spent in checks."""
 
-    side: str
+    pipeline: str
     change: str
     image_bytes: int
     overhead: float
@@ -45,21 +45,21 @@ def pushes() -> list[dict[str, Any]]:
         bench = Bench(lab)
         for change in CHANGES:
             for name, size in ENGINES.items():
-                # The plain side keeps nothing, so each of its pushes is a cold one.
-                rivals = (TUNED, PLAIN) if change == COLD else (TUNED,)
-                sides = (OURS, *rivals) if size == LARGE else (OURS,)
+                # The plain pipeline keeps nothing, so each of its pushes is a cold one.
+                others = (TUNED, PLAIN) if change == COLD else (TUNED,)
+                pipelines = (GREENFLAG, *others) if size == LARGE else (GREENFLAG,)
                 # Whichever goes first finds the machine's own caches colder.
-                bench.commit(name, change, sides[::-1] if name == "second" else sides)
+                bench.commit(name, change, pipelines[::-1] if name == "second" else pipelines)
         for name in [*ENGINES] * EXTRA_ROUNDS:
-            bench.commit(name, PYTHON, (OURS,))
+            bench.commit(name, PYTHON, (GREENFLAG,))
     return [asdict(push) for push in bench.pushes]
 
 
-def typical(
-    pushes: list[dict[str, Any]], field: str, side: str, *changes: str, size: int = LARGE
+def median_seconds(
+    pushes: list[dict[str, Any]], field: str, pipeline: str, *changes: str, size: int = LARGE
 ) -> float:
-    wanted = {(side, change, size) for change in changes}
-    chosen = (p for p in pushes if (p["side"], p["change"], p["image_bytes"]) in wanted)
+    wanted = {(pipeline, change, size) for change in changes}
+    chosen = (p for p in pushes if (p["pipeline"], p["change"], p["image_bytes"]) in wanted)
     return float(median(push[field] for push in chosen))
 
 
@@ -78,24 +78,28 @@ class Bench:
         fresh = stock.FreshDisks(api.url, api.certificate, api.token)
         for name, context in (("ours", api), ("stock", fresh)):
             lab.up(lab.add_stack(name, {"bench": context}), config)
-        # The GPU node pulls the runner and sidecar images once, on nobody's clock.
+        # The GPU node pulls the runner and sidecar images once, before anything is timed.
         lab.start_job(self.engines["small"][0], "gf-stock-gpu", "true").wait()
 
-    def commit(self, name: str, change: str, sides: tuple[str, ...]) -> None:
+    def commit(self, name: str, change: str, pipelines: tuple[str, ...]) -> None:
         fork, engine = self.engines[name]
         (Fork.edit_kernel if change == KERNEL else Fork.edit_python)(fork)
-        ours, like = (self.lab.workflow(fork, stack) for stack in ("ours", "stock"))
-        for side in sides:
+        own_workflow, like = (self.lab.workflow(fork, stack) for stack in ("ours", "stock"))
+        for pipeline in pipelines:
             self._wait_for_quiet()
-            theirs = stock.workflow(self.lab, like, engine, tuned=side == TUNED)
-            run = self.lab.push(fork, ours if side == OURS else theirs).wait(1800)
+            stock_workflow = stock.workflow(self.lab, like, engine, tuned=pipeline == TUNED)
+            run = self.lab.push(
+                fork, own_workflow if pipeline == GREENFLAG else stock_workflow
+            ).wait(1800)
             if run.conclusion != "success":
                 raise LabError(f"The push failed.\n{run}")
-            self.pushes.append(push := _timed(run, side, change, ENGINES[name]))
-            print(f"{name}, {change}, {side}: {push.overhead:.1f} s", file=sys.stderr, flush=True)
+            self.pushes.append(push := _timed(run, pipeline, change, ENGINES[name]))
+            print(
+                f"{name}, {change}, {pipeline}: {push.overhead:.1f} s", file=sys.stderr, flush=True
+            )
 
     def _wait_for_quiet(self) -> None:
-        """The last push's pods are replaced, and the node has finished deleting their files."""
+        """Waits until the last push's pods are replaced and the node has deleted their files."""
 
         def are_settled() -> bool:
             used = {job.pod for run in self.lab.actions.runs for job in run.jobs.values()}
@@ -111,15 +115,15 @@ class Bench:
         wait_for("a quiet machine", is_idle)
 
 
-def _timed(run: Run, side: str, change: str, image_bytes: int) -> Push:
+def _timed(run: Run, pipeline: str, change: str, image_bytes: int) -> Push:
     build, check, release = (run.jobs[key] for key in ("build", "check-tiny", "release"))
-    if side == OURS:
+    if pipeline == GREENFLAG:
         checks = json.loads(check.outputs["result"])["timings"]["phases"]["checks"]
     else:
         start, end = json.loads(check.outputs["checked"])
         checks = end - start
     return Push(
-        side,
+        pipeline,
         change,
         image_bytes,
         overhead=release.completed_at - run.created_at - checks,

@@ -1,4 +1,4 @@
-"""The rivals: the same four stages in a hand-written workflow, on DinD pods that start empty."""
+"""The stock pipelines: a hand-written workflow, on DinD pods that start empty."""
 
 import shlex
 from copy import deepcopy
@@ -43,7 +43,7 @@ class FreshDisks(Api):
 
 
 def workflow(lab: Lab, like: dict[str, Any], engine: dict[str, Any], tuned: bool) -> dict[str, Any]:
-    """It uses the runners of the workflow `like`. `tuned` adds a full registry cache, and zstd."""
+    """Returns a stock workflow on the runners of `like`. `tuned` adds a registry cache and zstd."""
     image = f"{lab.registry.address}/{'tuned' if tuned else 'plain'}/{engine['repository']}"
     env = {
         "REGISTRY": lab.registry.address,

@@ -6,7 +6,7 @@ import pytest
 
 from lab import settings
 from lab.process import wait_for
-from tests.support.lab import CHECK, MARKS, output, start_site
+from tests.support.lab import CHECK, MARKS, output, start_stack
 
 pytestmark = MARKS
 
@@ -15,45 +15,47 @@ RUNNER = {"pool": "b200", "mode": "deployment"}
 
 
 @pytest.fixture(scope="module")
-def site():
-    with start_site() as site:
+def deployed():
+    with start_stack() as deployed:
         nodes = {"cpu-node": None, "gke-node": "gke", "toolkit-node": "nvidia"}
-        site.cluster = site.lab.add_cluster("first", nodes)
-        site.contexts = {"first": site.cluster.tenant()}
-        yield site
+        deployed.cluster = deployed.lab.add_cluster("first", nodes)
+        deployed.contexts = {"first": deployed.cluster.tenant()}
+        yield deployed
 
 
-def pin(site, node):
-    site.up(site.contexts, {"b200": settings.pool(site.cluster, node)}, {"b200": RUNNER})
+def pin(deployed, node):
+    deployed.up(
+        deployed.contexts, {"b200": settings.pool(deployed.cluster, node)}, {"b200": RUNNER}
+    )
 
 
-def pods(site, role):
-    return site.cluster.api.pods(labelSelector=f"greenflag.dev/job={role}")
+def pods(deployed, role):
+    return deployed.cluster.api.pods(labelSelector=f"greenflag.dev/job={role}")
 
 
-def test_a_push_is_released_with_either_device_plugin_and_an_update_waits_for_the_job(site):
-    pin(site, "gke-node")
-    first = site.push(gated="server")
-    site.gate.meet("server", first.jobs[CHECK])
-    (before,), (broker,) = pods(site, "gpu"), pods(site, "trusted")
+def test_a_push_is_released_with_either_device_plugin_and_an_update_waits_for_the_job(deployed):
+    pin(deployed, "gke-node")
+    first = deployed.push(waits_at="server")
+    deployed.barrier.meet("server", first.jobs[CHECK])
+    (before,), (broker,) = pods(deployed, "gpu"), pods(deployed, "trusted")
     assert before["spec"]["nodeName"] == "gke-node" != broker["spec"]["nodeName"]
     assert "github-app" in json.dumps(broker["spec"])
     assert "github-app" not in json.dumps(before["spec"])
 
-    pin(site, "toolkit-node")
-    wait_for("the rollout", lambda: "deletionTimestamp" in pods(site, "gpu")[0]["metadata"])
-    assert len(pods(site, "gpu")) == 1, "an update takes no spare GPU"
-    site.gate.opened.add("server")
-    site.assert_released(first)
+    pin(deployed, "toolkit-node")
+    wait_for("the rollout", lambda: "deletionTimestamp" in pods(deployed, "gpu")[0]["metadata"])
+    assert len(pods(deployed, "gpu")) == 1, "an update takes no spare GPU"
+    deployed.barrier.opened.add("server")
+    deployed.assert_released(first)
     assert first.jobs[CHECK].conclusion == "success"
 
-    site.assert_released(site.push())
+    deployed.assert_released(deployed.push())
     script = "import ctypes, glob; ctypes.CDLL('libcuda.so.1'); print(glob.glob('/dev/nvidia?'))"
     look = f'echo "gpus=$(docker run --gpus all "$BASE_IMAGE" python3 -c "{script}")"'
-    seen = output(site.job("b200", f"{look}\necho node=$GREENFLAG_POD_NODE"))
+    seen = output(deployed.job("b200", f"{look}\necho node=$GREENFLAG_POD_NODE"))
     assert (seen["node"], seen["gpus"].count("nvidia")) == ("toolkit-node", 1)
 
-    actions = site.lab.actions
+    actions = deployed.lab.actions
     used = [job.pod for run in actions.runs for job in run.jobs.values() if job.pod]
     assert len(set(used)) == len(used) == 11
     wait_for(
@@ -62,28 +64,28 @@ def test_a_push_is_released_with_either_device_plugin_and_an_update_waits_for_th
     )
 
 
-def test_a_destroy_leaves_no_image_or_weights_on_the_owners_nodes(site):
+def test_a_destroy_leaves_no_image_or_weights_on_the_owners_nodes(deployed):
     def caches():
-        nodes = site.cluster.nodes.values()
+        nodes = deployed.cluster.nodes.values()
         return [path for node in nodes for path in node.box.path(CACHES).glob("*/*/*/")]
 
-    pin(site, "toolkit-node")
+    pin(deployed, "toolkit-node")
     if not caches():  # An earlier scenario's push has usually filled them.
-        site.assert_released(site.push())
+        deployed.assert_released(deployed.push())
     assert {"stores", "weights"} <= {path.parent.name for path in caches()}
-    site.stack.destroy().check()
+    deployed.stack.destroy().check()
     wait_for("empty caches", lambda: not caches(), 120)
 
 
-def test_with_a_second_cluster_pushes_pass_when_the_first_is_gone(site):
-    second = site.lab.add_cluster("second", {"cpu-node": None, "gpu-node": "nvidia"})
-    site.contexts["second"] = second.tenant()
+def test_with_a_second_cluster_pushes_pass_when_the_first_is_gone(deployed):
+    second = deployed.lab.add_cluster("second", {"cpu-node": None, "gpu-node": "nvidia"})
+    deployed.contexts["second"] = second.tenant()
     pools = {
-        "b200": settings.pool(site.cluster, "toolkit-node"),
+        "b200": settings.pool(deployed.cluster, "toolkit-node"),
         "spare": settings.pool(second, "gpu-node"),
     }
     runners = {"b200": RUNNER, "spare": {**RUNNER, "pool": "spare", "serves": "b200"}}
-    site.up(site.contexts, pools, runners)
+    deployed.up(deployed.contexts, pools, runners)
 
-    site.cluster.close()
-    site.assert_released(site.push())
+    deployed.cluster.close()
+    deployed.assert_released(deployed.push())

@@ -1,4 +1,4 @@
-"""What the lab's scenarios share: a stack with its fork, and a gate at which jobs wait."""
+"""What the lab's scenarios share: a stack with its fork, and a barrier at which jobs wait."""
 
 import asyncio
 import shlex
@@ -18,8 +18,8 @@ CHECK = "check-tiny"
 MARKS = [pytest.mark.lab, pytest.mark.slow, pytest.mark.timeout(1800)]
 
 
-class Gate(Service):
-    """Holds each caller until the test opens its name, so that no scenario rests on timing."""
+class Barrier(Service):
+    """Holds each caller until the test opens its name, so that no scenario depends on timing."""
 
     def __init__(self):
         super().__init__()
@@ -43,22 +43,22 @@ class Gate(Service):
         return f'docker run {flags} "$BASE_IMAGE" python3 -c {shlex.quote(self.python(name))}'
 
     def meet(self, name, job):
-        job.run.wait_for(f"{name} at the gate", lambda: name in self.waiting or job.conclusion)
+        job.run.wait_for(f"{name} at the barrier", lambda: name in self.waiting or job.conclusion)
         assert name in self.waiting, str(job.run)
 
     def lose(self, name):
         wait_for(f"the end of {name}", lambda: name not in self.waiting)
 
 
-class Site:
-    def __init__(self, lab, gate):
-        self.lab, self.gate, self.fork = lab, gate, lab.add_fork(ENGINE)
+class DeployedStack:
+    def __init__(self, lab, barrier):
+        self.lab, self.barrier, self.fork = lab, barrier, lab.add_fork(ENGINE)
         self.repository = lab.repositories[ENGINE]
         self.start = self.fork.git("rev-parse", "HEAD")
         self.stack = None
 
     def up(self, contexts, pools, runners):
-        """The engine's check uses the first runner."""
+        """Deploys the stack, with one check on the first runner."""
         self.stack = self.stack or self.lab.add_stack("lab", contexts)
         check = settings.check(next(iter(runners)), name="tiny")
         engines = {ENGINE: settings.engine(self.lab, ENGINE, check)}
@@ -68,12 +68,12 @@ class Site:
     def job(self, runner, script):
         return self.lab.start_job(self.fork, f"gf-lab-{runner}", script)
 
-    def push(self, subject="Change", branch="main", gated=None, workflow=None, **knobs):
-        """A commit with new content. Its server first waits at the gate, as `gated`."""
+    def push(self, subject="Change", branch="main", waits_at=None, workflow=None, **knobs):
+        """Pushes a commit with new content. Its server first waits at the barrier `waits_at`."""
         self.fork.git("checkout", "-B", branch)
         self.fork.git("checkout", self.start, "--", ".")
-        if gated:
-            self.fork.append("tinyserve/__init__.py", f"{self.gate.python(gated)}\n")
+        if waits_at:
+            self.fork.append("tinyserve/__init__.py", f"{self.barrier.python(waits_at)}\n")
         self.fork.commit(**knobs)
         self.fork.edit_python(subject)
         return self.lab.push(self.fork, workflow)
@@ -88,9 +88,9 @@ class Site:
 
 
 @contextmanager
-def start_site():
-    with start_lab() as lab, (gate := Gate()).serving(HOST):
-        yield Site(lab, gate)
+def start_stack():
+    with start_lab() as lab, (barrier := Barrier()).serving(HOST):
+        yield DeployedStack(lab, barrier)
 
 
 def output(job):

@@ -14,47 +14,47 @@ SERVER = "tinyserve\0--port"
 RETRIES = ("retry2-tiny", "retry3-tiny")
 
 
-def test_a_check_that_is_cancelled_or_killed_releases_nothing_and_harms_nobody(site):
-    gate, box, api = site.gate, site.node.box, site.cluster.api
-    neighbour = site.job("x2", gate.container("neighbour", "--gpus all"))
-    gate.meet("neighbour", neighbour)
+def test_a_check_that_is_cancelled_or_killed_releases_nothing_and_harms_nobody(deployed):
+    barrier, box, api = deployed.barrier, deployed.node.box, deployed.cluster.api
+    neighbour = deployed.job("x2", barrier.container("neighbour", "--gpus all"))
+    barrier.meet("neighbour", neighbour)
     neighbours = set(box.processes("dockerd"))
 
-    cancelled = site.push(gated="server")
-    gate.meet("server", cancelled.jobs[CHECK])
-    site.lab.actions.cancel(cancelled)
+    cancelled = deployed.push(waits_at="server")
+    barrier.meet("server", cancelled.jobs[CHECK])
+    deployed.lab.actions.cancel(cancelled)
     assert cancelled.wait().conclusion == "cancelled"
     assert not box.processes(SERVER)
-    assert site.tag(cancelled) is None
+    assert deployed.tag(cancelled) is None
     assert [cancelled.jobs[key].conclusion for key in RETRIES] == ["skipped"] * 2
 
     def kill_pod(job):
-        api.delete(site.cluster.pod(job.pod), gracePeriodSeconds=1)
+        api.delete(deployed.cluster.pod(job.pod), gracePeriodSeconds=1)
 
     def kill_dockerd(job):
         box.kill(set(box.processes("dockerd")) - neighbours)
 
-    run = site.push(gated="server")
+    run = deployed.push(waits_at="server")
     for key, kill, retry in ((CHECK, kill_pod, RETRIES[0]), (RETRIES[0], kill_dockerd, RETRIES[1])):
-        gate.meet("server", run.jobs[key])
+        barrier.meet("server", run.jobs[key])
         run.jobs[retry].held = True
         kill(run.jobs[key])
         assert run.jobs[key].wait().conclusion == "failure"
-        gate.lose("server")
+        barrier.lose("server")
         wait_for("the server's end", lambda: not box.processes(SERVER))
-        assert site.tag(run) is None
-        site.lab.actions.let_go(run.jobs[retry])
+        assert deployed.tag(run) is None
+        deployed.lab.actions.let_go(run.jobs[retry])
     assert run.jobs[RETRIES[0]].outputs["outcome"] == "runner-fault"
 
-    assert "neighbour" in gate.waiting
-    gate.opened |= {"server", "neighbour"}
-    site.assert_released(run)
+    assert "neighbour" in barrier.waiting
+    barrier.opened |= {"server", "neighbour"}
+    deployed.assert_released(run)
     assert "passed, at attempt 3" in run.jobs["gate"].summary
     output(neighbour)
 
 
-def test_a_push_outlasts_failing_services_and_expired_tokens(site):
-    lab = site.lab
+def test_a_push_outlasts_failing_services_and_expired_tokens(deployed):
+    lab = deployed.lab
     faults = [
         lab.registry.fail(503, 2, "PUT .*-candidates/.*/manifests/"),
         lab.registry.fail(429, 2, "GET .*-candidates/.*/manifests/sha256"),
@@ -62,16 +62,16 @@ def test_a_push_outlasts_failing_services_and_expired_tokens(site):
         lab.github.fail(429, 1, "POST .*/statuses/"),
         lab.github.fail(500, 2, "POST .*/generate-jitconfig"),
     ]
-    run = site.push(gated="expiry")
-    site.gate.meet("expiry", run.jobs[CHECK])
+    run = deployed.push(waits_at="expiry")
+    deployed.barrier.meet("expiry", run.jobs[CHECK])
     lab.registry.tokens.clear()
     lab.github.tokens.clear()
-    site.gate.opened.add("expiry")
+    deployed.barrier.opened.add("expiry")
 
-    site.assert_released(run)
+    deployed.assert_released(run)
     assert all(fault.hits == fault.times for fault in faults)
     assert run.jobs[RETRIES[0]].conclusion == "skipped"
-    assert site.repository.statuses[run.commit][-1]["state"] == "success"
+    assert deployed.repository.statuses[run.commit][-1]["state"] == "success"
 
 
 @pytest.mark.parametrize(
@@ -81,31 +81,31 @@ def test_a_push_outlasts_failing_services_and_expired_tokens(site):
         ("hang", 0.1, "not healthy within 0.1 minutes", "serving acme/tiny"),
     ],
 )
-def test_a_server_that_never_serves_is_the_commits_fault(site, fault, minutes, cause, tail):
-    workflow = site.lab.workflow(site.fork)
+def test_a_server_that_never_serves_is_the_commits_fault(deployed, fault, minutes, cause, tail):
+    workflow = deployed.lab.workflow(deployed.fork)
     plan = json.loads(workflow["env"][PLAN])
     plan["checks"]["tiny"]["settings"]["startMinutes"] = minutes
     workflow["env"][PLAN] = json.dumps(plan)
 
-    run = site.push(workflow=workflow, FAULT=fault).wait()
+    run = deployed.push(workflow=workflow, FAULT=fault).wait()
     log = run.jobs[CHECK].log
     assert all(text in log for text in (cause, tail, "To reproduce", "docker run --rm")), log
     assert run.jobs[RETRIES[0]].conclusion == "skipped"
     assert "the commit's fault" in run.jobs["gate"].log
-    assert (run.conclusion, site.tag(run)) == ("failure", None)
+    assert (run.conclusion, deployed.tag(run)) == ("failure", None)
 
 
-def test_a_bad_gpu_is_named_and_never_blamed_on_the_commit(site):
-    gpus = site.node.gpus
+def test_a_bad_gpu_is_named_and_never_blamed_on_the_commit(deployed):
+    gpus = deployed.node.gpus
     gpus.report(ecc_errors=3)
     try:
-        run = site.push()
+        run = deployed.push()
         run.jobs[RETRIES[0]].held = True
         run.jobs[CHECK].wait()
         # From here on nvidia-smi sees nothing wrong, as in MIG mode with no slices.
         gpus.report()
         gpus.set_cuda_result(100)
-        site.lab.actions.let_go(run.jobs[RETRIES[0]])
+        deployed.lab.actions.let_go(run.jobs[RETRIES[0]])
         run.wait()
     finally:
         gpus.report()
@@ -116,4 +116,4 @@ def test_a_bad_gpu_is_named_and_never_blamed_on_the_commit(site):
         assert all(text in log for text in ("gpu-node", cause, "exit status 4")), log
         assert any(uuid in log for uuid in gpus.uuids)
     assert "the runner's fault" in run.jobs["gate"].log
-    assert (run.conclusion, site.tag(run)) == ("failure", None)
+    assert (run.conclusion, deployed.tag(run)) == ("failure", None)

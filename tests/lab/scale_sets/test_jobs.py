@@ -26,17 +26,19 @@ echo "engine=$(docker info --format '{{{{.ID}}}}')"
 LOGIN = 'docker login "$REGISTRY" -u "$REGISTRY_USERNAME" --password-stdin <<<"$REGISTRY_PASSWORD"'
 
 
-def test_jobs_at_once_get_their_own_gpus_and_stores_and_a_large_one_waits_for_room(site):
-    small = {n: site.job(f"x{n}", GPUS + site.gate.container(f"x{n}")) for n in (1, 2, 4)}
+def test_jobs_at_once_get_their_own_gpus_and_stores_and_a_large_one_waits_for_room(deployed):
+    small = {
+        n: deployed.job(f"x{n}", GPUS + deployed.barrier.container(f"x{n}")) for n in (1, 2, 4)
+    }
     for n, job in small.items():
-        site.gate.meet(f"x{n}", job)
-    large = site.job("x8", GPUS)
+        deployed.barrier.meet(f"x{n}", job)
+    large = deployed.job("x8", GPUS)
     wait_for(
         "the scheduler's refusal",
-        lambda: "Insufficient nvidia.com/gpu" in json.dumps(site.cluster.api.pods()),
+        lambda: "Insufficient nvidia.com/gpu" in json.dumps(deployed.cluster.api.pods()),
     )
     assert large.status == "queued"
-    site.gate.opened |= {"x1", "x2", "x4"}
+    deployed.barrier.opened |= {"x1", "x2", "x4"}
 
     seen = {n: output(job) for n, job in small.items()}
     devices = {n: set(each["devices"].split()) for n, each in seen.items()}
@@ -51,7 +53,7 @@ def test_jobs_at_once_get_their_own_gpus_and_stores_and_a_large_one_waits_for_ro
     assert whole["mtu"] == str(MTU)
 
 
-def test_the_next_job_has_the_images_of_the_last_and_nothing_else(site):
+def test_the_next_job_has_the_images_of_the_last_and_nothing_else(deployed):
     look = """
 echo "engine=$(docker info --format '{{.ID}}')"
 echo "containers=$(docker ps --all --quiet | wc -l)"
@@ -61,37 +63,43 @@ echo "files=$(ls /tmp/left ~/left ~/_work/left | wc -l)"
 echo "tokens=$(ls /var/run/secrets/kubernetes.io | wc -l)"
 echo "image=$(docker image inspect "$BASE_IMAGE" --format kept)"
 """
-    leave = site.gate.container("left", "--detach --restart=always --gpus all --volume=left:/v")
-    first = output(site.job("x1", f"{LOGIN}\n{leave}\ntouch /tmp/left ~/left ~/_work/left{look}"))
+    leave = deployed.barrier.container(
+        "left", "--detach --restart=always --gpus all --volume=left:/v"
+    )
+    first = output(
+        deployed.job("x1", f"{LOGIN}\n{leave}\ntouch /tmp/left ~/left ~/_work/left{look}")
+    )
     left = {"containers": "1", "volumes": "1", "logins": "1", "files": "3"}
     assert first.items() >= {**left, "tokens": "0", "image": "kept"}.items()
-    wait_for("the pod's end", lambda: not site.node.box.processes("greenflag.runtime.pod.sidecar"))
+    wait_for(
+        "the pod's end", lambda: not deployed.node.box.processes("greenflag.runtime.pod.sidecar")
+    )
 
-    second = output(site.job("x1", look))
+    second = output(deployed.job("x1", look))
     assert second.items() >= dict.fromkeys(left, "0").items()
     assert (second["engine"], second["image"]) == (first["engine"], "kept")
-    assert not site.node.box.processes("urlopen")
+    assert not deployed.node.box.processes("urlopen")
 
 
-def test_a_pod_killed_in_the_middle_of_a_pull_spoils_no_later_job(site):
-    registry, image = site.lab.registry, f"{site.lab.registry.address}/public/large"
-    site.lab.push_image(site.lab.images.support["dind"], image)
-    layers = json.loads(site.lab.crane("manifest", image))["layers"]
+def test_a_pod_killed_in_the_middle_of_a_pull_spoils_no_later_job(deployed):
+    registry, image = deployed.lab.registry, f"{deployed.lab.registry.address}/public/large"
+    deployed.lab.push_image(deployed.lab.images.support["dind"], image)
+    layers = json.loads(deployed.lab.crane("manifest", image))["layers"]
     registry.stall = max(layers, key=lambda layer: layer["size"])["digest"]
     script = f"docker run --rm --entrypoint=sh {image} -c 'echo whole=$(dockerd --version)'"
     registry.requests.clear()
-    killed = site.job("x1", script)
+    killed = deployed.job("x1", script)
     wait_for("the pull", lambda: any(registry.stall in line for line in registry.requests))
-    box = site.node.box
+    box = deployed.node.box
     box.kill(box.processes("greenflag.runtime.pod."))
     assert killed.wait().conclusion == "failure"
 
     registry.stall = None
-    assert output(site.job("x1", script))["whole"].startswith("Docker version")
+    assert output(deployed.job("x1", script))["whole"].startswith("Docker version")
 
 
-def test_a_job_that_fills_the_disk_fails_and_the_next_one_has_room(site):
-    fill = site.job(
+def test_a_job_that_fills_the_disk_fails_and_the_next_one_has_room(deployed):
+    fill = deployed.job(
         "small-disk",
         'docker build - <<<"FROM $BASE_IMAGE\nRUN cat /dev/zero >/fill; echo full" || true\n'
         "cat /dev/zero >/cache/weights/fill.0.lock",
@@ -100,4 +108,4 @@ def test_a_job_that_fills_the_disk_fails_and_the_next_one_has_room(site):
     assert "No space left on device" in fill.log
 
     script = 'docker run --rm "$BASE_IMAGE" sh -c "head -c 50M /dev/zero >/f && echo room=yes"'
-    assert output(site.job("small-disk", script))["room"] == "yes"
+    assert output(deployed.job("small-disk", script))["room"] == "yes"
