@@ -1,0 +1,37 @@
+"""Puts untrusted text into Markdown, so that it cannot format, link or mention anyone."""
+
+import re
+
+from greenflag.text import printable
+
+MAX_CODE_SPAN = 300
+
+
+def escape(text: str) -> str:
+    """Returns `text` as one line of escaped inline text, which also fits a table cell."""
+    return re.sub(r"[\\`*_\[\]<>|&~$#!@]", r"\\\g<0>", _one_line(text))
+
+
+def code_span(text: str) -> str:
+    """Returns `text` as a code span of one line, cut after MAX_CODE_SPAN characters."""
+    line = _one_line(text) or "-"
+    if len(line) > MAX_CODE_SPAN:
+        line = f"{line[:MAX_CODE_SPAN]}…"
+    ticks = _delimiter(line, min_length=1)
+    return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
+
+
+def code_block(text: str, language: str = "text") -> str:
+    """Returns `text` in a fenced block that it cannot close."""
+    fence = _delimiter(text, min_length=3)
+    return f"{fence}{language}\n{printable(text)}\n{fence}"
+
+
+def _one_line(text: str) -> str:
+    return " ".join(printable(text).split())
+
+
+def _delimiter(text: str, min_length: int) -> str:
+    """Returns a run of backticks that is longer than any in `text`."""
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    return "`" * max(min_length, longest + 1)
