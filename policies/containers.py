@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from greenflag.audit.model import UNKNOWN, Resource, known, peek
-from greenflag.audit.pod_sets import gpu_resources_of, quantity
-from greenflag.audit.pods import is_scale_set
+from greenflag.audit.pods.pod_sets import gpu_resources_of, quantity
+from greenflag.audit.pods.reader import is_scale_set
 from greenflag.audit.tokens import HELM_RELEASE
 from greenflag.policies.rule import ResourceRule, StackInputs
 

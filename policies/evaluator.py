@@ -7,11 +7,11 @@ from typing import Any
 from greenflag.audit.model import Resource
 from greenflag.policies import access, containers, federation, plaintext, quota, runners, workflows
 from greenflag.policies.rule import ResourceRule, Rule, StackInputs, StackRule
-from greenflag.settings.base import suggest
-from greenflag.settings.limits import CEILING_KEYS, RuleName, Waiver, lapse_note
-from greenflag.settings.policy_config import PolicyConfig, read_policy_config, waiver_problems
+from greenflag.settings.policy_config import PolicyConfig, read_policy_config
 from greenflag.settings.problems import SettingsError
+from greenflag.settings.waivers import CEILING_KEYS, RuleName, Waiver, lapse_note, waiver_problems
 from greenflag.stack.fleet.waivers import ambiguity
+from greenflag.text import suggest
 
 RULES: tuple[Rule, ...] = (
     *quota.RULES,

@@ -15,11 +15,11 @@ from pulumi_policy.proxy import UnknownValueError
 
 from greenflag.audit.model import UNKNOWN, Resource
 from greenflag.clients.pulumi_cli.invocation import Invocation
+from greenflag.data import Location
 from greenflag.errors import UserError
 from greenflag.policies.evaluator import RULES, PolicyEvaluator
 from greenflag.policies.rule import ResourceRule, Rule, StackRule
 from greenflag.policies.state import LastingState
-from greenflag.settings.problems import Location
 
 Level = sdk.EnforcementLevel
 

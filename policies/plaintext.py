@@ -7,10 +7,10 @@ from typing import Any
 from greenflag.audit.model import UNKNOWN, Resource, entries, items, known
 from greenflag.audit.tokens import FILE_TYPE
 from greenflag.contract.plan import PLAN
+from greenflag.data import walk
 from greenflag.policies.rule import ResourceRule, StackInputs
-from greenflag.settings.bounds import walk
-from greenflag.settings.credentials import find_credential, is_named_secret
-from greenflag.settings.secret_scan import find_in_tree
+from greenflag.settings.scanning.credentials import find_credential, is_named_secret
+from greenflag.settings.scanning.secret_scan import find_in_tree
 from greenflag.stack.workflows.reading import read_workflow
 
 IMAGE_TYPE = "docker:index/image:Image"

@@ -61,7 +61,7 @@ def _in_all(limit: Limit, stack: StackInputs) -> Iterator[tuple[Resource, str]]:
 def live_quota(stack: StackInputs) -> Iterator[tuple[Resource, str]]:
     # Off by default, and its HTTP and sign-in libraries would slow every other preview.
     from greenflag.audit.live_quota import shortfalls
-    from greenflag.clients.google_api import GoogleApi
+    from greenflag.clients.google.api import GoogleApi
 
     sources = _holdings(stack.inventory, with_strays=False)
     waivers = [waiver for waiver in stack.terms.waivers if waiver.rule == "gpu-quota-live"]

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from greenflag.audit.clusters import Dependencies
 from greenflag.audit.inventory import Inventory
 from greenflag.audit.model import Resource
+from greenflag.audit.nodes.clusters import Dependencies
+from greenflag.data import Location
 from greenflag.policies.state import LastingState
-from greenflag.settings.limits import Limits, Quota, RuleName
+from greenflag.settings.limits import Limits, Quota
 from greenflag.settings.policy_config import PolicyConfig
-from greenflag.settings.problems import Location
+from greenflag.settings.waivers import RuleName
 
 
 @dataclass
@@ -42,7 +43,7 @@ class StackInputs:
 
     @property
     def bounds(self) -> list[Quota]:
-        return [quota for limits in self._limits for quota in limits.bounds]
+        return [quota for limits in self._limits for quota in limits.all_quotas]
 
     @property
     def ceiling(self) -> float | None:

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from greenflag.audit.external_gpus import uses_external_gpus
 from greenflag.audit.model import UNKNOWN, Resource, entries, items, known, peek
-from greenflag.audit.nodes import DeclaredNodes
-from greenflag.audit.pod_sets import PodSet, quantity
-from greenflag.audit.pods import namespace_of
+from greenflag.audit.nodes.reader import DeclaredNodes
+from greenflag.audit.pods.external_gpus import uses_external_gpus
+from greenflag.audit.pods.pod_sets import PodSet, quantity
+from greenflag.audit.pods.reader import namespace_of
+from greenflag.hardware.allocatable import node_allocatable
 from greenflag.hardware.machines import shape
 from greenflag.policies.rule import StackInputs, StackRule
 from greenflag.stack.fleet.capacity import listed
-from greenflag.stack.fleet.sizing import DAEMONS, allocatable
 
 MIB = 2**20
 EFFECTS = {"NO_SCHEDULE": "NoSchedule", "NO_EXECUTE": "NoExecute"}
@@ -101,8 +101,8 @@ def _misfit(pods: PodSet, nodes: DeclaredNodes) -> str | None:
     if pods.gpus > group.gpus_per_node:
         return f"has {group.gpus_per_node} GPUs a node, not {pods.gpus}"
     if size := shape(group.machine):
-        # Without our own allowance for daemons: refuse only what surely cannot be scheduled.
-        millicpus, mib = map(sum, zip(allocatable(*size), DAEMONS, strict=True))
+        # No room is kept for DaemonSets, so only what can never be scheduled is refused.
+        millicpus, mib = node_allocatable(*size)
         if (cpus := pods.request("cpu")) * 1000 > millicpus:
             return f"has {millicpus / 1000:.1f} CPUs a node for pods, not {cpus:g}"
         if (memory := pods.request("memory") / MIB) > mib:

@@ -8,8 +8,9 @@ from typing import Any
 from greenflag.audit.model import UNKNOWN, Resource, entries, items, known
 from greenflag.audit.tokens import FILE_TYPE
 from greenflag.policies.rule import ResourceRule, StackInputs, StackRule
-from greenflag.settings.base import one_or_many, suggest
-from greenflag.settings.policy_config import decoded
+from greenflag.settings.reading.config_values import decoded
+from greenflag.settings.values import one_or_many
+from greenflag.text import suggest
 
 FORK_TRIGGERS = (
     "issue_comment",

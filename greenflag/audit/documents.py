@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from greenflag.audit.model import Resource, Uncountable
-from greenflag.settings.bounds import walk
+from greenflag.data import walk
 
 KUBERNETES_PACKAGES = ("kubernetes", "kubectl", "helm")
 DOCUMENT_KEYS = ("containerDefinitions", "containerProperties")

@@ -3,16 +3,16 @@
 from collections.abc import Iterable
 from functools import cached_property
 
-from greenflag.audit.autoscalers import Autoscaler, read_autoscalers
-from greenflag.audit.clusters import Dependencies
-from greenflag.audit.demand import Demand
 from greenflag.audit.documents import KUBERNETES_PACKAGES, opened
 from greenflag.audit.model import Resource, Uncountable
-from greenflag.audit.nodes import NODE_TYPES
-from greenflag.audit.pod_sets import PodSet
-from greenflag.audit.pods import Pods, may_start_pods, read_pods
-from greenflag.audit.supply import Supply
-from greenflag.audit.unknown_kinds import pod_gpu_request, possible_requests
+from greenflag.audit.nodes.clusters import Dependencies
+from greenflag.audit.nodes.reader import NODE_TYPES
+from greenflag.audit.nodes.supply import Supply
+from greenflag.audit.pods.autoscalers import Autoscaler, read_autoscalers
+from greenflag.audit.pods.demand import Demand
+from greenflag.audit.pods.pod_sets import PodSet
+from greenflag.audit.pods.reader import Pods, may_start_pods, read_pods
+from greenflag.audit.pods.unknown_kinds import pod_gpu_request, possible_requests
 from greenflag.stack.fleet.capacity import NodeGroup
 
 
@@ -90,13 +90,15 @@ class Inventory:
             each.group: [each.resource] for each in self.supply.nodes
         } | self.demand.rentals.groups
 
-    def strays(self) -> tuple[dict[NodeGroup, Resource], dict[Resource, str]]:
+    def unscheduled_pods(self) -> tuple[dict[NodeGroup, Resource], dict[Resource, str]]:
         """Pods whose GPUs are in none of `groups`, as on Autopilot or another stack's cluster.
 
         Gives those that can be counted, and for each of the others the reason.
         """
         groups, reasons = self.demand.strays
         return {group: sources[0] for group, sources in groups.items()}, reasons
+
+    strays = unscheduled_pods
 
     def _read(self, resource: Resource) -> bool:
         """Notes a resource's pods, autoscalers and other requests. True if GPUs may follow."""

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from greenflag.clients.google_api import GoogleApi
-from greenflag.clients.quota_limits import REQUEST_MORE, QuotaLimits, read_limits
-from greenflag.clients.reservations import locate, read_reservation
+from greenflag.clients.google.api import GoogleApi
+from greenflag.clients.google.quotas import REQUEST_MORE, QuotaLimits, read_limits
+from greenflag.clients.google.reservations import locate, read_reservation
 from greenflag.stack.fleet.capacity import NodeGroup, Violation, listed
 
 BY_FAMILY = "GPUS-PER-GPU-FAMILY-per-project-region"

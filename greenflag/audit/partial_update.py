@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from greenflag.audit.external_gpus import read_external_gpus, uses_external_gpus
 from greenflag.audit.inventory import Inventory
+from greenflag.audit.pods.external_gpus import read_external_gpus, uses_external_gpus
 from greenflag.settings.stack import Settings
 from greenflag.stack.fleet.capacity import ExternalGpus, NodeGroup
 from greenflag.stack.fleet.footprint import external_gpus_of, footprint

@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from greenflag.audit.clusters import Dependencies
 from greenflag.audit.model import UNKNOWN, Resource
+from greenflag.audit.nodes.clusters import Dependencies
 from greenflag.clients.pulumi_cli.urns import name_of
 
 SIGNATURE_KEY = "4dabf18193072939515e22adb298388d"

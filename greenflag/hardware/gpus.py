@@ -1,8 +1,11 @@
 """The GPU table. Machine type, disks and what a pool may ask for all follow from it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, get_args
+
+from greenflag.names import slug
 
 Capacity = Literal["reservation", "flex-start", "spot", "on-demand"]
 
@@ -125,6 +128,8 @@ GPUS = {
         Gpu("l4", "nvidia-l4", r"\bL4\b", "8.9", tuple(map(_g2, (1, 2, 4, 8)))),
     )
 }
+OTHER_GPUS = ("gb200", "gb300", "p100", "p4", "t4", "v100")
+"""GPUs that no greenflag pool offers, and that the pack meets in other programs."""
 
 
 def find_gpu(spelling: str) -> Gpu | None:
@@ -134,3 +139,14 @@ def find_gpu(spelling: str) -> Gpu | None:
         (gpu for gpu in GPUS.values() if text in (gpu.name, f"nvidia-{gpu.name}", gpu.accelerator)),
         None,
     )
+
+
+def gpu_model(accelerator: str) -> str:
+    """The key under which limits count an accelerator type, or NVIDIA's product label."""
+    if known := find_gpu(accelerator):
+        return known.name
+    name = re.sub(r"^(nvidia-)?(tesla-)?|-vws$", "", slug(accelerator))
+    for gpu in GPUS.values():
+        if re.search(gpu.product, name.upper().replace("-", " ")):
+            return gpu.name
+    return name

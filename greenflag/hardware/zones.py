@@ -1,5 +1,7 @@
 """Where each GPU's machines are offered, from Google's GPU locations page."""
 
+import re
+
 AS_OF = "October 2026"
 
 _ZONES = {
@@ -37,8 +39,15 @@ _ZONES = {
 }
 
 
-def region_of(zone: str) -> str:
-    return zone.rpartition("-")[0]
+def region_of(location: str | None) -> str | None:
+    """Returns the region of a zone, a region or a path to either. Anything else gives None."""
+    match = re.search(r"(?<![a-z0-9-])[a-z]+-[a-z]+\d+", location or "")
+    return match[0] if match else None
+
+
+def regions_with(gpu: str) -> list[str]:
+    """Lists the regions in which some zone offers the GPU."""
+    return list(dict.fromkeys(filter(None, map(region_of, zones_with(gpu)))))
 
 
 def zones_with(gpu: str) -> list[str]:

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from greenflag.settings.base import Amount, EnvName, Model, Name, Positive, Text, one_or_many
+from greenflag.settings.base import Model
+from greenflag.settings.values import Amount, EnvName, Name, Positive, Text, one_or_many
 
 Concurrency = Annotated[Positive, Field(le=1024)]
 GSM8K_WORDS = {

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from greenflag.settings.base import Count, Model, Name, Positive, one_or_many
+from greenflag.settings.base import Model
 from greenflag.settings.runners import Days
+from greenflag.settings.values import Count, Name, Positive, one_or_many
 
 EVERY_ENGINE = "all"
 MAX_READERS = 500

@@ -7,8 +7,9 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from greenflag.names import fit, slug
-from greenflag.settings.base import EnvName, Model, Name, Positive, Repository, Text
+from greenflag.settings.base import Model
 from greenflag.settings.checks import Check
+from greenflag.settings.values import EnvName, Name, Positive, Repository, Text
 
 MAX_CHECKS = 32
 MAX_ENTRIES = 200

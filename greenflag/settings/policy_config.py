@@ -1,17 +1,20 @@
 """The three settings that hold in any Pulumi project: limits, prices and waivers."""
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import Field, ValidationError
 
+from greenflag.data import walk
 from greenflag.settings.base import Model
-from greenflag.settings.bounds import refuse_oversized, walk
-from greenflag.settings.explain import explain
-from greenflag.settings.limits import CEILING_KEYS, Limits, Prices, Waiver
-from greenflag.settings.misplaced_keys import misplaced_keys
+from greenflag.settings.limits import Limits
+from greenflag.settings.prices import Prices
 from greenflag.settings.problems import NO_VALUE, Problem, SettingsError, key_of
+from greenflag.settings.reading.config_values import decoded as decoded
+from greenflag.settings.reading.explain import explain
+from greenflag.settings.reading.misplaced_keys import misplaced_keys
+from greenflag.settings.reading.size_limits import refuse_oversized
+from greenflag.settings.waivers import Waiver
 
 
 class PolicyConfig(Model):
@@ -36,29 +39,3 @@ def read_policy_config(config: Mapping[str, Any]) -> PolicyConfig:
         return PolicyConfig.model_validate(data, by_name=False)
     except ValidationError as error:
         raise SettingsError(each.problem for each in explain(PolicyConfig, error)) from error
-
-
-def waiver_problems(waivers: Sequence[Waiver]) -> Iterator[Problem]:
-    """Missing and misplaced ceilings. The model needs no ceiling, so that older states open."""
-    for index, waiver in enumerate(waivers):
-        needed = CEILING_KEYS.get(waiver.rule)
-        if waiver.lacks_ceiling and not waiver.expired:
-            yield Problem(
-                key_of(("waivers", index, str(needed))),
-                f"is missing, and a waiver of {waiver.rule} needs a ceiling. "
-                f"Add {needed}, with the most that {waiver.resource} may reach at peak.",
-            )
-        given = {"maxGpus": waiver.max_gpus, "maxMonthlyUsd": waiver.max_monthly_usd}
-        for key, value in given.items():
-            if value is not None and key != needed:
-                message = f"has no effect on a waiver of {waiver.rule}. Remove it."
-                yield Problem(key_of(("waivers", index, key)), message)
-
-
-def decoded(value: Any) -> Any:
-    """Pulumi hands over maps and lists as JSON text."""
-    try:
-        is_json = isinstance(value, str) and value.lstrip().startswith(("{", "["))
-        return json.loads(value) if is_json else value
-    except (ValueError, RecursionError):
-        return value

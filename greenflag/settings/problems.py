@@ -3,16 +3,15 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from greenflag.data import Location as Location
 from greenflag.errors import UserError
-from greenflag.settings.credentials import ANY_SHAPE, SECRET
-from greenflag.settings.secret_scan import mask
+from greenflag.settings.scanning.credentials import ANY_SHAPE, SECRET
+from greenflag.settings.scanning.secret_scan import mask
 from greenflag.text import printable
 
 MAX_SHOWN = 50
 MAX_LINE = 600
 NO_VALUE = "has no value. Set or remove it."
-
-Location = tuple[str | int, ...]
 
 
 def key_of(location: Location) -> str:

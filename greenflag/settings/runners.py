@@ -6,7 +6,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from greenflag.settings.base import Amount, Count, Model, Name, Positive, one_or_many
+from greenflag.settings.base import Model
+from greenflag.settings.values import Amount, Count, Name, Positive, one_or_many
 
 MACHINE_TYPE = r"^[a-z][a-z0-9]+-(standard|highmem|highcpu)-([1-9][0-9]{0,2})(-lssd)?$"
 

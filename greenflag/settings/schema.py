@@ -5,10 +5,10 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core.core_schema import BeforeValidatorFunctionSchema
 
-from greenflag.settings.base import one_or_many
 from greenflag.settings.problems import key_of
 from greenflag.settings.secrets import SECRETS
 from greenflag.settings.stack import Settings
+from greenflag.settings.values import one_or_many
 
 ENCRYPTED = {"type": "object", "properties": {"secure": {"type": "string"}}, "required": ["secure"]}
 

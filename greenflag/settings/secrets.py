@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
+from greenflag.data import Location
 from greenflag.names import slug
-from greenflag.settings.bounds import is_ciphertext
-from greenflag.settings.policy_config import decoded
-from greenflag.settings.problems import Location, Problem, key_of
+from greenflag.settings.problems import Problem, key_of
+from greenflag.settings.reading.config_values import decoded, is_ciphertext
 from greenflag.settings.stack import Settings
 
 SECRETS = {

@@ -5,13 +5,16 @@ from typing import Annotated
 from pydantic import Field
 
 from greenflag.names import Names
-from greenflag.settings.base import Model, Name, Positive
+from greenflag.settings.base import Model
 from greenflag.settings.ci import Ci
 from greenflag.settings.cloud import Alerts, Cluster, Releases
 from greenflag.settings.engines import Engine
-from greenflag.settings.limits import Limits, Prices, Waiver
+from greenflag.settings.limits import Limits
 from greenflag.settings.pools import ExistingPool, GkePool, Pool
+from greenflag.settings.prices import Prices
 from greenflag.settings.runners import Builders, Runner
+from greenflag.settings.values import Name, Positive
+from greenflag.settings.waivers import Waiver
 
 
 class GitHubApp(Model):

@@ -4,7 +4,7 @@ import pytest
 from google.oauth2.credentials import Credentials
 
 from greenflag.audit.live_quota import ALL_REGIONS, BY_FAMILY, shortfalls
-from greenflag.clients.google_api import GoogleApi, GoogleError
+from greenflag.clients.google.api import GoogleApi, GoogleError
 from greenflag.stack.fleet.capacity import NodeGroup
 
 QUOTAS = "/v1/projects/acme/locations/global/services/compute.googleapis.com/quotaInfos"

@@ -410,5 +410,5 @@ def test_the_total_does_not_depend_on_the_order_of_registration(data):
     inventory = Inventory()
     for each in data.draw(st.permutations(resources)):
         inventory.add(each)
-        groups = [*inventory.groups(), *inventory.strays()[0]]
+        groups = [*inventory.groups(), *inventory.unscheduled_pods()[0]]
     assert sum(group.peak_gpus for group in groups) == 48 + 40

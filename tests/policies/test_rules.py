@@ -7,7 +7,7 @@ import pytest
 
 from greenflag.audit.model import UNKNOWN
 from greenflag.policies.evaluator import RULES
-from greenflag.settings.limits import RuleName
+from greenflag.settings.waivers import RuleName
 from tests.support.policies import (
     cluster,
     container,

@@ -1,8 +1,8 @@
 import pytest
 
 from greenflag.errors import UserError
-from greenflag.settings.files import check_stack_file, read_stack_file
 from greenflag.settings.problems import SettingsError
+from greenflag.settings.reading.stack_file import check_stack_file, read_stack_file
 from tests.support.stacks import STACK_FILES
 
 CLEAN = STACK_FILES["prod"].read_text()

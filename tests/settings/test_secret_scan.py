@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from greenflag.settings.problems import SettingsError
-from greenflag.settings.secret_scan import find_in_text, mask, mask_words, secrets_in
+from greenflag.settings.scanning.secret_scan import find_in_text, mask, mask_words, secrets_in
 from tests.support.stacks import stack_config, stack_settings
 
 VALUE = "s3cr3t-0123456789abcdef"

@@ -4,7 +4,7 @@ from copy import deepcopy
 from functools import cache
 from pathlib import Path
 
-from greenflag.settings.files import read_stack_file
+from greenflag.settings.reading.stack_file import read_stack_file
 from greenflag.stack.validation.parse import parse_settings
 
 ROOT = Path(__file__).resolve().parents[2]

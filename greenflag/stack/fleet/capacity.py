@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
 
 from greenflag.hardware.gpus import Capacity
-from greenflag.settings.base import Amount, Count, Model, Positive
-from greenflag.settings.limits import LimitedGpu, Quota
+from greenflag.settings.base import Model
+from greenflag.settings.limits import Quota
+from greenflag.settings.values import Amount, Count, LimitedGpu, Positive
 
 EXTERNAL_GPUS_ANNOTATION = "greenflag.dev/rental"
 MAX_NAMED = 8
@@ -63,12 +66,13 @@ class ExternalGpus(Model):
     name: str | None = None
     gpu: LimitedGpu
     shares: Positive = 1
-    most: Count | None = None
+    max_gpus: Annotated[Count | None, Field(alias="most")] = None
+    """The size of the one node that the pods are pinned to. Deployed pods hold the old key."""
     usd_per_gpu_hour: Amount | None = None
 
     def group(self, name: str, units: int, idle_units: float = 0) -> NodeGroup:
         gpus = -(-units // self.shares)
-        gpus = gpus if self.most is None else min(gpus, self.most)
+        gpus = gpus if self.max_gpus is None else min(gpus, self.max_gpus)
         return NodeGroup(
             name,
             gpus,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from greenflag.hardware import prices as table
-from greenflag.settings.limits import Prices
+from greenflag.settings.prices import Prices
 from greenflag.stack.fleet.capacity import NodeGroup, Violation, listed
 
 HOURS_A_MONTH = 730

@@ -9,10 +9,12 @@ from statistics import fmean
 from typing import Any
 
 from greenflag.hardware.prices import CLUSTER
-from greenflag.settings.limits import Limits, Prices, Waiver
+from greenflag.settings.limits import Limits
 from greenflag.settings.pools import ExistingPool, GkePool
+from greenflag.settings.prices import Prices
 from greenflag.settings.runners import Runner
 from greenflag.settings.stack import Settings
+from greenflag.settings.waivers import Waiver
 from greenflag.stack.fleet import cost
 from greenflag.stack.fleet.capacity import (
     EXTERNAL_GPUS_ANNOTATION,
@@ -22,6 +24,7 @@ from greenflag.stack.fleet.capacity import (
     usage,
 )
 from greenflag.stack.fleet.cpu_pools import cpu_pools
+from greenflag.stack.fleet.footprint_record import FootprintRecord
 from greenflag.stack.fleet.sizing import units_per_gpu
 
 # One fixed week, so that the idle cost does not change with the date of a preview.
@@ -37,7 +40,7 @@ class Footprint:
 
     @property
     def gpus(self) -> list[GpuUsage]:
-        return usage(self.groups, self.limits.bounds)
+        return usage(self.groups, self.limits.all_quotas)
 
     @property
     def idle_usd(self) -> float:
@@ -47,19 +50,20 @@ class Footprint:
     def peak_usd(self) -> float:
         return cost.peak_usd(self.groups, self.prices)
 
+    def to_record(self) -> FootprintRecord:
+        """Returns what the stack stores, for the next preview to compare with."""
+        return FootprintRecord(
+            version=1,
+            gpus={row.label: row.peak for row in self.gpus},
+            idle_usd=round(self.idle_usd),
+            peak_usd=round(self.peak_usd),
+            limits=self.limits,
+            prices=self.prices,
+            waivers=self.waivers,
+        )
+
     def record(self) -> dict[str, Any]:
-        """What the stack keeps in its state, for the next preview to compare with."""
-        return {
-            "version": 1,
-            "gpus": {row.label: row.peak for row in self.gpus},
-            "idleUsd": round(self.idle_usd),
-            "peakUsd": round(self.peak_usd),
-            "limits": self.limits.model_dump(mode="json", exclude_defaults=True),
-            "prices": self.prices.model_dump(mode="json", exclude_defaults=True),
-            "waivers": [
-                waiver.model_dump(mode="json", exclude_none=True) for waiver in self.waivers
-            ],
-        }
+        return self.to_record().to_output()
 
 
 def footprint(settings: Settings) -> Footprint:
@@ -134,7 +138,7 @@ def external_gpus_of(settings: Settings, name: str, pool: ExistingPool) -> Exter
         name=settings.names.node_pool(name),
         gpu=pool.gpu,
         shares=units_per_gpu(pool),
-        most=pool.gpus_per_node if pool.node and not spills else None,
+        max_gpus=pool.gpus_per_node if pool.node and not spills else None,
         usd_per_gpu_hour=pool.usd_per_gpu_hour,
     )
 

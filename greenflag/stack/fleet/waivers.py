@@ -3,7 +3,9 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from greenflag.settings.limits import COST_RULES, GPU_RULES, Prices, Quota, Waiver, lapse_note
+from greenflag.settings.limits import Quota
+from greenflag.settings.prices import Prices
+from greenflag.settings.waivers import COST_RULES, GPU_RULES, Waiver, lapse_note
 from greenflag.stack.fleet.capacity import NodeGroup, gpu_violations, listed
 from greenflag.stack.fleet.cost import cost_violations, node_hour_usd, peak_usd, usd
 

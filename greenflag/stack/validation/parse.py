@@ -8,16 +8,17 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from greenflag.data import Location, walk
 from greenflag.names import slug
-from greenflag.settings import providers, secrets
-from greenflag.settings.bounds import MAX_ENTRIES, is_encrypted, refuse_oversized, walk
-from greenflag.settings.explain import Explained, explain
-from greenflag.settings.misplaced_keys import misplaced_keys
-from greenflag.settings.policy_config import decoded
-from greenflag.settings.problems import NO_VALUE, Location, Problem, SettingsError, key_of
-from greenflag.settings.secret_scan import find_in_tree
+from greenflag.settings import secrets
+from greenflag.settings.problems import NO_VALUE, Problem, SettingsError, key_of
+from greenflag.settings.reading.config_values import decoded, is_encrypted
+from greenflag.settings.reading.explain import Explained, explain
+from greenflag.settings.reading.misplaced_keys import misplaced_keys
+from greenflag.settings.reading.size_limits import MAX_ENTRIES, refuse_oversized
+from greenflag.settings.scanning.secret_scan import find_in_tree
 from greenflag.settings.stack import Settings
-from greenflag.stack.validation import rules
+from greenflag.stack.validation import provider_credentials, rules
 from greenflag.stack.validation.rules.references import resolve
 
 PREFIX = "greenflag:"
@@ -44,7 +45,7 @@ def parse_settings(
     `known` problems are reported with the others.
     """
     config = decode(config)
-    known = [*known, *misplaced_keys(config), *providers.problems(config)]
+    known = [*known, *misplaced_keys(config), *provider_credentials.problems(config)]
     config = {key: v for key, v in config.items() if key.startswith(PREFIX) or key in PROVIDER_KEYS}
     refuse_oversized(config)
     draft = _Draft(config, stack, encrypted or ())

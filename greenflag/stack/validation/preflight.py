@@ -12,7 +12,8 @@ from typing import Any
 from urllib.parse import quote
 
 from greenflag.clients.github import GitHubError
-from greenflag.settings.problems import Location, Problem, key_of
+from greenflag.data import Location
+from greenflag.settings.problems import Problem, key_of
 from greenflag.settings.stack import Settings
 from greenflag.stack.validation.labels_in_use import collisions
 

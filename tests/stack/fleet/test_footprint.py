@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from greenflag.audit.inventory import Inventory
 from greenflag.audit.state import state_resources
 from greenflag.hardware.gpus import ANY_CAPACITY, GPUS
-from greenflag.settings.limits import Prices
 from greenflag.settings.policy_config import read_policy_config
+from greenflag.settings.prices import Prices
 from greenflag.settings.problems import SettingsError
 from greenflag.stack.fleet.capacity import NodeGroup
 from greenflag.stack.fleet.cost import HOURS_A_MONTH, node_hour_usd

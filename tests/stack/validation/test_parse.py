@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from greenflag.settings.bounds import walk
+from greenflag.data import walk
 from greenflag.settings.policy_config import read_policy_config
 from greenflag.settings.problems import SettingsError
 from greenflag.stack.validation.parse import parse_settings

@@ -3,9 +3,9 @@
 from greenflag.settings.problems import Problem
 from greenflag.settings.stack import Settings
 
-from . import checks, ci, engines, limits, pools, runners, stack
+from . import checks, ci, cluster, engines, limits, pools, releases, runners, stack
 
-RULES = (stack, pools, runners, limits, engines, checks, ci)
+RULES = (stack, pools, cluster, releases, runners, limits, engines, checks, ci)
 
 
 def problems(settings: Settings) -> list[Problem]:

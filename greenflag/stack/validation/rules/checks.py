@@ -6,8 +6,9 @@ They are no part of the model, which must also read the plans of old branches.
 import re
 from collections.abc import Iterator, Sequence
 
+from greenflag.data import Location
 from greenflag.settings.checks import Check
-from greenflag.settings.problems import Location, Problem, key_of
+from greenflag.settings.problems import Problem, key_of
 from greenflag.settings.stack import Settings
 
 FOR_SERVERS = ("args", "reference", "correctness", "speed")

@@ -4,9 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from greenflag.data import Location
 from greenflag.settings import presets
 from greenflag.settings.engines import Engine, check_name
-from greenflag.settings.problems import Location, Problem, key_of
+from greenflag.settings.problems import Problem, key_of
 from greenflag.settings.stack import Settings
 from greenflag.stack.workflows.planning import plan_of, plan_text
 

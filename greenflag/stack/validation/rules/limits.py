@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from greenflag.hardware.gpus import GPUS
-from greenflag.hardware.zones import region_of, zones_with
-from greenflag.settings.policy_config import waiver_problems
+from greenflag.hardware.zones import regions_with
 from greenflag.settings.problems import Problem, key_of
 from greenflag.settings.stack import Settings
+from greenflag.settings.waivers import waiver_problems
 from greenflag.stack.fleet.capacity import NodeGroup
 from greenflag.stack.fleet.footprint import footprint
 from greenflag.stack.fleet.waivers import (
@@ -25,7 +25,7 @@ def problems(settings: Settings) -> Iterator[Problem]:
 def excesses(settings: Settings, groups: Iterable[NodeGroup]) -> Iterator[Problem]:
     """Each way in which these groups go over the settings' limits or their waivers' ceilings."""
     limits, holdings = settings.limits, [ResourceUsage.of(group) for group in groups]
-    for _, message in unwaived_gpu_violations(holdings, limits.bounds, settings.waivers):
+    for _, message in unwaived_gpu_violations(holdings, limits.all_quotas, settings.waivers):
         yield Problem("greenflag:limits.gpus", f"{message} (gpu-quota)")
     for _, message in unwaived_cost_violations(
         holdings, limits.monthly_usd, settings.prices, settings.waivers
@@ -37,7 +37,7 @@ def _misplaced_quotas(settings: Settings) -> Iterator[Problem]:
     """A quota for a misspelt region would count nothing."""
     for index, quota in enumerate(settings.limits.quotas):
         if quota.gpu in GPUS and quota.region not in (None, settings.region):
-            regions = dict.fromkeys(map(region_of, zones_with(quota.gpu)))
+            regions = regions_with(quota.gpu)
             if quota.region not in regions:
                 yield Problem(
                     key_of(("limits", "quotas", index, "region")),

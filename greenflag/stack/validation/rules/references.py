@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Mapping
 
-from greenflag.settings.base import suggest
+from greenflag.data import Location
 from greenflag.settings.cloud import EVERY_ENGINE
-from greenflag.settings.problems import Location, Problem, key_of
+from greenflag.settings.problems import Problem, key_of
 from greenflag.settings.stack import Settings
+from greenflag.text import suggest
 
 
 def resolve(settings: Settings, set_aside: Collection[Location]) -> tuple[Settings, list[Problem]]:

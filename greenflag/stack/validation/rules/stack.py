@@ -34,3 +34,8 @@ def problems(settings: Settings) -> Iterator[Problem]:
             "is missing, and a stack with no GKE pool has no Artifact Registry. "
             "Give an existing registry's url and username.",
         )
+    if settings.alerts.emails and settings.existing_pools and not settings.gke_pools:
+        yield Problem(
+            "greenflag:alerts.emails",
+            "would get nothing: only the stack's own GKE cluster is monitored. Remove it.",
+        )

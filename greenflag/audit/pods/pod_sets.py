@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from greenflag.audit.mentions import GPU_RESOURCE
+from greenflag.audit.gpu_patterns import GPU_RESOURCE
 from greenflag.audit.model import UNKNOWN, Resource, entries, items, known, peek
-from greenflag.settings.limits import gpu_model
+from greenflag.hardware.gpus import gpu_model
 
 MODEL_LABELS = ("cloud.google.com/gke-accelerator", "nvidia.com/gpu.product")
 REQUIRED_NODES = ("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")

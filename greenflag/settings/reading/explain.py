@@ -7,9 +7,10 @@ from typing import Annotated, Any, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from greenflag.settings.base import closest, suggest
-from greenflag.settings.problems import Location, Problem, key_of
-from greenflag.settings.secret_scan import mask
+from greenflag.data import Location
+from greenflag.settings.problems import Problem, key_of
+from greenflag.settings.scanning.secret_scan import mask
+from greenflag.text import closest, suggest
 
 WORDING = {
     "a map of keys": ("dict_type", "model_type", "model_attributes_type"),

@@ -9,8 +9,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from greenflag.audit.model import UNKNOWN, Resource, items, known
+from greenflag.audit.nodes.zones import location_of
 from greenflag.audit.tokens import CLUSTER_TYPE, POOL_TYPE
-from greenflag.audit.zones import location_of
 
 PROVIDER_KEYS = ("kubeconfig", "context", "cluster")
 Dependencies = Mapping[str, Mapping[str, Sequence[str]]]

@@ -6,8 +6,8 @@ from typing import Any
 
 from greenflag.audit.documents import maps_in
 from greenflag.audit.model import UNKNOWN, Resource, known, peek
-from greenflag.audit.pods import namespace_of
-from greenflag.audit.workloads import KEDA_MAX_REPLICAS, READERS, api_kind, count
+from greenflag.audit.pods.reader import namespace_of
+from greenflag.audit.pods.workloads import KEDA_MAX_REPLICAS, READERS, api_kind, count
 
 SCALER_KINDS = ("HorizontalPodAutoscaler", "ScaledObject")
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from greenflag.audit.model import UNKNOWN, entries, peek
-from greenflag.audit.nodes import DeclaredNodes
-from greenflag.audit.pod_sets import PodSet
+from greenflag.audit.nodes.reader import DeclaredNodes
+from greenflag.audit.pods.pod_sets import PodSet
 
 POOL_NAME_LABEL = "cloud.google.com/gke-nodepool"
 SPOT_LABEL = "cloud.google.com/gke-spot"

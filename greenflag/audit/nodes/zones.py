@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from greenflag.audit.model import UNKNOWN, Resource, Uncountable, known, need, peek
+from greenflag.hardware.zones import region_of
 
 DEFAULT_ZONES = 3
 REGION_ZONES = {"us-central1": 4}
@@ -51,8 +52,3 @@ def location_of(resource: Resource, owners: Sequence[Resource]) -> str | None:
         return places.pop() if len(places) == 1 else None
     default = known(resource.provider, "zone") or known(resource.provider, "region")
     return None if given else default
-
-
-def region_of(location: str | None) -> str | None:
-    match = re.search(r"[a-z]+-[a-z]+\d+", location) if location not in (None, UNKNOWN) else None
-    return match[0] if match else None

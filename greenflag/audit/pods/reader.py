@@ -7,9 +7,9 @@ from typing import Any
 
 from greenflag.audit.documents import KUBERNETES_PACKAGES, maps_in, opened
 from greenflag.audit.model import Resource, Uncountable, items, known, peek
-from greenflag.audit.pod_sets import PodSet
+from greenflag.audit.pods.pod_sets import PodSet
+from greenflag.audit.pods.workloads import READERS, api_kind, count
 from greenflag.audit.tokens import HELM_RELEASE
-from greenflag.audit.workloads import READERS, api_kind, count
 from greenflag.contract.labels import ADMISSION_GATE, RUNS_ON
 
 INERT_KINDS = ("ConfigMap", "CustomResourceDefinition", "ResourceQuota", "Secret")

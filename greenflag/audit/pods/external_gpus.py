@@ -3,7 +3,7 @@
 from pydantic import ValidationError
 
 from greenflag.audit.model import Uncountable, entries
-from greenflag.audit.pod_sets import PodSet
+from greenflag.audit.pods.pod_sets import PodSet
 from greenflag.stack.fleet.capacity import EXTERNAL_GPUS_ANNOTATION, ExternalGpus
 
 
@@ -27,5 +27,5 @@ def read_external_gpus(pods: PodSet) -> ExternalGpus:
             "and it selects nodes with "
             f"{pods.model}. Correct one of them."
         )
-    # `most` is the size of a node, so it caps only pods that are pinned to one.
-    return rental if pods.is_on_one_node else rental.model_copy(update={"most": None})
+    # `max_gpus` is the size of a node, so it caps only pods that are pinned to one.
+    return rental if pods.is_on_one_node else rental.model_copy(update={"max_gpus": None})

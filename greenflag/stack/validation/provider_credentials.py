@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from greenflag.settings.credentials import PATH
 from greenflag.settings.problems import Problem
+from greenflag.settings.scanning.credentials import PATH
 
 GOOGLE = "The workflow signs in to Google without a key. By hand, use application default ones."
 GITHUB = "The workflow signs in with its own Apps. By hand, export GITHUB_TOKEN."

@@ -11,7 +11,8 @@ from typing import Annotated, Any, Union, get_args, get_origin
 from pydantic import BaseModel
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from greenflag.settings.problems import Location, Problem, key_of
+from greenflag.data import Location
+from greenflag.settings.problems import Problem, key_of
 from greenflag.settings.stack import Settings
 
 NUMBER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[oObB]\d+|(\.\d+|\d+(\.\d*)?)([eE][-+]?\d+)?)")

@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from greenflag.audit.autoscalers import Autoscaler
-from greenflag.audit.external_gpus import read_external_gpus, uses_external_gpus
 from greenflag.audit.model import Resource, Uncountable, peek
-from greenflag.audit.nodes import DeclaredNodes
-from greenflag.audit.pod_sets import MODEL_LABELS, PodSet
-from greenflag.audit.scheduling import SPOT_LABEL, selects_a_pool
-from greenflag.audit.supply import Supply
-from greenflag.audit.zones import region_of
+from greenflag.audit.nodes.reader import DeclaredNodes
+from greenflag.audit.nodes.supply import Supply
+from greenflag.audit.pods.autoscalers import Autoscaler
+from greenflag.audit.pods.external_gpus import read_external_gpus, uses_external_gpus
+from greenflag.audit.pods.pod_sets import MODEL_LABELS, PodSet
+from greenflag.audit.pods.scheduling import SPOT_LABEL, selects_a_pool
 from greenflag.hardware.gpus import Capacity
+from greenflag.hardware.zones import region_of
 from greenflag.stack.fleet.capacity import EXTERNAL_GPUS_ANNOTATION, ExternalGpus, NodeGroup
 
 TIE_TO_POOLS = "give it a provider that is made from a cluster of this stack with GPU pools"

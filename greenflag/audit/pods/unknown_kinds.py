@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from greenflag.audit.mentions import gpu_machine, gpu_request
+from greenflag.audit.gpu_patterns import gpu_machine, gpu_request
 from greenflag.audit.model import Resource, Uncountable, items, peek
-from greenflag.audit.pod_sets import PodSet
-from greenflag.audit.pods import may_start_pods
-from greenflag.audit.workloads import api_kind
+from greenflag.audit.pods.pod_sets import PodSet
+from greenflag.audit.pods.reader import may_start_pods
+from greenflag.audit.pods.workloads import api_kind
 
 CLOUD_GROUPS = re.compile(r"karpenter|cnrm\.cloud|crossplane|upbound|cluster\.x-k8s|services\.k8s")
 """Kubernetes API groups whose objects create machines, which no pool of the cluster caps."""

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from greenflag.settings.base import closest
 from greenflag.settings.problems import Problem
+from greenflag.text import closest
 
 NAMESPACE = "greenflag"
 LIMIT_KEYS = {"gpus", "quotas", "monthlyUsd"}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from greenflag.audit.mentions import is_other_accelerator
+from greenflag.audit.gpu_patterns import is_other_accelerator
 from greenflag.audit.model import (
     UNKNOWN,
     Resource,
@@ -15,12 +15,12 @@ from greenflag.audit.model import (
     need,
     peek,
 )
+from greenflag.audit.nodes.zones import location_of, zone_count
 from greenflag.audit.tokens import CLUSTER_TYPE, POOL_TYPE, VM_TYPE
-from greenflag.audit.zones import location_of, region_of, zone_count
-from greenflag.hardware.gpus import GPUS, Capacity
+from greenflag.hardware.gpus import GPUS, Capacity, gpu_model
 from greenflag.hardware.machines import built_in_gpus, has_gpus
 from greenflag.hardware.prices import CLUSTER
-from greenflag.settings.limits import gpu_model
+from greenflag.hardware.zones import region_of
 from greenflag.stack.fleet.capacity import NodeGroup
 from greenflag.stack.fleet.node_labels import ROLE_LABEL
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from greenflag.audit.clusters import Clusters, Dependencies
 from greenflag.audit.model import Resource, Uncountable
-from greenflag.audit.nodes import NODE_TYPES, DeclaredNodes, read_nodes
-from greenflag.audit.pod_sets import PodSet
-from greenflag.audit.scheduling import allowed_pools
+from greenflag.audit.nodes.clusters import Clusters, Dependencies
+from greenflag.audit.nodes.reader import NODE_TYPES, DeclaredNodes, read_nodes
+from greenflag.audit.pods.pod_sets import PodSet
+from greenflag.audit.pods.scheduling import allowed_pools
 
 
 class Supply:

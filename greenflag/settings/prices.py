@@ -1,0 +1,26 @@
+"""A stack's overrides of the price table."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from greenflag.hardware.gpus import ANY_CAPACITY, Capacity
+from greenflag.settings.base import Model
+from greenflag.settings.values import Amount, LimitedGpu
+
+
+def _for_any_capacity(price: Any) -> Any:
+    return price if isinstance(price, dict) else dict.fromkeys(ANY_CAPACITY, price)
+
+
+Price = Annotated[
+    dict[Capacity, Amount],
+    BeforeValidator(_for_any_capacity, json_schema_input_type=Amount | dict[Capacity, Amount]),
+]
+
+
+class Prices(Model):
+    gpus: dict[LimitedGpu, Price] = Field(default_factory=dict)
+    """USD for one GPU for an hour, its share of the host included: one price, or by capacity."""
+    machines: dict[str, Price] = Field(default_factory=dict)
+    """USD for one node of a machine type for an hour, GPUs included. It outranks `gpus`."""

@@ -1,0 +1,45 @@
+"""Rules for the stack's own GKE cluster: its CPU pools and its compute classes."""
+
+from collections.abc import Iterator
+
+from greenflag.hardware.zones import region_of
+from greenflag.settings.problems import Problem, key_of
+from greenflag.settings.stack import Settings
+from greenflag.stack.fleet.cpu_pools import BUILDER_MACHINES, cpu_pools
+from greenflag.stack.validation.rules.pools import outside_region
+from greenflag.text import suggest
+
+
+def problems(settings: Settings) -> Iterator[Problem]:
+    if settings.gke_pools:
+        yield from _cpu_pools(settings)
+        yield from _preferences(settings)
+
+
+def _cpu_pools(settings: Settings) -> Iterator[Problem]:
+    for name in sorted(settings.gke_pools.keys() & cpu_pools(settings).keys()):
+        message = f"has the name of the cluster's own {name} pool. Rename it."
+        yield Problem(key_of(("pools", name)), message)
+    for zone in settings.cluster.zones or ():
+        if settings.region and region_of(zone) != settings.region:
+            yield Problem("greenflag:cluster.zones", outside_region(zone, settings.region))
+    if (machine := settings.builders.machine_type) not in BUILDER_MACHINES:
+        yield Problem(
+            "greenflag:builders.machineType",
+            f"{machine} is not among the x86 machine types with local SSDs for the caches: n2, "
+            f"n2d, c2, c2d, and c3 and c3d with -lssd. {suggest(machine, BUILDER_MACHINES)}",
+        )
+
+
+def _preferences(settings: Settings) -> Iterator[Problem]:
+    """A node pool can be in one compute class only."""
+    listed_by: dict[str, str] = {}
+    for name, runner in sorted(settings.runners.items()):
+        for pool in runner.pool if len(runner.pool) > 1 else ():
+            first = listed_by.setdefault(pool, name)
+            if pool in settings.gke_pools and settings.runners[first].pool != runner.pool:
+                yield Problem(
+                    key_of(("runners", name, "pool")),
+                    f"lists {pool}, which {first} has in another list, and GKE keeps one order "
+                    "of preference for a pool. Give both the same list, or one a single pool.",
+                )
