@@ -9,7 +9,7 @@ from greenflag.policies import access, containers, federation, plaintext, quota,
 from greenflag.policies.rule import ResourceRule, Rule, StackInputs, StackRule
 from greenflag.settings.policy_config import PolicyConfig, read_policy_config
 from greenflag.settings.problems import SettingsError
-from greenflag.settings.waivers import CEILING_KEYS, RuleName, Waiver, lapse_note, waiver_problems
+from greenflag.settings.waivers import CEILING_KEYS, RuleName, Waiver, expiry_note, waiver_problems
 from greenflag.stack.fleet.waivers import ambiguity
 from greenflag.text import suggest
 
@@ -90,7 +90,7 @@ class PolicyEvaluator:
         ]
         for resource, message in found:
             names = (resource.name, resource.urn)
-            named = [each for each in waivers if each.resource in names and each.holds]
+            named = [each for each in waivers if each.resource in names and each.is_active]
             # A waiver by URN comes first, which leaves the plain name to one other resource.
             if waiver := max(named, key=lambda each: each.resource == resource.urn, default=None):
                 self._waived[waiver].add(resource.urn)
@@ -98,5 +98,5 @@ class PolicyEvaluator:
                     continue
                 note = f" {ambiguity(waiver, self._waived[waiver])}"
             else:
-                note = lapse_note(waivers, *names)
+                note = expiry_note(waivers, *names)
             yield f"{resource.name}: {message}{note}", resource.urn

@@ -1,4 +1,4 @@
-"""Write the settings reference and the JSON Schema from the models. A test fails if they lag."""
+"""Writes the settings reference and the JSON Schema from the models. A test keeps them current."""
 
 import json
 from collections.abc import Iterator
@@ -9,40 +9,49 @@ from greenflag.settings.schema import stack_schema
 from greenflag.settings.secrets import SECRETS
 
 ROOT = Path(__file__).resolve().parents[1]
+REFERENCE = ROOT / "docs/reference/settings.md"
+MARKER = "<!-- `make generate` writes the rest of this page from the models. -->\n"
 Schema = dict[str, Any]
-WORDS = {"string": "text", "integer": "whole number", "boolean": "true or false", "object": "map"}
+TYPE_NAMES = {
+    "string": "text",
+    "integer": "whole number",
+    "boolean": "true or false",
+    "object": "map",
+}
 
 
 def generated_files() -> dict[Path, str]:
+    """Returns the text of each generated file. The reference keeps what precedes `MARKER`."""
     schema = stack_schema()
+    introduction = REFERENCE.read_text().partition(MARKER)[0]
     return {
         ROOT / "docs/stack.schema.json": json.dumps(schema, indent=2) + "\n",
-        ROOT / "docs/settings-reference.md": "\n".join(_reference(schema)),
+        REFERENCE: "\n".join([introduction + MARKER, *_reference(schema)]),
     }
 
 
 def _reference(schema: Schema) -> Iterator[str]:
-    yield "# Settings reference\n"
-    yield "Made from the models by `make generate`. [Settings](settings.md) has the rules.\n"
     pending = {"Stack": schema["properties"]["config"]}
     seen = list(pending)
     for name in seen:
         model = pending.get(name) or schema["$defs"][name]
-        yield f"## {name}\n"
+        yield f"### {name}\n"
         if "description" in model:
             yield f"{model['description']}\n"
         yield "| Key | Value | Default | Meaning |\n|---|---|---|---|"
-        for key, field in model["properties"].items():
+        required = model.get("required", ())
+        for key in sorted(model["properties"], key=lambda key: key not in required):
+            field = model["properties"][key]
             is_secret = key.removeprefix("greenflag:") in SECRETS and name == "Stack"
             value = "secret" if is_secret else _describe(field, seen)
-            default = "required" if key in model.get("required", ()) else _default(field)
+            default = "required" if key in required else _default(field)
             meaning = " ".join(field.get("description", "").split()).replace("|", "\\|")
             yield f"| `{key}` | {value} | {default} | {meaning} |"
         yield ""
 
 
 def _describe(field: Schema, seen: list[str]) -> str:
-    """The kind of value in words. Models that it mentions join `seen`, to get a section."""
+    """Describes a field's type in words. Linked models join `seen`, and so get a section."""
     if "$ref" in field:
         name = field["$ref"].rpartition("/")[2]
         if name not in seen:
@@ -58,7 +67,7 @@ def _describe(field: Schema, seen: list[str]) -> str:
     if isinstance(values[0], dict):
         return f"map of {_describe(values[0], seen)}"
     kind: str = field.get("type", "any")
-    return "date" if field.get("format") == "date" else WORDS.get(kind, kind)
+    return "date" if field.get("format") == "date" else TYPE_NAMES.get(kind, kind)
 
 
 def _default(field: Schema) -> str:

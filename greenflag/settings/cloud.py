@@ -1,4 +1,4 @@
-"""The stack's own GKE cluster, and who may read or hear from its project."""
+"""The settings of the stack's own GKE cluster, its alerts, and the readers of its releases."""
 
 import re
 from typing import Annotated
@@ -32,7 +32,7 @@ def _email(text: str) -> str:
 
 
 def _member(text: str) -> str:
-    """IAM stores addresses in lower case, so another spelling would differ for ever."""
+    """Normalises an IAM member. IAM stores lower case, so capitals would show in every diff."""
     kind, _, rest = text.strip().partition(":")
     if kind.lower() in _MEMBER_KINDS:
         return f"{_MEMBER_KINDS[kind.lower()]}:{_email(rest.strip())}"
@@ -48,7 +48,7 @@ def _member(text: str) -> str:
     )
 
 
-def _as_set(values: tuple[str, ...]) -> tuple[str, ...]:
+def _sorted_unique(values: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(sorted(set(values)))
 
 
@@ -56,13 +56,13 @@ Zones = Annotated[
     tuple[Annotated[str, AfterValidator(_zone)], ...],
     Field(min_length=1, max_length=10),
     BeforeValidator(one_or_many),
-    AfterValidator(_as_set),
+    AfterValidator(_sorted_unique),
 ]
 Emails = Annotated[
     tuple[Annotated[str, AfterValidator(_email)], ...],
     Field(max_length=MAX_ALERT_EMAILS),
     BeforeValidator(one_or_many),
-    AfterValidator(_as_set),
+    AfterValidator(_sorted_unique),
 ]
 Members = Annotated[
     tuple[Annotated[str, AfterValidator(_member)], ...],
@@ -72,15 +72,19 @@ Members = Annotated[
 
 
 class Maintenance(Model):
+    """The weekly window in which GKE may upgrade the cluster."""
+
     days: Days = ("sat", "sun")
     """The days, in UTC, on which the window opens."""
     from_hour: Annotated[Count, Field(le=23)] = 4
-    """The hour, in UTC, at which it opens."""
+    """The hour, in UTC, at which the window opens."""
     hours: Annotated[Positive, Field(ge=4, le=24)] = 8
-    """How long it stays open. Four hours a week is the least that GKE takes."""
+    """The window's length in hours. GKE requires at least four hours a week."""
 
 
 class Cluster(Model):
+    """The stack's own GKE cluster. It exists if any pool is a GKE pool."""
+
     protect: bool = True
     """Refuses to delete or replace the cluster, or one of its node pools."""
     zones: Zones | None = None
@@ -90,13 +94,18 @@ class Cluster(Model):
 
 
 class Alerts(Model):
+    """Where Cloud Monitoring sends the stack's alerts."""
+
     emails: Emails | None = None
     """Addresses that alerts go to. By default the project's owners. With `[]`, nobody."""
 
 
 class Releases(Model):
+    """Access to released images in Artifact Registry."""
+
     readers: dict[Name, Members] = Field(default_factory=dict)
     """Who may pull releases: IAM members such as `group:fde@example.com`, by engine or `all`."""
 
     def readers_of(self, engine: str) -> tuple[str, ...]:
-        return _as_set((*self.readers.get(EVERY_ENGINE, ()), *self.readers.get(engine, ())))
+        """Returns the IAM members who may pull this engine's releases."""
+        return _sorted_unique((*self.readers.get(EVERY_ENGINE, ()), *self.readers.get(engine, ())))

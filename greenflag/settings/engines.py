@@ -1,4 +1,4 @@
-"""Engines: a fork, how its image is built and served, and the checks that it must pass."""
+"""The settings of an engine: its fork, how its image is built and served, and its checks."""
 
 import re
 from pathlib import PurePosixPath
@@ -15,7 +15,7 @@ MAX_CHECKS = 32
 MAX_ENTRIES = 200
 
 
-def _inside(text: str) -> str:
+def _repository_path(text: str) -> str:
     path = PurePosixPath(text)
     if not text or path.is_absolute() or ".." in path.parts:
         raise ValueError(f"{text!r} is not a path inside the repository. Give a relative path.")
@@ -33,13 +33,15 @@ def _branch(text: str) -> str:
 
 
 Branch = Annotated[str, Field(max_length=200), AfterValidator(_branch)]
-RepositoryPath = Annotated[Text, AfterValidator(_inside)]
-Word = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}$")]
+RepositoryPath = Annotated[Text, AfterValidator(_repository_path)]
+Identifier = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}$")]
 Variables = Annotated[dict[EnvName, Text], Field(max_length=MAX_ENTRIES)]
 Command = Annotated[tuple[Text, ...], Field(min_length=1, max_length=MAX_ENTRIES)]
 
 
 class Serve(Model):
+    """How a check starts the engine's server."""
+
     command: Command | None = None
     """Starts the server, in place of the image's entry point. `{model}` (the weights' folder),
     `{name}` (the model's name), `{port}` and `{gpus}` are filled in."""
@@ -50,21 +52,26 @@ class Serve(Model):
 
 
 class Kernels(Model):
+    """The fork's GPU kernels: their sources, and the libraries that must be compiled from them."""
+
     sources: Annotated[tuple[RepositoryPath, ...], Field(max_length=MAX_ENTRIES)] = ()
     """Files and folders that kernels, compiled or JIT, are made from, with their dependency pins.
     Caches of kernels are kept until one of these changes."""
-    libraries: Annotated[dict[Word, Text], Field(max_length=MAX_ENTRIES)] = Field(
+    libraries: Annotated[dict[Identifier, Text], Field(max_length=MAX_ENTRIES)] = Field(
         default_factory=dict
     )
     """Python distributions that the build must compile, each with a pattern for its files that
     hold GPU code, such as `sglang-kernel: "*/common_ops*.so"`."""
     refuse_newer_gpus: bool = False
-    """Takes code for a newer GPU than the checks use as the mark of a public binary."""
+    """Refuses a library that holds code for a newer GPU than the checks use. Such a library is
+    probably a public binary, and not built from the fork."""
 
 
 class BaseImage(Model):
+    """An image that `pulumi up` builds, and that the fork's Dockerfile builds on."""
+
     context: str
-    """A folder of the Pulumi project."""
+    """The build context: a folder of the Pulumi project."""
     dockerfile: str = "Dockerfile"
     """The Dockerfile, relative to `context`."""
     build_args: Variables = Field(default_factory=dict)
@@ -74,19 +81,21 @@ class BaseImage(Model):
 
 
 class Engine(Model):
+    """One fork of an inference engine, with its build and its checks."""
+
     repository: Repository
     """The fork: a private repository of `github:owner`."""
     preset: Literal["sglang", "vllm", "tensorrt-llm", "none"] = "none"
-    """Supplies the build and serve settings. Each can be overridden."""
+    """Defaults for the build and serve settings of a known engine. Each can be overridden."""
     checks: Annotated[tuple[Check, ...], Field(min_length=1, max_length=MAX_CHECKS)]
-    """The GPU jobs."""
+    """The GPU jobs that test each image."""
     release_branch: Branch = "main"
     """The only branch whose commits are released."""
     delivery: Literal["commit", "pull-request"] = "commit"
     """How the workflow file reaches the release branch. A protected one needs `pull-request`."""
     dockerfile: RepositoryPath = "Dockerfile"
     """The Dockerfile, relative to the repository, which is also the build context."""
-    target: Word | None = None
+    target: Identifier | None = None
     """The stage to build. By default the last."""
     extra_stages: Text = ""
     """Stages to add to the Dockerfile, of which the last is built. `{target}` is filled in."""
@@ -94,14 +103,16 @@ class Engine(Model):
     """Build arguments, on top of the preset's. `{commit}`, `{jobs}` (compile jobs that fit the
     builder), `{arch}` (`10.0`), `{sm}` (`100`), `{cmake_arch}` (`100-real`), `{version}` (from a
     package's `version.py`) and `{default}` (the Dockerfile's own value) are filled in."""
-    build_secrets: Annotated[dict[Word, Name], Field(max_length=20)] = Field(default_factory=dict)
+    build_secrets: Annotated[dict[Identifier, Name], Field(max_length=20)] = Field(
+        default_factory=dict
+    )
     """BuildKit secret ids, each with the name of its entry in `greenflag:tokens`."""
-    build_on: Word | None = None
+    build_on: Identifier | None = None
     """A GitHub-hosted runner label to build on, in place of the stack's builders."""
     build_minutes: Annotated[Positive, Field(le=1440)] = 240
     """The build job's time limit."""
     compile_memory_gb: Positive = 4
-    """The memory that one compile job needs, from which `{jobs}` follows."""
+    """The memory that one compile job needs. `{jobs}` is worked out from it."""
     submodules: bool = True
     """Checks out submodules."""
     lfs: bool = False
@@ -116,30 +127,32 @@ class Engine(Model):
     unproven: Annotated[tuple[Text, ...], Field(max_length=MAX_ENTRIES)] = ()
     """Patterns for files of `packages` that the build changes, adds or leaves out on purpose."""
     ships_all_files: bool = False
-    """The build installs every file of `packages`, so the smoke proof refuses an image that lacks
-    any."""
+    """Set it if the build installs every file of `packages`. The smoke proof then refuses an image
+    that lacks one."""
     kernels: Kernels = Field(default_factory=Kernels)
-    """What the fork's kernels are made from, and where they end up."""
+    """The sources of the fork's kernels, and the libraries that are built from them."""
     public_kernels: bool = False
     """Allows public kernel binaries in the image, for a fork that changes only Python."""
     base_image: BaseImage | None = None
     """A slow-changing base image that `pulumi up` builds."""
     serve: Serve = Field(default_factory=Serve)
-    """How the image is started."""
+    """How a check starts the server in the image."""
     prewarm: bool = False
     """Starts the GPU nodes and fetches weights while the build runs."""
 
     @property
     def tokens(self) -> list[str]:
-        """The entries of `greenflag:tokens` that its workflow uses."""
-        served = (token for check in self.checks for token in check.secret_env.values())
-        return sorted(filter(None, {*self.build_secrets.values(), self.checkout_token, *served}))
+        """The names of the entries of `greenflag:tokens` that the engine's workflow uses."""
+        of_checks = (token for check in self.checks for token in check.secret_env.values())
+        return sorted(filter(None, {*self.build_secrets.values(), self.checkout_token, *of_checks}))
 
     @property
     def named_checks(self) -> dict[str, Check]:
+        """The checks, by `check_name`."""
         return {check_name(check): check for check in self.checks}
 
 
 def check_name(check: Check) -> str:
+    """Returns the check's own name, or one made from its model and its runner."""
     subject = (check.model or "tests").rpartition("/")[2]
     return check.name or fit(slug(f"{subject}-{check.runner}"), 63)

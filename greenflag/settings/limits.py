@@ -1,4 +1,4 @@
-"""Limits, waivers and prices. The policy pack reads these in projects that use nothing else."""
+"""Limits on a stack's GPUs and cost. The policy pack also reads them in other projects."""
 
 from typing import Annotated
 
@@ -13,6 +13,8 @@ MAX_ENTRIES = 200
 
 
 class Quota(Model):
+    """A limit on one GPU model in one region, of one capacity type, or both."""
+
     gpu: LimitedGpu
     """The GPU model."""
     region: Annotated[str, Field(pattern=r"^[a-z]+-[a-z]+\d+$")] | None = None
@@ -20,21 +22,23 @@ class Quota(Model):
     capacity: Capacity | None = None
     """Counts only the pools of this capacity type."""
     max: Count
-    """The most GPUs at peak."""
+    """The maximum number of GPUs at peak."""
 
 
 class Limits(Model):
+    """Limits on the GPUs and the cost of a stack with every node up."""
+
     gpus: dict[LimitedGpu, Count] = Field(default_factory=dict)
-    """The most GPUs of each model at peak. A GPU with no limit is refused."""
+    """The maximum number of GPUs of each model at peak. A GPU with no limit is refused."""
     quotas: Annotated[tuple[Quota, ...], Field(max_length=MAX_ENTRIES)] = ()
     """Limits for one region or capacity type, on top of those in `gpus`."""
     monthly_usd: Amount | None = None
-    """The most that a month at peak may cost."""
+    """The maximum cost, in USD, of a month with every node up."""
 
     @property
     def all_quotas(self) -> list[Quota]:
-        """Every GPU limit, in one form."""
-        whole = [Quota.model_construct(gpu=gpu, max=most) for gpu, most in self.gpus.items()]
-        return [*whole, *self.quotas]
+        """Every GPU limit as a `Quota`: those of `gpus`, then those of `quotas`."""
+        unscoped = [Quota.model_construct(gpu=gpu, max=limit) for gpu, limit in self.gpus.items()]
+        return [*unscoped, *self.quotas]
 
     bounds = all_quotas

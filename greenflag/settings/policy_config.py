@@ -1,4 +1,4 @@
-"""The three settings that hold in any Pulumi project: limits, prices and waivers."""
+"""The settings that the policy pack reads in any Pulumi project: limits, prices and waivers."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,13 +18,18 @@ from greenflag.settings.waivers import Waiver
 
 
 class PolicyConfig(Model):
+    """The part of the settings that the policy pack needs."""
+
     limits: Limits = Field(default_factory=Limits)
     prices: Prices = Field(default_factory=Prices)
     waivers: tuple[Waiver, ...] = ()
 
 
 def read_policy_config(config: Mapping[str, Any]) -> PolicyConfig:
-    """`config` has full keys, with values as they are or as Pulumi's JSON text."""
+    """Parses the three keys from Pulumi's config, or raises SettingsError.
+
+    `config` has full keys. Maps and lists may be given as they are, or as Pulumi's JSON text.
+    """
     config = {key: decoded(value) for key, value in config.items()}
     data = {
         key: config[f"greenflag:{key}"]

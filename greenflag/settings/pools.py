@@ -28,12 +28,14 @@ _RESERVATION = (
     rf"(projects/[a-z0-9.:-]{{1,100}}/reservations/)?{_NAME}(/reservationBlocks/{_NAME})?"
 )
 _DNS_NAME = r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?"
-_WORD = r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
+_LABEL_NAME = r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
 
+KubeContext = Annotated[str, Field(min_length=1, max_length=253)]
+NamespaceName = Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$")]
 ObjectName = Annotated[str, Field(pattern=f"^{_DNS_NAME}$")]
-LabelKey = Annotated[str, Field(pattern=f"^({_DNS_NAME}/)?{_WORD}$")]
+LabelKey = Annotated[str, Field(pattern=f"^({_DNS_NAME}/)?{_LABEL_NAME}$")]
 Labels = Annotated[
-    dict[LabelKey, Annotated[Text, Field(pattern=f"^({_WORD})?$")]], Field(max_length=16)
+    dict[LabelKey, Annotated[Text, Field(pattern=f"^({_LABEL_NAME})?$")]], Field(max_length=16)
 ]
 
 
@@ -48,6 +50,8 @@ def _reservation(text: str) -> str:
 
 
 class Sharing(Model):
+    """How each GPU of a pool is divided between jobs."""
+
     strategy: Literal["mig", "time-slicing", "mps"]
     """How one GPU is divided."""
     profile: Annotated[str, Field(max_length=32)] | None = None
@@ -56,7 +60,7 @@ class Sharing(Model):
     """For `time-slicing` and `mps`: jobs on one GPU at a time."""
 
     @model_validator(mode="after")
-    def _has_its_own_key(self) -> Self:
+    def _check_strategy_key(self) -> Self:
         needed, other = ("profile", "clients") if self.strategy == "mig" else ("clients", "profile")
         if getattr(self, needed) is None or getattr(self, other) is not None:
             raise ValueError(f"is {self.strategy}. Give it {needed}, and no {other}.")
@@ -64,6 +68,8 @@ class Sharing(Model):
 
 
 class BasePool(Model):
+    """The settings that every kind of pool has."""
+
     gpu: GpuName
     """The GPU model."""
     sharing: Sharing | None = None
@@ -71,28 +77,28 @@ class BasePool(Model):
 
 
 class GkePool(BasePool):
-    """Nodes that the stack creates in its own GKE cluster."""
+    """GPU nodes that the stack creates in its own GKE cluster."""
 
     zones: Zones
     """Zones of `gcp:region` that have this GPU."""
     check_zones: bool = True
-    """Turn it off for a zone that gained the GPU after greenflag's table was made."""
+    """Refuses a zone that lacks the GPU in greenflag's table. Turn it off for a newer zone."""
     capacity: Capacity = "on-demand"
-    """How the nodes are bought."""
+    """The capacity type: how the nodes are bought."""
     reservation: Annotated[str, AfterValidator(_reservation)] | None = None
     """For `capacity: reservation`: its name, or `projects/P/reservations/N` for a shared one."""
     min_nodes: Count = 0
     """Nodes that stay up when idle, over all zones."""
     max_nodes: Annotated[Positive, Field(le=MAX_NODES)] = 1
-    """The most nodes, over all zones."""
+    """The maximum number of nodes, over all zones."""
     gpus_per_node: Positive | None = None
-    """Chooses the machine type, where a GPU has several."""
+    """GPUs in each node. It selects the machine type, for a GPU that has several."""
     protect: bool | None = None
     """Refuses to delete or replace the pool, which kills its jobs. By default `cluster.protect`."""
 
     @field_validator("gpus_per_node")
     @classmethod
-    def _is_a_machine(cls, count: int | None, info: ValidationInfo) -> int | None:
+    def _check_gpu_count(cls, count: int | None, info: ValidationInfo) -> int | None:
         if (gpu := GPUS.get(info.data.get("gpu", ""))) and not gpu.machine(count):
             counts = ", ".join(map(str, sorted(machine.gpus for machine in gpu.machines)))
             raise ValueError(f"no {gpu.name} machine has {count} GPUs. Choose from: {counts}.")
@@ -100,6 +106,7 @@ class GkePool(BasePool):
 
     @property
     def machine(self) -> Machine:
+        """The machine type that the GPU and `gpus_per_node` select."""
         machine = GPUS[self.gpu].machine(self.gpus_per_node)
         assert machine, "validation refuses a GPU count that no machine has"
         if machine.ssds_are_optional and self.capacity == "reservation":
@@ -108,17 +115,13 @@ class GkePool(BasePool):
         return machine
 
 
-class ExistingPool(BasePool):
-    """Nodes of a cluster that the stack does not own."""
+class ExistingNodes(BasePool):
+    """The GPU nodes that a pool uses in a cluster that the stack does not own."""
 
-    context: Annotated[str, Field(min_length=1, max_length=253)]
-    """The kubeconfig context of the cluster."""
-    namespace: Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$")]
-    """An existing namespace that allows privileged pods and host paths."""
     node: ObjectName | None = None
     """Pins the runners to the node of this name."""
     labels: Labels = Field(default_factory=dict)
-    """Chooses nodes by label."""
+    """A node selector: the labels that the GPU nodes must have."""
     taints: Annotated[tuple[LabelKey, ...], Field(max_length=16)] = ()
     """Keys of the nodes' taints. `nvidia.com/gpu` is always tolerated."""
     gpus_per_node: Annotated[Positive, Field(le=16)] = 8
@@ -130,30 +133,46 @@ class ExistingPool(BasePool):
     device_plugin: Literal["nvidia", "gke"] = "nvidia"
     """How GPUs reach a pod: NVIDIA's plugin and container toolkit, or GKE's driver folder."""
     resource: LabelKey = "nvidia.com/gpu"
-    """What the device plugin calls a GPU or slice, such as `nvidia.com/mig-1g.23gb`."""
+    """The extended resource for a GPU or a slice, such as `nvidia.com/mig-1g.23gb`."""
     runtime_class: ObjectName | None = None
     """The RuntimeClass with NVIDIA's toolkit, where it is not the default. Often `nvidia`."""
     usd_per_gpu_hour: Amount | None = None
-    """What the cluster's owner charges, for the cost report and `monthlyUsd`. By default the GPU's
+    """USD for one GPU for an hour, for the cost report and `monthlyUsd`. By default the GPU's
     on-demand price on Google Cloud."""
-    pull_secret: ObjectName | None = None
-    """An existing Secret that can pull the runner images. By default the stack makes one."""
+    cache_path: CachePath = "/var/lib/greenflag"
+    """The folder for cached images and weights. Put it on the nodes' fastest local disk."""
+    keep_free_percent: Annotated[Count, Field(le=90)] = 25
+    """Caches are evicted while less of that disk is free. The kubelet starts evicting at 15."""
+
+
+class NodeSharing(Model):
+    """How runners share the nodes of a cluster that the stack does not own."""
+
     builder_labels: Labels = Field(default_factory=dict)
-    """Chooses the builders' nodes. By default they keep off the pool's nodes where they can."""
+    """A node selector for the builders. By default they avoid the pool's nodes where they can."""
     trusted_labels: Labels = Field(default_factory=dict)
-    """Reserves nodes for the App key and the release runner: privileged pods never run there. By
-    default, the two kinds of pod may use any node, but never the same one at the same time."""
+    """The labels of nodes to reserve for the pods that hold the App key and for the release runner.
+    Privileged pods never run there. By default both kinds of pod may use any node, but never the
+    same one at the same time."""
     allow_shared_nodes: bool = False
     """Lets the App key and the release runner share a node with privileged jobs, which can then
     read both. For a cluster with one untainted node."""
     keep_caches: bool = False
     """Leaves images and weights on the nodes after a destroy, and runs no cache cleaner there."""
-    cache_path: CachePath = "/var/lib/greenflag"
-    """A folder on the nodes' fastest local disk."""
-    keep_free_percent: Annotated[Count, Field(le=90)] = 25
-    """Caches are evicted while less of that disk is free. The kubelet starts evicting at 15."""
+
+
+class ExistingPool(NodeSharing, ExistingNodes):
+    """GPU nodes in a cluster that the stack does not own."""
+
+    context: KubeContext
+    """The kubeconfig context of the cluster."""
+    namespace: NamespaceName
+    """An existing namespace that allows privileged pods and host paths."""
+    pull_secret: ObjectName | None = None
+    """An existing Secret that can pull the runner images. By default the stack makes one."""
     quota: bool = False
-    """Adds a ResourceQuota on GPUs. It binds the whole namespace, and needs the right to."""
+    """Adds a ResourceQuota on GPUs. It applies to the whole namespace, and the kubeconfig's user
+    needs permission to create it."""
 
 
 def _kind(pool: Any) -> str:
@@ -161,7 +180,7 @@ def _kind(pool: Any) -> str:
     return "ExistingPool" if {"context", "namespace"} & set(fields) else "GkePool"
 
 
-# Each tag is its class's name, by which error messages find the keys that a pool may have.
+# Each tag must be its class's name: error messages use it to find the keys that a pool may have.
 Pool = Annotated[
     Annotated[GkePool, Tag("GkePool")] | Annotated[ExistingPool, Tag("ExistingPool")],
     Discriminator(_kind),

@@ -10,6 +10,7 @@ from greenflag.settings.values import Amount, LimitedGpu
 
 
 def _for_any_capacity(price: Any) -> Any:
+    """Expands a single price to every capacity type."""
     return price if isinstance(price, dict) else dict.fromkeys(ANY_CAPACITY, price)
 
 
@@ -20,7 +21,9 @@ Price = Annotated[
 
 
 class Prices(Model):
+    """Prices to use in place of greenflag's table of list prices."""
+
     gpus: dict[LimitedGpu, Price] = Field(default_factory=dict)
     """USD for one GPU for an hour, its share of the host included: one price, or by capacity."""
     machines: dict[str, Price] = Field(default_factory=dict)
-    """USD for one node of a machine type for an hour, GPUs included. It outranks `gpus`."""
+    """USD for one node of a machine type for an hour, GPUs included. It overrides `gpus`."""

@@ -1,4 +1,4 @@
-"""What is wrong with a stack's settings, all of it at once."""
+"""The error that reports every problem in a stack's settings at once."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -15,17 +15,21 @@ NO_VALUE = "has no value. Set or remove it."
 
 
 def key_of(location: Location) -> str:
-    """The key as `pulumi config set --path` takes it."""
+    """Formats a location as the key that `pulumi config set --path` takes."""
     # A slip such as `env: {TOKEN=value}` makes a secret part of a key.
     head, *rest = (mask(part) if isinstance(part, str) else part for part in location)
-    parts = (
-        f"[{part}]" if isinstance(part, int) else f'["{part}"]' if "." in part else f".{part}"
-        for part in rest
-    )
-    return ("" if ":" in str(head) else "greenflag:") + str(head) + "".join(parts)
+    key = str(head) if ":" in str(head) else f"greenflag:{head}"
+    for part in rest:
+        if isinstance(part, int):
+            key += f"[{part}]"
+        else:
+            key += f'["{part}"]' if "." in part else f".{part}"
+    return key
 
 
 class Problem(NamedTuple):
+    """One mistake in the settings."""
+
     key: str
     """As the user would write it, such as `greenflag:pools.b200.zones`."""
     message: str
@@ -33,17 +37,20 @@ class Problem(NamedTuple):
 
 
 class SettingsError(UserError):
+    """Lists problems, without duplicates and with credentials masked."""
+
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = list(dict.fromkeys(problems))
         count = len(self.problems)
         lines = [_shown(f"  {key}: {message}") for key, message in self.problems[:MAX_SHOWN]]
         if count > MAX_SHOWN:
             lines.append(f"  and {count - MAX_SHOWN} more")
-        heading = f"The settings have {count} problem{'s' * (count != 1)}:"
+        noun = "problem" if count == 1 else "problems"
+        heading = f"The settings have {count} {noun}:"
         super().__init__("\n".join([heading, *lines]))
 
 
 def _shown(line: str) -> str:
-    """A line quotes the user's text. Its start is the key and its end the remedy."""
+    """Makes a line safe to print. A long one loses its middle, and keeps its key and remedy."""
     line, half = printable(ANY_SHAPE.sub(SECRET, line)), MAX_LINE // 2
     return line if len(line) <= MAX_LINE else f"{line[:half]} ... {line[-half:]}"

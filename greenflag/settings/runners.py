@@ -1,4 +1,4 @@
-"""Runners: how many jobs of what size may use which pools."""
+"""The settings of GPU runners and of builders."""
 
 from datetime import datetime
 from typing import Annotated, Literal, get_args
@@ -20,14 +20,16 @@ Hour = Annotated[Count, Field(le=24)]
 
 
 class Warm(Model):
+    """Weekly hours in which a scale set keeps idle runners, so that jobs start at once."""
+
     runners: Positive = 1
     """Idle runners to keep during these hours."""
     days: Days = ("mon", "tue", "wed", "thu", "fri")
     """The days on which the warm hours start."""
     from_hour: Hour
-    """The hour at which they start."""
+    """The hour at which the warm hours start."""
     to_hour: Hour
-    """The hour at which they end. One before `fromHour` is on the next day."""
+    """The hour at which the warm hours end. An hour before `fromHour` means the next day."""
     time_zone: str
     """An IANA time zone, such as `America/Los_Angeles`."""
 
@@ -42,16 +44,17 @@ class Warm(Model):
             ) from None
 
     def includes(self, moment: datetime) -> bool:
+        """Whether `moment` falls in the warm hours."""
         local = moment.astimezone(ZoneInfo(self.time_zone))
         length = (self.to_hour - self.from_hour) % 24 or 24
-        return any(
-            (local.weekday() * 24 + local.hour - DAYS.index(day) * 24 - self.from_hour) % (7 * 24)
-            < length
-            for day in self.days
-        )
+        hour_of_week = local.weekday() * 24 + local.hour
+        starts = [DAYS.index(day) * 24 + self.from_hour for day in self.days]
+        return any((hour_of_week - start) % (7 * 24) < length for start in starts)
 
 
 class Runner(Model):
+    """A set of identical GPU runners with one label."""
+
     pool: Annotated[
         tuple[Name, ...], Field(min_length=1, max_length=7), BeforeValidator(one_or_many)
     ]
@@ -59,26 +62,28 @@ class Runner(Model):
     gpus: Positive = 1
     """GPUs for each job."""
     max: Count = 1
-    """The most jobs at once. A Deployment always runs this many pods."""
+    """The maximum number of jobs at once. A Deployment always runs this many pods."""
     min: Count = 0
     """Idle runners that a scale set keeps at all hours. They hold their GPUs."""
     mode: Mode = "scale-set"
-    """`scale-set` goes down to zero. `deployment` needs rights in one namespace only."""
+    """`scale-set` scales down to zero. `deployment` needs permissions in one namespace only."""
     serves: Name | None = None
-    """Another runner, in another cluster, whose label this one also serves."""
+    """A runner in another cluster whose label this one takes, so that either can run its jobs."""
     warm: Warm | None = None
-    """Hours in which a scale set keeps runners ready."""
+    """Hours in which a scale set keeps idle runners ready."""
 
 
 class Builders(Model):
+    """The CPU runners that build images."""
+
     machine_type: Annotated[str, Field(pattern=MACHINE_TYPE)] = "n2d-standard-32"
     """The machine type of builder nodes on GKE. Two builders share a node."""
     min_nodes: Count | None = None
     """Builder nodes that stay up with their caches. By default 1 if any GPU node does, else 0."""
     max_nodes: Positive = 3
-    """The most builder nodes on GKE."""
+    """The maximum number of builder nodes on GKE."""
     max: Annotated[Positive, Field(le=100)] = 2
-    """The most builds at once for each engine."""
+    """The maximum number of builds at once for each engine."""
     cpus: Annotated[Amount, Field(gt=0, le=1024)] = 8
     """CPUs that a builder requests on an existing cluster."""
     memory_gb: Annotated[Amount, Field(gt=0, le=8192)] = 32

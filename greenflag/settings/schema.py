@@ -1,9 +1,9 @@
-"""The JSON Schema of a stack file, for editors, made from the models."""
+"""Generates the JSON Schema of a stack file from the models, for editors."""
 
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
-from pydantic_core.core_schema import BeforeValidatorFunctionSchema
+from pydantic_core.core_schema import BeforeValidatorFunctionSchema, ModelSchema
 
 from greenflag.settings.problems import key_of
 from greenflag.settings.secrets import SECRETS
@@ -14,10 +14,19 @@ ENCRYPTED = {"type": "object", "properties": {"secure": {"type": "string"}}, "re
 
 
 class _Generator(GenerateJsonSchema):
+    """Adds descriptions and leaves out titles. A list of one may be written as its item."""
+
     def function_before_schema(self, schema: BeforeValidatorFunctionSchema) -> JsonSchemaValue:
         result = super().function_before_schema(schema)
         if schema["function"]["function"] is one_or_many:
             return {"anyOf": [result["items"], result]}
+        return result
+
+    def model_schema(self, schema: ModelSchema) -> JsonSchemaValue:
+        result, model = super().model_schema(schema), schema["cls"]
+        for name, field in model.model_fields.items():
+            if description := model.description_of(name):
+                result["properties"][field.alias]["description"] = description
         return result
 
     def field_title_should_be_set(self, schema: Any) -> bool:
@@ -25,6 +34,7 @@ class _Generator(GenerateJsonSchema):
 
 
 def stack_schema() -> dict[str, Any]:
+    """Returns the schema of a whole `Pulumi.STACK.yaml`, with its secrets."""
     model = Settings.model_json_schema(schema_generator=_Generator)
     keys = {key_of((name,)): schema for name, schema in model["properties"].items()}
     for name, description in SECRETS.items():

@@ -1,4 +1,4 @@
-"""The secret settings: which exist, which a stack needs, and their clean values.
+"""The secret settings: which exist, which a stack needs, and their normalised values.
 
 They stay out of `Settings`, so that nothing rendered from settings can hold one.
 """
@@ -17,21 +17,22 @@ from greenflag.settings.stack import Settings
 SECRETS = {
     "githubAppKey": "The private key of `githubApp`, as PEM.",
     "registryPassword": "The password of `registry.username`.",
-    "hubToken": "A token for the model hub, for gated or private models.",
+    "hubToken": "A Hugging Face token, for gated or private models.",
     "webhookUrl": "A Slack-compatible webhook that releases are announced to.",
     "tokens": "Secrets by name, for `buildSecrets`, `checkoutToken` and a check's `secretEnv`.",
 }
 SINGLE = SECRETS.keys() - {"tokens"}
+"""The secrets that hold one value, and not a map."""
 MAX_SECRET_BYTES = 48 * 1024
-"""What an Actions secret can hold."""
+"""The size limit of a GitHub Actions secret."""
 MIN_LINE = 8
 """GitHub masks each line of a secret, and drops any job output that holds one, such as a `}`."""
 LEAKED = "is stored in plain text, so treat it as leaked and get a new one"
 
 
 def required(settings: Settings) -> list[str]:
-    """Paths under `greenflag:`, such as `githubAppKey` and `tokens.flash-attention`."""
-    tokens = {name for e in settings.engines.values() for name in e.tokens}
+    """Lists the secrets that a stack needs, by path, such as `githubAppKey` or `tokens.NAME`."""
+    tokens = {name for engine in settings.engines.values() for name in engine.tokens}
     return [
         "githubAppKey",
         *(["registryPassword"] if settings.registry else []),
@@ -40,7 +41,7 @@ def required(settings: Settings) -> list[str]:
 
 
 def given(config: Mapping[str, Any]) -> dict[str, str]:
-    """The clean value of each secret in decrypted `config`, by path."""
+    """Returns the normalised value of each secret in decrypted `config`, by path."""
     values = {path: _clean(path, value) for path, value in _entries(config)}
     return {path: value for path, value in values.items() if value}
 
@@ -48,7 +49,10 @@ def given(config: Mapping[str, Any]) -> dict[str, str]:
 def problems(
     settings: Settings, config: Mapping[str, Any], encrypted: Collection[str]
 ) -> Iterator[Problem]:
-    """`encrypted` holds the keys of decrypted `config` that Pulumi stores as secrets."""
+    """Reports secrets that are missing, stored in plain text, or unusable.
+
+    `config` is decrypted, and `encrypted` holds the keys that Pulumi stores as secrets.
+    """
     values = given(config)
     for path in required(settings):
         if path not in values:
@@ -72,7 +76,7 @@ def problems(
 
 
 def misplaced(location: Location, kind: str) -> Problem:
-    """The problem of a secret in an ordinary setting, with the place where it belongs."""
+    """Describes a secret that stands in an ordinary setting, and says where it belongs."""
     if "baseImage" in location[2:]:
         place = "Fetch what needs it in the fork's own build, with the engine's buildSecrets."
     elif {"buildArgs", "extraStages"} & set(location[2:]):
@@ -86,13 +90,14 @@ def misplaced(location: Location, kind: str) -> Problem:
 
 
 def in_plain_text(stored: Mapping[str, Any]) -> list[Problem]:
-    """What can be told of the secrets from a stack file, without decrypting any."""
+    """Reports the secrets that a stack file holds unencrypted. It decrypts nothing."""
     if is_ciphertext(stored.get("greenflag:tokens")):
         stored = {**stored, "greenflag:tokens": {}}
     return [_problem(path, LEAKED) for path, v in _entries(stored) if v and not is_ciphertext(v)]
 
 
 def remedy(path: str) -> str:
+    """Returns the sentence with the command that sets a secret."""
     flag = " --path" if "." in path else ""
     source = " < app.pem" if path == "githubAppKey" else ""
     return f"Run: pulumi config set --secret{flag} greenflag:{path}{source}"
@@ -112,7 +117,7 @@ def _entries(config: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def _clean(path: str, value: Any) -> str:
-    """Without what an editor, a pipe or a JSON string adds."""
+    """Strips what an editor, a pipe or a JSON string adds to a secret."""
     text = str(value).lstrip("\ufeff").strip()
     if path == "githubAppKey":
         return clean_key(text)
@@ -139,6 +144,7 @@ def _bad_line_breaks(path: str, value: str) -> str | None:
 
 
 def clean_key(pem: str) -> str:
+    """Restores a PEM key that was pasted with quotes, indentation or escaped line breaks."""
     lines = pem.strip("\"'").replace("\\r", "").replace("\\n", "\n").split("\n")
     return "".join(f"{line.strip()}\n" for line in lines if line.strip())
 

@@ -1,4 +1,4 @@
-"""The whole of a stack's settings."""
+"""The root model of a stack's settings."""
 
 from typing import Annotated
 
@@ -16,8 +16,15 @@ from greenflag.settings.runners import Builders, Runner
 from greenflag.settings.values import Name, Positive
 from greenflag.settings.waivers import Waiver
 
+RUNNER_VERSION = "2.339.1"
+
+Owner = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,39}$")]
+RunnerVersion = Annotated[str, Field(pattern=r"^\d+\.\d+\.\d+$")]
+
 
 class GitHubApp(Model):
+    """The GitHub App that registers runners. Its key is the secret `greenflag:githubAppKey`."""
+
     id: Positive
     """The App's id."""
     installation_id: Positive
@@ -25,6 +32,8 @@ class GitHubApp(Model):
 
 
 class Registry(Model):
+    """An existing OCI registry."""
+
     url: Annotated[str, Field(pattern=r"^[a-z0-9.-]+(:\d+)?(/[a-z0-9]+([._-]+[a-z0-9]+)*)*$")]
     """Host and path, in lower case and without a scheme, such as `registry.example.com/acme`."""
     username: Annotated[str, Field(min_length=1)]
@@ -35,25 +44,26 @@ class Settings(Model):
     """The keys under `greenflag:`, and the three that are read from the providers' settings."""
 
     name: Name
-    """Sets this stack's names apart from those of others. By default the Pulumi stack's name."""
-    owner: Annotated[str, Field(alias="github:owner", pattern=r"^[A-Za-z0-9_-]{1,39}$")]
+    """Part of every resource name and runner label. By default the Pulumi stack's name."""
+    owner: Annotated[Owner, Field(alias="github:owner")]
     """The GitHub organisation's name, as in its URL."""
     project: Annotated[str | None, Field(alias="gcp:project")] = None
     """The GCP project id. Needed with a GKE pool."""
     region: Annotated[str | None, Field(alias="gcp:region")] = None
     """The GCP region. Needed with a GKE pool."""
     github_app: GitHubApp
-    """The App that registers runners. It is not the provisioning credential."""
+    """The GitHub App that registers runners. `pulumi up` itself uses another credential."""
     pools: dict[Name, Pool]
-    """GPU nodes, by name."""
+    """Pools of GPU nodes, by name."""
     runners: dict[Name, Runner]
     """GPU runners, by name."""
     engines: dict[Name, Engine]
-    """Forks, by name."""
+    """The engine forks to build, check and release, by name."""
     limits: Limits
-    """What the stack may use at peak."""
-    runner_version: Annotated[str, Field(pattern=r"^\d+\.\d+\.\d+$")] = "2.339.1"
-    """The version of GitHub's runner, without a `v`. Each is retired weeks after the next."""
+    """Limits on the stack's GPUs and cost at peak."""
+    runner_version: RunnerVersion = RUNNER_VERSION
+    """The version of GitHub's runner, without a `v`. GitHub retires each version some weeks after
+    it releases the next."""
     registry: Registry | None = None
     """An existing registry to use for every image, in place of Artifact Registry."""
     releases: Releases = Field(default_factory=Releases)
@@ -67,7 +77,7 @@ class Settings(Model):
     prices: Prices = Field(default_factory=Prices)
     """Overrides for the price table."""
     waivers: tuple[Waiver, ...] = ()
-    """Exceptions to policies."""
+    """Dated exceptions to the policy pack's rules."""
     ci: Ci | None = None
     """Declares preview, deployment and drift workflows for the stack's own repository."""
 
@@ -85,23 +95,26 @@ class Settings(Model):
 
     @property
     def registry_url(self) -> str:
-        """What stands before a repository's name in an image's address."""
+        """The prefix of every image's address, up to the repository's name."""
         if self.registry:
             return self.registry.url
         return f"{self.region}-docker.pkg.dev/{str(self.project).replace(':', '/')}"
 
     def account_email(self, account: str) -> str:
+        """Returns the email address of the service account with this id."""
         # The project `example.com:shop` is `shop.example.com` in an email.
         project = ".".join(reversed(str(self.project).split(":")))
         return f"{account}@{project}.iam.gserviceaccount.com"
 
     def label(self, runner: str) -> str:
+        """Returns the `runs-on` label of a runner, which is another runner's if it sets `serves`."""
         return self.names.label(self.runners[runner].serves or runner)
 
     def pool_of(self, runner: str) -> Pool:
-        """The runner's first choice. Its other pools have the same GPU and cluster."""
+        """Returns the runner's first pool. Its other pools have the same GPU and cluster."""
         return self.pools[self.runners[runner].pool[0]]
 
     @staticmethod
     def repository_name(repository: str) -> str:
+        """Returns a repository's name without its owner."""
         return repository.rpartition("/")[2]

@@ -10,7 +10,7 @@ from greenflag.names import slug
 
 MAX_NAME = 63
 PULUMI_TIME = re.compile(r"(?P<day>\d{4}-\d\d-\d\d) (?P<time>[\d:.]+ [+-]\d{4} \S+)")
-"""How Pulumi hands over a date or time that has no quotes."""
+"""The form in which Pulumi passes an unquoted date or time."""
 
 
 def _name(text: str) -> str:
@@ -25,13 +25,13 @@ def _name(text: str) -> str:
 def _gpu(text: str) -> str:
     if gpu := find_gpu(text):
         return gpu.name
-    # No guess is offered: the nearest name is another GPU, and not a correction.
+    # There is no "did you mean": a similar name is a different GPU.
     raise ValueError(f"{text!r} is not a known GPU. Choose from: {', '.join(GPUS)}.")
 
 
 def _limited_gpu(text: str) -> str:
     model, known = gpu_model(text), (*GPUS, *OTHER_GPUS)
-    # Google's own spelling is taken on trust, so that a GPU newer than the tables can have a limit.
+    # Any `nvidia-` accelerator type passes, so that a GPU missing from the table can have a limit.
     if model in known or re.fullmatch(r"nvidia-[a-z0-9-]{1,40}", text):
         return model
     raise ValueError(f"{text!r} is not a known GPU. Choose from: {', '.join(known)}.")
@@ -54,7 +54,7 @@ def _not_boolean(value: Any) -> Any:
 
 
 def _as_text(value: Any) -> Any:
-    """Text that had no quotes, as it was written. Refuses what cannot be had back."""
+    """Restores text that was written without quotes. Refuses it if YAML has lost its spelling."""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float) and value >= 1:  # A fraction is a flag's value, and no version.
@@ -74,12 +74,14 @@ def _as_text(value: Any) -> Any:
 
 
 def one_or_many(value: Any) -> Any:
+    """Wraps a single value in a list, so that users may write `x` for `[x]`."""
     return value if isinstance(value, list | tuple) else [value]
 
 
 Name = Annotated[str, AfterValidator(_name)]
 GpuName = Annotated[str, AfterValidator(_gpu), Field(examples=list(GPUS))]
 LimitedGpu = Annotated[str, AfterValidator(_limited_gpu), Field(examples=list(GPUS))]
+"""A GPU in a limit or a price. Unlike `GpuName`, it may be one that no pool can have."""
 Repository = Annotated[str, AfterValidator(_repository)]
 """`name` or `owner/name`. `Settings.repository_name` gives the bare name."""
 Count = Annotated[int, Field(ge=0, le=10_000), BeforeValidator(_not_boolean)]

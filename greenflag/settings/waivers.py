@@ -43,8 +43,8 @@ CEILING_KEYS: dict[RuleName, str] = {
 """For each rule that limits an amount, the key in which its waivers give a ceiling."""
 
 
-def _as_day(value: Any) -> Any:
-    """Pulumi hands over an unquoted date as a time. Pydantic would read a number as one, too."""
+def _as_date(value: Any) -> Any:
+    """Parses a date. Pulumi passes an unquoted one as a time, and pydantic would take a number."""
     if day := re.fullmatch(r"(\d{4}-\d\d-\d\d)([ T]00:00:00.*)?", str(value)):
         with suppress(ValueError):
             return date.fromisoformat(day[1])
@@ -52,18 +52,20 @@ def _as_day(value: Any) -> Any:
 
 
 class Waiver(Model):
+    """An exception to one rule, for one resource, until a date."""
+
     rule: RuleName
-    """The policy's name."""
+    """The name of the rule to waive."""
     resource: Annotated[Text, Field(min_length=1)]
     """The resource's name, as the refusal gives it, or its URN if several share that name."""
     max_gpus: Count | None = None
-    """The most GPUs that the resource may have at peak. Needed for the `gpu-quota` rules."""
+    """The resource's own limit on GPUs at peak. Required for the `gpu-quota` rules."""
     max_monthly_usd: Amount | None = None
-    """The most that the resource may cost a month at peak. Needed for the `monthly-cost` rules."""
+    """The resource's own limit on monthly cost at peak. Required for the `monthly-cost` rules."""
     reason: Annotated[Text, Field(pattern=r"\S")]
     """Why the rule does not apply."""
-    until: Annotated[date, BeforeValidator(_as_day)]
-    """The last day, in UTC, on which the waiver holds."""
+    until: Annotated[date, BeforeValidator(_as_date)]
+    """The last day, in UTC, on which the waiver applies."""
 
     @property
     def expired(self) -> bool:
@@ -71,7 +73,7 @@ class Waiver(Model):
 
     @property
     def ceiling(self) -> float:
-        """Infinite if it gives none."""
+        """The waiver's limit on GPUs or cost. It is infinite if the waiver gives none."""
         given = self.max_monthly_usd if self.rule in COST_RULES else self.max_gpus
         return math.inf if given is None else given
 
@@ -80,12 +82,12 @@ class Waiver(Model):
         return self.rule in CEILING_KEYS and self.ceiling == math.inf
 
     @property
-    def holds(self) -> bool:
+    def is_active(self) -> bool:
         return not self.expired and not self.lacks_ceiling
 
 
-def lapse_note(waivers: Iterable[Waiver], *names: str) -> str:
-    """What to add to a refusal of these resources that one of a rule's waivers used to cover."""
+def expiry_note(waivers: Iterable[Waiver], *names: str) -> str:
+    """Returns a sentence for each expired waiver of the named resources, to add to a refusal."""
     return "".join(
         f" The waiver for {waiver.resource} ended on {waiver.until}."
         for waiver in waivers
@@ -94,7 +96,10 @@ def lapse_note(waivers: Iterable[Waiver], *names: str) -> str:
 
 
 def waiver_problems(waivers: Sequence[Waiver]) -> Iterator[Problem]:
-    """Missing and misplaced ceilings. The model needs no ceiling, so that older states open."""
+    """Reports missing and misplaced ceilings.
+
+    The model itself requires no ceiling, so that the waivers in older states still parse.
+    """
     for index, waiver in enumerate(waivers):
         needed = CEILING_KEYS.get(waiver.rule)
         if waiver.lacks_ceiling and not waiver.expired:

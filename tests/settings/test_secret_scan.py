@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from greenflag.settings.problems import SettingsError
-from greenflag.settings.scanning.secret_scan import find_in_text, mask, mask_words, secrets_in
+from greenflag.settings.scanning.secret_scan import find_in_text, mask, mask_argv, secrets_in
 from tests.support.stacks import stack_config, stack_settings
 
 VALUE = "s3cr3t-0123456789abcdef"
@@ -81,9 +81,9 @@ def test_a_variable_that_is_named_as_a_secret_is_refused(name):
 def test_a_secret_in_a_command_line_is_refused_and_can_be_masked(words):
     keys = {key.rpartition("[")[0] for key, _ in refusal({"args": words})}
     assert keys == {"greenflag:engines.sglang.checks[0].args"}
-    masked = mask_words(words)
+    masked = mask_argv(words)
     assert "s3cr3t" not in " ".join(masked)
-    assert (secrets_in(masked), mask_words(masked)) == (set(), masked)
+    assert (secrets_in(masked), mask_argv(masked)) == (set(), masked)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Presets: each YAML file here is part of an engine's settings, which the user's own lie over."""
+"""Presets: default settings for known engines, one YAML file each."""
 
 from functools import cache
 from importlib.resources import files
@@ -12,14 +12,18 @@ MERGED = ("buildArgs", "serve", "env", "kernels")
 """Maps that are merged key by key. Any other value replaces the preset's."""
 
 
-def resolve(engine: Engine) -> Engine:
-    """The engine with its preset filled in."""
+class ResolvedEngine(Engine):
+    """An engine with its preset applied. Builds and checks are planned from this type."""
+
+
+def resolve(engine: Engine) -> ResolvedEngine:
+    """Applies the engine's preset. The keys that the user set override the preset's."""
     preset = dict(_load(engine.preset))
     if engine.public_kernels:
         # A preset adds stages only to compile kernels.
         preset.pop("extraStages", None)
     own = engine.model_dump(exclude_unset=True, exclude={"checks"})
-    return Engine.model_validate({**_merge(preset, own), "checks": engine.checks})
+    return ResolvedEngine.model_validate({**_merge(preset, own), "checks": engine.checks})
 
 
 @cache
@@ -27,6 +31,6 @@ def _load(name: str) -> dict[str, Any]:
     return {} if name == "none" else yaml.safe_load((files(__name__) / f"{name}.yaml").read_text())
 
 
-def _merge(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    both = (key for key in MERGED if isinstance(under.get(key), dict) and key in over)
-    return under | over | {key: _merge(under[key], over[key]) for key in both}
+def _merge(defaults: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    both = (key for key in MERGED if isinstance(defaults.get(key), dict) and key in overrides)
+    return defaults | overrides | {key: _merge(defaults[key], overrides[key]) for key in both}

@@ -8,6 +8,7 @@ from greenflag.data import walk
 
 
 def is_ciphertext(value: Any) -> bool:
+    """Whether a value from a stack file is a Pulumi secret: `{secure: ...}`."""
     return isinstance(value, Mapping) and list(value) == ["secure"]
 
 
@@ -17,7 +18,7 @@ def is_encrypted(value: Any) -> bool:
 
 
 def decoded(value: Any) -> Any:
-    """Pulumi hands over maps and lists as JSON text."""
+    """Parses a map or list that Pulumi passes as JSON text. Any other value is left as it is."""
     try:
         is_json = isinstance(value, str) and value.lstrip().startswith(("{", "["))
         return json.loads(value) if is_json else value

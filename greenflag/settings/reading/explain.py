@@ -1,4 +1,4 @@
-"""Pydantic's errors, reworded as a key, a cause and a remedy."""
+"""Rewords pydantic's validation errors as a key, a cause and a remedy."""
 
 import re
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from greenflag.data import Location
+from greenflag.settings.base import Model
 from greenflag.settings.problems import Problem, key_of
 from greenflag.settings.scanning.secret_scan import mask
 from greenflag.text import closest, suggest
@@ -20,7 +21,7 @@ WORDING = {
     "true or false": ("bool_type", "bool_parsing"),
     "text, in quotes": ("string_type",),
 }
-WANTED = {kind: wording for wording, kinds in WORDING.items() for kind in kinds}
+WANTED = {kind: wording for wording, types in WORDING.items() for kind in types}
 BOUNDS = {
     "greater_than": "more than {gt:,g}",
     "greater_than_equal": "at least {ge:,g}",
@@ -35,6 +36,8 @@ BOUNDS = {
 
 @dataclass(frozen=True)
 class Explained:
+    """One validation error, reworded, with its place in the input."""
+
     location: Location
     problem: Problem
     unknown_key: bool = False
@@ -45,7 +48,10 @@ class Explained:
 def explain(
     root: type[BaseModel], error: ValidationError, also: tuple[str, ...] = ()
 ) -> list[Explained]:
-    """`also` lists top-level keys that are valid though `root` does not hold them."""
+    """Rewords each error of a failed validation of `root`.
+
+    `also` lists top-level keys that are valid though `root` does not hold them.
+    """
     return [
         _explain(root, each, also)
         for each in error.errors()
@@ -65,14 +71,14 @@ def _explain(root: type[BaseModel], error: ErrorDetails, also: tuple[str, ...]) 
         problem = Problem(key, f"is not a setting here. {suggest(last, known)}")
         return Explained(location, problem, True, closest(last, known))
 
-    about = " ".join((fields.get(last) or "").split())
+    description = " ".join(fields.get(last, "").split())
     given = mask(repr(error["input"]))
     given = given if len(given) <= 60 else f"{given[:57]}..."
     context = error.get("ctx", {})
     if kind == "value_error":
         message = str(context["error"])
     elif kind == "missing":
-        message = f"is missing. Set it. {about}"
+        message = f"is missing. Set it. {description}"
     elif kind in WANTED:
         message = f"is {given}. Give {WANTED[kind]}."
     elif kind in BOUNDS:
@@ -81,7 +87,9 @@ def _explain(root: type[BaseModel], error: ErrorDetails, also: tuple[str, ...]) 
         choices = context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
         message = f"is {given}, which is not allowed. {suggest(str(error['input']), choices)}"
     elif kind == "string_pattern_mismatch":
-        message = f"is {given}, which does not match {context['pattern']}. Correct it. {about}"
+        message = (
+            f"is {given}, which does not match {context['pattern']}. Correct it. {description}"
+        )
     else:
         message = f"is {given}. {error['msg']}. Correct it."
     return Explained(location, Problem(key, message.strip()))
@@ -93,30 +101,38 @@ def _size(kind: str, value: Any) -> str:
     return f"has {len(value):,} entries" if kind.startswith("too_") else f"is {value}"
 
 
-def _resolve(root: type[BaseModel], path: Location) -> tuple[Location, dict[str, str | None]]:
-    """The path without pydantic's union tags, and the described keys of the model it ends in."""
+def _resolve(root: type[BaseModel], path: Location) -> tuple[Location, dict[str, str]]:
+    """Returns the path without pydantic's union tags, and the descriptions of its last model."""
     location: list[str | int] = []
-    fields: dict[str, str | None] = {}
-    kinds: list[Any] = [root]
+    fields: dict[str, str] = {}
+    types: list[Any] = [root]
     for part in path:
-        models = {k.__name__: k for k in kinds if isinstance(k, type) and issubclass(k, BaseModel)}
-        if part == "[key]" or (len(kinds) > 1 and part in models):
-            kinds = [models.get(str(part))]
+        models = {k.__name__: k for k in types if isinstance(k, type) and issubclass(k, BaseModel)}
+        if part == "[key]" or (len(types) > 1 and part in models):
+            types = [models.get(str(part))]
             continue
         location.append(part)
         if models:
             model = next(iter(models.values()))
             by_key = {field.alias or name: field for name, field in model.model_fields.items()}
-            fields = {key: field.description for key, field in by_key.items()}
-            kinds = _members(by_key[part].annotation) if part in by_key else []
+            fields = _descriptions(model)
+            types = _members(by_key[part].annotation) if part in by_key else []
         else:
-            items = [arg for kind in kinds for arg in get_args(kind) if arg is not Ellipsis]
-            kinds = _members(items[-1]) if items else []
+            items = [arg for kind in types for arg in get_args(kind) if arg is not Ellipsis]
+            types = _members(items[-1]) if items else []
     return tuple(location), fields
 
 
+def _descriptions(model: type[BaseModel]) -> dict[str, str]:
+    """Returns the description of each of a model's keys."""
+    return {
+        field.alias or name: model.description_of(name) if issubclass(model, Model) else ""
+        for name, field in model.model_fields.items()
+    }
+
+
 def _members(annotation: Any) -> list[Any]:
-    """The types that an annotation allows, through `Annotated`, unions and None."""
+    """Returns the types that an annotation allows, looking through `Annotated` and unions."""
     origin = get_origin(annotation)
     if origin is Annotated:
         return _members(get_args(annotation)[0])

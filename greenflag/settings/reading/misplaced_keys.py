@@ -1,4 +1,4 @@
-"""Settings that were meant for greenflag, but stand where it would not read them."""
+"""Finds settings that were meant for greenflag, but stand in another namespace."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -11,9 +11,10 @@ LIMIT_KEYS = {"gpus", "quotas", "monthlyUsd"}
 
 
 def misplaced_keys(config: Mapping[str, Any]) -> Iterator[Problem]:
-    """Other namespaces are the user's own, so only what is plainly ours counts.
+    """Reports keys under a misspelt `greenflag:`, and limits under any other namespace.
 
-    In a project of another name, that is where `pulumi config set --path limits.gpus` writes.
+    In a project of another name, `pulumi config set --path limits.gpus` writes to that project's
+    namespace. All other keys there are the user's own, and are left alone.
     """
     for key, value in config.items():
         namespace, _, name = key.partition(":")

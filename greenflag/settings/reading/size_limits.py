@@ -14,25 +14,31 @@ MAX_ENTRIES = {"pools": 100, "runners": 200, "engines": 100}
 
 
 def refuse_oversized(config: Mapping[str, Any]) -> None:
-    """Counts values as they are walked, so YAML aliases cannot multiply a small file."""
+    """Raises SettingsError for settings that are too large or too deeply nested.
+
+    It stops at the first excess, so YAML aliases cannot make a small file take long.
+    """
     size = 0
     for location, value in walk(config):
         size += _size(location[-1] if location else "", value)
         section = key_of(location[:1]) if location else ""
-        most = MAX_ENTRIES.get(section.removeprefix("greenflag:")) if len(location) == 1 else None
+        max_entries = (
+            MAX_ENTRIES.get(section.removeprefix("greenflag:")) if len(location) == 1 else None
+        )
         if len(location) > MAX_DEPTH:
             message = f"is nested more than {MAX_DEPTH} deep. Check its indentation."
         elif size > MAX_BYTES:
             message = f"takes the settings past {MAX_BYTES // 1024} KiB. Split the stack in two."
-        elif most and isinstance(value, Mapping) and len(value) > most:
-            message = f"has {len(value)} entries, and the most is {most}. Split the stack in two."
+        elif max_entries and isinstance(value, Mapping) and len(value) > max_entries:
+            excess = f"has {len(value)} entries, and the most is {max_entries}"
+            message = f"{excess}. Split the stack in two."
         else:
             continue
         raise SettingsError([Problem(section, message)])
 
 
 def _size(key: str | int, value: Any) -> int:
-    """As Pulumi encodes one entry, which is JSON within a JSON string, or a little more."""
+    """Estimates one entry's size in Pulumi's encoding, JSON within a JSON string. It errs high."""
     own = [] if isinstance(value, Mapping | list | tuple) else value
     entry = [key, own] if isinstance(key, str) else own
     return len(json.dumps(json.dumps(entry, separators=(",", ":"), default=str))) - 1

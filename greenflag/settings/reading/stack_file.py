@@ -1,4 +1,4 @@
-"""Reads a stack's settings file, and refuses what Pulumi would change or pass over in silence."""
+"""Reads a stack file, and refuses what Pulumi would silently change or ignore."""
 
 import re
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ class _Constructor(SafeConstructor):
     entries = 0
 
     def flatten_mapping(self, node: MappingNode) -> None:
-        """Merges of merges multiply here, before there is a result to measure."""
+        """Counts merged keys, since nested merges multiply before the result can be measured."""
         super().flatten_mapping(node)
         self.entries += len(node.value)
         if self.entries > MAX_BYTES:
@@ -40,7 +40,7 @@ _Constructor.add_constructor("tag:yaml.org,2002:value", _Constructor.construct_y
 
 
 def read_stack_file(path: Path, project: str = "greenflag") -> dict[str, Any]:
-    """The mapping under `config:`, with bare keys put in the project's namespace, as Pulumi does.
+    """Returns the map under `config:`. Bare keys get the project's namespace, as in Pulumi.
 
     An encrypted value stays as `{"secure": ...}`.
     """
@@ -51,7 +51,10 @@ def read_stack_file(path: Path, project: str = "greenflag") -> dict[str, Any]:
 
 
 def check_stack_file(path: Path, project: str) -> None:
-    """Refuses a file's mistakes for the program, whose settings may all come from elsewhere."""
+    """Raises for the mistakes in a stack file. Unlike `read_stack_file`, it allows an empty one.
+
+    The Pulumi program calls it, and may get all of its settings from an environment.
+    """
     _read(path, project)
 
 
@@ -60,7 +63,9 @@ def _read(path: Path, project: str) -> dict[str, Any] | None:
     if root is None or not isinstance(document, dict):
         return None
     # A key that only holds an anchor can be `x-...`.
-    if outside := [str(k) for k in document if k not in PULUMI_KEYS and str(k)[:2] != "x-"]:
+    if outside := [
+        str(k) for k in document if k not in PULUMI_KEYS and not str(k).startswith("x-")
+    ]:
         raise UserError(
             f"{path} has {mask(outside[0])[:80]!r} outside `config:`, where it has no effect. "
             "Indent it under a top-level `config:` key."
@@ -82,7 +87,7 @@ def _read(path: Path, project: str) -> dict[str, Any] | None:
 
 
 def _load(path: Path) -> tuple[Node | None, Any]:
-    """The file's one document, as nodes, which keep each value's spelling, and as values."""
+    """Parses the file's one document twice: as nodes, which keep their spelling, and as values."""
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor, yaml.max_depth = _Constructor, MAX_DEPTH + 2  # The document and `config`.
     try:
@@ -109,7 +114,7 @@ def _unquoted(root: Node, project: str) -> Iterator[Problem]:
     config = next(node for key, node in reversed(root.value) if key.value == "config")
     for key, node in config.value:
         name = _full_key(str(key.value), project).removeprefix("greenflag:")
-        # Other programs' keys are their own affair.
+        # Only greenflag's own keys are checked.
         if name in unquoted.KEYS:
             yield from unquoted.problems(name, node)
 
@@ -119,7 +124,7 @@ def _full_key(key: str, project: str) -> str:
 
 
 def _describe(error: Exception) -> str:
-    """The cause and its line, without the text around it, which may hold a secret."""
+    """Returns a YAML error's cause and line, without the nearby text, which may hold a secret."""
     cause = str(getattr(error, "problem", None) or error).partition(" with value")[0]
     if cause.startswith("found character '\\t'"):
         cause = "a tab stands where YAML needs spaces"

@@ -25,27 +25,27 @@ OCTAL = re.compile(r"[-+]?0\d{2,}")
 
 
 def problems(name: str, node: Node) -> Iterator[Problem]:
-    """`name` is one of the keys of `Settings`, and `node` is its value in the file."""
-    return _problems((name,), node, _kinds_under([Settings], name))
+    """Reports the unquoted values under `name`, a key of `Settings`, whose value is `node`."""
+    return _problems((name,), node, _types_under([Settings], name))
 
 
-def _problems(location: Location, node: Node, kinds: list[Any]) -> Iterator[Problem]:
+def _problems(location: Location, node: Node, types: list[Any]) -> Iterator[Problem]:
     if isinstance(node, MappingNode):
         for key, item in node.value:
             if not isinstance(key, ScalarNode):
                 continue
             place = (*location, key.value)
             yield from _problems(place, key, [str])
-            yield from _problems(place, item, _kinds_under(kinds, key.value))
+            yield from _problems(place, item, _types_under(types, key.value))
     elif isinstance(node, SequenceNode):
         for index, item in enumerate(node.value):
-            yield from _problems((*location, index), item, kinds)
+            yield from _problems((*location, index), item, types)
     elif isinstance(node, ScalarNode) and not node.style:
         line = node.start_mark.line + 1
-        if (int in kinds or float in kinds) and OCTAL.fullmatch(node.value):
+        if (int in types or float in types) and OCTAL.fullmatch(node.value):
             message = f"has a leading zero on line {line}, which makes it octal. Remove the zero."
             yield Problem(key_of(location), message)
-        elif str in kinds and int not in kinds and _is_changed(node.value):
+        elif str in types and int not in types and _is_changed(node.value):
             yield Problem(
                 key_of(location),
                 f"has no quotes on line {line}, so Pulumi would change it, as it turns 0.10 into "
@@ -58,14 +58,14 @@ def _is_changed(text: str) -> bool:
     return bool(OTHER_CHANGES.fullmatch(text) or (is_number and not KEPT_NUMBER.fullmatch(text)))
 
 
-def _kinds_under(kinds: list[Any], key: str) -> list[Any]:
-    """The types that the settings allow under `key`, in a value of one of `kinds`."""
+def _types_under(types: list[Any], key: str) -> list[Any]:
+    """Returns the types that the settings allow under `key`, in a value of one of `types`."""
     found = []
-    for kind in kinds:
-        if get_origin(kind) is dict:
-            found += _members(get_args(kind)[1])
-        elif isinstance(kind, type) and issubclass(kind, BaseModel):
-            fields = (field for field in kind.model_fields.values() if field.alias == key)
+    for allowed in types:
+        if get_origin(allowed) is dict:
+            found += _members(get_args(allowed)[1])
+        elif isinstance(allowed, type) and issubclass(allowed, BaseModel):
+            fields = (field for field in allowed.model_fields.values() if field.alias == key)
             found += [member for field in fields for member in _members(field.annotation)]
     return found
 

@@ -6,7 +6,7 @@ SHAPES = {
     "a private key": r"-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*-----)?",
     "a GitHub token": r"gh[pousr]_[\w.-]{30,}|github_pat_\w{30,}",
     "a GitLab token": r"glpat-[\w.-]{20,}",
-    "a model hub token": r"hf_[A-Za-z]{30,}",
+    "a Hugging Face token": r"hf_[A-Za-z]{30,}",
     "a Google access token": r"ya29\.[\w.-]{30,}",
     "a Google API key": r"\bAIza[\w-]{35}",
     "an AWS access key": r"AKIA[A-Z0-9]{16}|\bASIA[A-Z0-9]{16}\b",
@@ -29,15 +29,15 @@ SECRET_NAME = re.compile(
     r"|service|session|signing|ssh|subscription) ?keys?)$"
 )
 AMBIGUOUS_NAME = re.compile(r"\b(keys?|auth|sig|signature|licen[cs]e|sas)$")
-"""These name a secret only if the value looks random."""
+"""Names that mean a secret only if the value looks random."""
 SECRET_WORD = re.compile(
     r"\b(tokens?|secrets?|passw(or)?d|creds|credentials?|api ?keys?|auth|bearer|jwt|webhook)\b"
 )
-"""Anywhere in a name, as in `HF_TOKEN_READ`, these give away a value that was generated."""
+"""Words that mark a generated value as a secret anywhere in its name, as in `HF_TOKEN_READ`."""
 IDENTIFIER_NAME = re.compile(
     r"\b(branch|checksum|commit|digest|file|hash|id|map|name|path|ref|rev|revision|sha|tag|version)$"
 )
-"""These hold hashes and other long values that are no secret, whatever else the name says."""
+"""Names of hashes and other long values that are no secret, whatever else the name says."""
 HARMLESS_NAME = re.compile(
     # A switch.
     r"^(allow|disable|enable|no|skip|use) "
@@ -61,10 +61,10 @@ HARMLESS_VALUE = re.compile(
 NUMBER = re.compile(r"-?\d{1,7}(\.\d+)?")
 PATH = re.compile(r"(~|\.{1,2})?/.*|[\w./-]+\.(json|key|pem|txt|ya?ml)")
 BASE64 = re.compile(r"(?=.*[A-Z])(?=.*\d)[A-Za-z0-9+/]{32,}=*")
-"""A random key can start with a slash, as a path does."""
+"""Tells a random key that starts with a slash from a path."""
 RANDOM = re.compile(r"(?=.*[A-Za-z])(?=.*\d)\S{16,}|\d{12,}")
 FUNCTION = re.compile(r"[a-z_]+(\.[A-Za-z_]+)+")
-"""How a compiler's pass is given, as in vLLM's `inductor_passes`."""
+"""A Python function's dotted name: a compiler pass, as in vLLM's `inductor_passes`."""
 
 
 def find_credential(text: str) -> str | None:

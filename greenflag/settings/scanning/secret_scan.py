@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from greenflag.data import Location
 from greenflag.settings.scanning.credentials import (
     ANY_SHAPE,
     SECRET,
@@ -56,12 +57,15 @@ VARIABLE_MAPS = ("env", "buildArgs", "args")
 
 
 class SecretMatch(NamedTuple):
+    """The span of a secret in a text, and its kind in words for a message."""
+
     start: int
     end: int
     kind: str
 
 
 def find_in_text(text: str) -> Iterator[SecretMatch]:
+    """Yields the secrets that a shape, a login or a name gives away. They may overlap."""
     for match in ANY_SHAPE.finditer(text):
         yield SecretMatch(*match.span(), str(find_credential(match[0])))
     for pattern in LOGINS:
@@ -80,10 +84,10 @@ def find_in_text(text: str) -> Iterator[SecretMatch]:
                     yield SecretMatch(*value.span(group), BY_NAME)
 
 
-def find_in_words(words: Sequence[str]) -> Iterator[list[SecretMatch]]:
+def find_in_argv(argv: Sequence[str]) -> Iterator[list[SecretMatch]]:
     """Yields the secrets in each word of a command line. `NAME=value` counts as a word."""
-    flag, runs_curl = "", "curl" in words
-    for word in words:
+    flag, runs_curl = "", "curl" in argv
+    for word in argv:
         name, equals, value = word.partition("=")
         is_flag = word.startswith("-")
         is_login = runs_curl and flag in ("-u", "--user") and ":" in word
@@ -102,9 +106,7 @@ def find_in_words(words: Sequence[str]) -> Iterator[list[SecretMatch]]:
             yield list(find_in_text(word))
 
 
-def find_in_tree(
-    value: Any, location: tuple[str | int, ...] = ()
-) -> Iterator[tuple[tuple[str | int, ...], str]]:
+def find_in_tree(value: Any, location: Location = ()) -> Iterator[tuple[Location, str]]:
     """Yields the place and the kind of each secret in settings or a plan."""
     if isinstance(value, Mapping):
         holds_variables = bool(location) and location[-1] in VARIABLE_MAPS
@@ -115,19 +117,19 @@ def find_in_tree(
             else:
                 yield from find_in_tree(item, (*location, key))
     elif isinstance(value, list | tuple):
-        words = [str(item) if isinstance(item, str | int | float) else "" for item in value]
-        for index, found in enumerate(find_in_words(words)):
+        argv = [str(item) if isinstance(item, str | int | float) else "" for item in value]
+        for index, found in enumerate(find_in_argv(argv)):
             if found:
-                yield (*location, index), find_credential(words[index]) or found[0].kind
-            elif not words[index]:
+                yield (*location, index), find_credential(argv[index]) or found[0].kind
+            elif not argv[index]:
                 yield from find_in_tree(value[index], (*location, index))
     elif isinstance(value, str) and (first := next(find_in_text(value), None)):
         yield location, first.kind
 
 
-def secrets_in(words: Sequence[str]) -> set[str]:
-    """The values of the secrets in a command line."""
-    pairs = zip(words, find_in_words(words), strict=True)
+def secrets_in(argv: Sequence[str]) -> set[str]:
+    """Returns the values of the secrets in a command line."""
+    pairs = zip(argv, find_in_argv(argv), strict=True)
     return {word[each.start : each.end] for word, found in pairs for each in found}
 
 
@@ -136,10 +138,11 @@ def mask(text: str) -> str:
     return mask_spans(text, [(each.start, each.end) for each in find_in_text(text)])
 
 
-def mask_words(words: Sequence[str]) -> tuple[str, ...]:
+def mask_argv(argv: Sequence[str]) -> tuple[str, ...]:
+    """Returns a command line with a marker in the place of each secret."""
     return tuple(
         mask_spans(word, [(each.start, each.end) for each in found])
-        for word, found in zip(words, find_in_words(words), strict=True)
+        for word, found in zip(argv, find_in_argv(argv), strict=True)
     )
 
 
@@ -152,3 +155,6 @@ def mask_spans(text: str, spans: Sequence[tuple[int, int]]) -> str:
             pieces += [text[done:start], SECRET]
         done = max(done, end)
     return "".join([*pieces, text[done:]])
+
+
+mask_words = mask_argv

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from greenflag.settings.limits import Quota
 from greenflag.settings.prices import Prices
-from greenflag.settings.waivers import COST_RULES, GPU_RULES, Waiver, lapse_note
+from greenflag.settings.waivers import COST_RULES, GPU_RULES, Waiver, expiry_note
 from greenflag.stack.fleet.capacity import NodeGroup, gpu_violations, listed
 from greenflag.stack.fleet.cost import cost_violations, node_hour_usd, peak_usd, usd
 
@@ -104,7 +104,7 @@ def _without_waived(
 ) -> tuple[list[ResourceUsage], list[ResourceViolation]]:
     """A waived resource leaves the stack's total, and is held to its waiver's ceiling."""
     waived, refusals = set(), []
-    for waiver in (each for each in waivers if each.holds):
+    for waiver in (each for each in waivers if each.is_active):
         named = [each for each in holdings if waiver.resource in (each.owner, *each.names)]
         owners = {each.owner for each in named}
         if len(owners) > 1:
@@ -124,4 +124,4 @@ def _refusal(
     holdings: Sequence[ResourceUsage], message: str, waivers: Iterable[Waiver]
 ) -> ResourceViolation:
     names = [name for each in holdings for name in (each.owner, *each.names)]
-    return ResourceViolation(holdings, message + lapse_note(waivers, *names))
+    return ResourceViolation(holdings, message + expiry_note(waivers, *names))

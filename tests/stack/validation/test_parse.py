@@ -137,8 +137,8 @@ def test_text_without_quotes_is_taken_as_it_was_written():
         ({"revision": "2025-01-09 03:04:05 +0000 UTC"}, "revision", "Put it in quotes"),
         ({"args": ["a\0b"]}, "args[0]", "NUL"),
         ({"args": ["x" * 5000]}, "args[0]", "has 5,000 characters. Give at most 4,096."),
-        ({"env": {"A": TOKEN}}, "env.A", "holds a model hub token"),
-        ({"model": "https://huggingface.co/Qwen/Qwen3-8B"}, "model", "its name on the model hub"),
+        ({"env": {"A": TOKEN}}, "env.A", "holds a Hugging Face token"),
+        ({"model": "https://huggingface.co/Qwen/Qwen3-8B"}, "model", "its Hugging Face name"),
     ],
 )
 def test_text_that_cannot_be_used_is_one_problem(keys, key, cause):

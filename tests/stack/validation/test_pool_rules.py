@@ -143,7 +143,7 @@ def test_readers_and_alerts_that_would_have_no_effect_are_refused():
 def test_the_manual_gives_each_gpus_machines_and_profiles(gpu):
     rows = [
         line
-        for line in (ROOT / "docs/pools.md").read_text().splitlines()
+        for line in (ROOT / "docs/reference/pools.md").read_text().splitlines()
         if line.startswith(f"| `{gpu.name}` |")
     ]
     assert f"| {', '.join(str(machine.gpus) for machine in gpu.machines)} |" in rows[0]

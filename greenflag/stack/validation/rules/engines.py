@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from greenflag.data import Location
 from greenflag.settings import presets
-from greenflag.settings.engines import Engine, check_name
+from greenflag.settings.engines import check_name
+from greenflag.settings.presets import ResolvedEngine
 from greenflag.settings.problems import Problem, key_of
 from greenflag.settings.stack import Settings
 from greenflag.stack.workflows.planning import plan_of, plan_text
@@ -25,7 +26,7 @@ def problems(settings: Settings) -> Iterator[Problem]:
         yield from (Problem(key_of(("engines", name, *key)), message) for key, message in found)
 
 
-def _fork(settings: Settings, name: str, engine: Engine) -> Found:
+def _fork(settings: Settings, name: str, engine: ResolvedEngine) -> Found:
     owner = engine.repository.rpartition("/")[0]
     if owner and owner.lower() != settings.owner.lower():
         yield (
@@ -41,7 +42,7 @@ def _fork(settings: Settings, name: str, engine: Engine) -> Found:
         )
 
 
-def _build(engine: Engine) -> Found:
+def _build(engine: ResolvedEngine) -> Found:
     if engine.build_on and engine.build_on.lower().startswith(("self-hosted", "gf-")):
         yield ("buildOn",), "is not a GitHub-hosted label. Remove it to use the stack's builders."
     if "{target}" in engine.extra_stages and not engine.target:
@@ -58,7 +59,7 @@ def _build(engine: Engine) -> Found:
         )
 
 
-def _checks(settings: Settings, engine: Engine) -> Found:
+def _checks(settings: Settings, engine: ResolvedEngine) -> Found:
     command = engine.serve.command
     if command is None and any(not check.command for check in engine.checks):
         yield ("serve", "command"), "is missing. Give the server's command, or a preset."
@@ -73,7 +74,7 @@ def _checks(settings: Settings, engine: Engine) -> Found:
         if check.model is not None and not re.fullmatch(MODEL, check.model, re.ASCII):
             yield (
                 ("checks", index, "model"),
-                f"is {check.model!r}. Give its name on the model hub, such as Qwen/Qwen3-8B.",
+                f"is {check.model!r}. Give its Hugging Face name, such as Qwen/Qwen3-8B.",
             )
         if not check.model and any("{model}" in word for word in check.command or command or ()):
             yield ("checks", index, "model"), "is missing, and the command uses {model}. Name one."
