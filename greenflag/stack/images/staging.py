@@ -1,4 +1,4 @@
-"""Writes an image's build context, the same from a checkout as from a wheel on any machine."""
+"""Writes an image's build context. It is the same on every machine, from a checkout or a wheel."""
 
 from pathlib import Path
 from typing import Literal
@@ -11,30 +11,39 @@ RUNNER_BASE = "ghcr.io/actions/actions-runner"
 
 SHIPPED_CODE: dict[Name, tuple[str, ...]] = {
     "runner": (
-        *("__main__.py", "errors.py", "names.py", "text.py", "hardware/gpus.py"),
-        *(
-            "settings/*.py",
-            "contract/*.py",
-            "clients/*.py",
-            "clients/google/*.py",
-            "clients/registry/*.py",
-            "runtime/**/*.py",
-        ),
-        *("cli/check.py", "cli/options.py", "cli/pod.py", "cli/releases.py", "cli/step/*.py"),
+        "*.py",
+        "hardware/gpus.py",
+        "settings/*.py",
+        "settings/scanning/*.py",
+        "contract/*.py",
+        "clients/*.py",
+        "clients/google/oidc.py",
+        "clients/registry/*.py",
+        "runtime/**/*.py",
+        "cli/check.py",
+        "cli/options.py",
+        "cli/pod.py",
+        "cli/releases.py",
+        "cli/step.py",
+        "cli/step/*.py",
     ),
     "dind": (
-        *("contract/environment.py", "runtime/pod/sidecar/*.py", "runtime/pod/cache.py"),
-        *("runtime/pod/gpu_allocation.py", "runtime/pod/waiting.py"),
+        "contract/environment.py",
+        "runtime/pod/cache.py",
+        "runtime/pod/gpu_allocation.py",
+        "runtime/pod/waiting.py",
+        "runtime/pod/sidecar/*.py",
     ),
 }
 """The allow-list of each image's modules. A change to any of them replaces every runner pod."""
 
 
 def stage(name: Name, folder: Path) -> None:
-    """Leaves `folder` holding exactly the context, with its Dockerfile as `Dockerfile`.
+    """Makes `folder` hold exactly the image's build context, with a file named `Dockerfile`.
 
-    The provider hashes names, modes and contents, so the umask and line endings must not show.
-    Files that are right are left alone, since another stack's `up` may be reading them.
+    The provider hashes names, modes and contents, so the umask and line endings are
+    normalised. Files that are already right are left alone, since another stack's `up` may be
+    reading them.
     """
     sources = {"Dockerfile": HERE / f"{name}.Dockerfile"}
     sources |= {path.name: path for path in (HERE / name).iterdir() if _is_source(path)}
@@ -43,8 +52,12 @@ def stage(name: Name, folder: Path) -> None:
     folders = {parent for target in targets for parent in target.parents}
 
     for path in sorted(folder.rglob("*"), reverse=True):
-        if path not in targets and path not in folders:
-            path.rmdir() if path.is_dir() else path.unlink()
+        if path in targets or path in folders:
+            continue
+        if path.is_dir():
+            path.rmdir()
+        else:
+            path.unlink()
     for target, source in targets.items():
         content = source.read_bytes().replace(b"\r\n", b"\n")
         if not target.exists() or target.read_bytes() != content:
@@ -59,7 +72,7 @@ def _is_source(path: Path) -> bool:
 
 
 def _code(name: Name) -> set[Path]:
-    """The allowed modules, and the `__init__.py` of each package that holds one."""
+    """Returns the allowed modules, and the `__init__.py` of each package that holds one."""
     matches = (path for pattern in SHIPPED_CODE[name] for path in PACKAGE.glob(pattern))
     modules = set(filter(_is_source, matches))
     packages = {folder for path in modules for folder in path.relative_to(PACKAGE).parents}
