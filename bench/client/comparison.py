@@ -16,8 +16,8 @@ from tempfile import TemporaryDirectory
 from huggingface_hub import snapshot_download
 
 from bench.client.server import TPOT, TTFT
-from greenflag.runtime.checks import load
-from greenflag.runtime.checks.client import Endpoint, connect
+from greenflag.runtime.checks.api.client import Endpoint, connect
+from greenflag.runtime.checks.measures import load
 from greenflag.settings.checks import Speed
 
 TOOLS = Path(__file__).resolve().parents[2] / ".tools"

@@ -10,8 +10,8 @@ import numpy as np
 
 from bench.verdicts import world
 from bench.verdicts.world import Image, Job, Noise
-from greenflag.runtime.checks.noise import Array, trimmed
-from greenflag.runtime.checks.speed import GAUGES
+from greenflag.runtime.checks.stats.noise import Array, trimmed
+from greenflag.runtime.checks.stats.speed import GAUGES
 from greenflag.settings.checks import Check
 
 CHECK = Check(runner="simulated")

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from greenflag.runtime.checks import prompts
-from greenflag.runtime.checks.gsm8k import Question
 from greenflag.runtime.checks.measurement import Conditions, Continuation, Load, Measurement, Round
-from greenflag.runtime.checks.noise import Array
-from greenflag.runtime.checks.probes import Replies
+from greenflag.runtime.checks.measures import prompts
+from greenflag.runtime.checks.measures.gsm8k import Question
+from greenflag.runtime.checks.measures.probes import Replies
 from greenflag.runtime.checks.results import Results
 from greenflag.runtime.checks.run import decide
+from greenflag.runtime.checks.stats.noise import Array
 from greenflag.runtime.checks.variant import Variant
 from greenflag.runtime.checks.verdict import Acceptance, Subject, VariantRole, Verdict
 from greenflag.settings.checks import Check, Speed

@@ -1,4 +1,4 @@
-"""`greenflag check`: the GPU job's checks, against servers that are already up."""
+"""`greenflag check`: runs the GPU job's checks against servers that are already up."""
 
 import os
 from collections.abc import Callable
@@ -11,6 +11,7 @@ import click
 from pydantic import ValidationError
 
 from greenflag.cli.options import STDOUT, OutputPath, write_output
+from greenflag.contract.check_spec import CheckSpec, spec_of
 from greenflag.runtime.checks.measurement import Conditions
 from greenflag.runtime.checks.report import show
 from greenflag.runtime.checks.verdict import Subject
@@ -20,7 +21,7 @@ API_KEY = "GREENFLAG_API_KEY"
 Command = Callable[..., None]
 
 
-def _root(context: click.Context, option: click.Parameter, url: str | None) -> str | None:
+def _parse_url(context: click.Context, option: click.Parameter, url: str | None) -> str | None:
     if url is None:
         return None
     try:
@@ -35,10 +36,10 @@ def _root(context: click.Context, option: click.Parameter, url: str | None) -> s
     return parts.geturl().rstrip("/").removesuffix("/v1")
 
 
-def _integers(
+def _parse_integers(
     context: click.Context, option: click.Parameter, values: tuple[str, ...]
 ) -> tuple[int, ...]:
-    """The numbers of an option that can be repeated, and can hold several with commas."""
+    """Parses an option that can be repeated, and can hold several numbers with commas."""
     try:
         return tuple(int(part) for part in ",".join(values).split(","))
     except ValueError:
@@ -48,17 +49,17 @@ def _integers(
 def _setting(
     model: type[Correctness | Speed], name: str, kind: type, **more: Any
 ) -> Callable[[Command], Command]:
-    field = model.model_fields[name]
-    more = {"default": field.default, "help": field.description, **more}
+    """Returns an option with the default and description of the setting `name`."""
+    more = {"default": model.model_fields[name].default, "help": model.description_of(name), **more}
     return click.option(f"--{name.replace('_', '-')}", type=kind, show_default=True, **more)
 
 
 @click.command(epilog=f"If the servers need a key, set {API_KEY}.")
-@click.option("--url", required=True, callback=_root, help="The server's root, without /v1.")
-@click.option("--baseline-url", callback=_root, help="A server to compare with.")
+@click.option("--url", required=True, callback=_parse_url, help="The server's root, without /v1.")
+@click.option("--baseline-url", callback=_parse_url, help="A server to compare with.")
 @click.option("--model", required=True, help="The name that the servers know the model by.")
 @click.option("--only", type=click.Choice(["speed", "correctness"]), help="Run one half.")
-@click.option("--chat-only", is_flag=True, help=Check.model_fields["chat_only"].description)
+@click.option("--chat-only", is_flag=True, help=Check.description_of("chat_only"))
 @click.option(
     "--json",
     "json_file",
@@ -69,7 +70,7 @@ def _setting(
     "--request-seconds",
     default=120.0,
     show_default=True,
-    help=Check.model_fields["request_seconds"].description,
+    help=Check.description_of("request_seconds"),
 )
 @_setting(Correctness, "gsm8k", str, envvar="GREENFLAG_GSM8K", show_envvar=True)
 @_setting(Correctness, "questions", int)
@@ -82,7 +83,7 @@ def _setting(
     "concurrency",
     str,
     multiple=True,
-    callback=_integers,
+    callback=_parse_integers,
     metavar="N[,N...]",
     help="The numbers of simultaneous requests to measure at. Use commas, or repeat the option.",
 )
@@ -101,13 +102,13 @@ def command(
     from greenflag.runtime.checks.run import Control, run_checks
 
     verdict = run_checks(
-        _check(options),
+        _check_spec(options),
         Subject(conditions=Conditions(model=model)),
         lambda: nullcontext(url),
         baseline=Control(baseline_url, lambda: nullcontext(baseline_url)) if baseline_url else None,
         cache=Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "greenflag",
         progress=lambda line: click.echo(line, err=True),
-        by_hand=True,
+        side_by_side=True,
         api_key=os.environ.get(API_KEY, "").strip(),
     )
     if json_file:
@@ -117,13 +118,19 @@ def command(
     verdict.require_pass()
 
 
-def _check(options: dict[str, Any]) -> Check:
-    def of(model: type[Check | Correctness | Speed]) -> dict[str, Any]:
+def _check_spec(options: dict[str, Any]) -> CheckSpec:
+    """Validates the options by the rules for a check's settings, and converts them."""
+
+    def options_of(model: type[Check | Correctness | Speed]) -> dict[str, Any]:
         return {name: value for name, value in options.items() if name in model.model_fields}
 
-    nested = {"runner": "by-hand", "correctness": of(Correctness), "speed": of(Speed)}
+    nested = {
+        "runner": "by-hand",
+        "correctness": options_of(Correctness),
+        "speed": options_of(Speed),
+    }
     try:
-        return Check.model_validate(of(Check) | nested)
+        return spec_of(Check.model_validate(options_of(Check) | nested))
     except ValidationError as error:
         problem = error.errors()[0]
         name = next(str(part) for part in problem["loc"] if part in options)

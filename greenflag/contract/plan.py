@@ -1,65 +1,44 @@
-"""What a workflow tells its steps: one engine's resolved settings, and where the rest is found."""
+"""The plan: one engine's resolved settings, which its workflow passes to every step as JSON.
 
+It is a stored format with models of its own, so that the settings can change without changing what
+the workflows on old branches mean.
+"""
+
+import json
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
+from greenflag.contract.check_spec import THRESHOLD_FIELDS, CheckSpec
+from greenflag.contract.images import COMMIT_LABEL as COMMIT_LABEL
+from greenflag.contract.images import KERNELS_LABEL as KERNELS_LABEL
+from greenflag.contract.jobs import *  # noqa: F403
+from greenflag.contract.model import PlanModel
 from greenflag.contract.registry import ArtifactRegistry, ExternalRegistry, ImageRegistry
+from greenflag.contract.templates import fill as fill
+from greenflag.contract.variables import *  # noqa: F403
+from greenflag.data import fingerprint
 from greenflag.errors import UserError
 from greenflag.hardware.gpus import GPUS
 from greenflag.names import Identity, Names, Repository
-from greenflag.settings.base import Model, suggest
-from greenflag.settings.checks import Check
-from greenflag.settings.engines import Kernels
+from greenflag.text import suggest
 
-# The environment of a step. Only the plan is in the workflow's text; the rest are secrets, or
-# unknown until `pulumi up` has run.
-PLAN = "GREENFLAG_PLAN"
-DIGEST = "GREENFLAG_DIGEST"
-NEEDS = "GREENFLAG_NEEDS"
-IDENTITY_PROVIDER = "GREENFLAG_IDENTITY_PROVIDER"
-BASE_IMAGE = "GREENFLAG_BASE_IMAGE"
-RUNNER_IMAGE = "GREENFLAG_RUNNER_IMAGE"
-REGISTRY_PASSWORD = "GREENFLAG_REGISTRY_PASSWORD"
-HUB_TOKEN = "HF_TOKEN"
-WEBHOOK_URL = "GREENFLAG_WEBHOOK_URL"
-WORKFLOW_VERSION = "GREENFLAG_WORKFLOW_VERSION"
-"""A branch keeps its old workflow file, and runs it on the stack's newest runner image."""
-
-# Labels of every candidate.
-COMMIT_LABEL = "org.opencontainers.image.revision"
-KERNELS_LABEL = "dev.greenflag.kernels"
-
-# Values of the dispatch input `action`.
-ACCEPT_SLOWDOWN = "accept-slowdown"
-ACCEPT_NO_BASELINE = "accept-no-baseline"
-ACCEPTANCES = (ACCEPT_SLOWDOWN, ACCEPT_NO_BASELINE)
-NIGHTLY = "-nightly"
-"""Ends the action of an acceptance that is for nightly checks."""
-
-BUILD_JOB = "build"
-REBUILD_JOB = "rebuild"
-"""The build again, on a new pod, when its runner has failed it."""
-ATTEMPTS = (1, 2, 3)
-"""A check is tried again, in a job of its own, when its runner fails it."""
+MAX_PLAN_BYTES = 130_000
+"""The plan is an environment variable, and Linux allows one 128 KiB, with its name."""
 
 
-def check_job(check: str, attempt: int = 1) -> str:
-    return f"check-{check}" if attempt == 1 else f"retry{attempt}-{check}"
+class KernelsPlan(PlanModel):
+    """What the fork's kernels are made from, and which files of the image hold them."""
+
+    sources: tuple[str, ...] = ()
+    libraries: dict[str, str] = Field(default_factory=dict)
+    """File patterns, by Python distribution."""
+    refuse_newer_gpus: bool = False
 
 
-def token_variable(token: str) -> str:
-    return f"GREENFLAG_TOKEN_{token.upper().replace('-', '_')}"
+class BuildPlan(PlanModel):
+    """How the image is built, and what the smoke test expects of it."""
 
-
-def fill(template: str, **values: object) -> str:
-    """Replaces `{name}` for the given names only, so that JSON in an argument keeps its braces."""
-    for name, value in values.items():
-        template = template.replace(f"{{{name}}}", str(value))
-    return template
-
-
-class BuildPlan(Model):
     dockerfile: str = "Dockerfile"
     target: str | None = None
     extra_stages: str = ""
@@ -67,14 +46,16 @@ class BuildPlan(Model):
     secrets: dict[str, str] = Field(default_factory=dict)
     """Token names, by BuildKit secret id."""
     base_image_arg: str | None = None
-    compile_memory_gb: int = 4
+    compile_memory_gb: PositiveInt = 4
     packages: dict[str, str] | None = None
     unproven: tuple[str, ...] = ()
     ships_all_files: bool = False
-    kernels: Kernels = Field(default_factory=Kernels)
+    kernels: KernelsPlan = Field(default_factory=KernelsPlan)
 
 
-class ServePlan(Model):
+class ServePlan(PlanModel):
+    """How the image is started as a server."""
+
     command: tuple[str, ...] = ()
     """Replaces the entry point. Holds `{model}`, `{name}`, `{port}` and `{gpus}`."""
     health: str = "/health"
@@ -82,8 +63,10 @@ class ServePlan(Model):
     """Values may hold `{cache}`, the folder of JIT kernels."""
 
 
-class CheckPlan(Model):
-    settings: Check
+class CheckPlan(PlanModel):
+    """A check, with the hardware that its runner has."""
+
+    settings: CheckSpec
     gpu: str
     """A key of the GPU table."""
     gpus: int = 1
@@ -91,8 +74,11 @@ class CheckPlan(Model):
     usd_per_gpu_hour: float = 0
 
 
-class Plan(Model):
-    """Old branches keep old workflow files, so every later release must read this version."""
+class Plan(PlanModel):
+    """Everything that the steps of one engine's workflow know about the stack.
+
+    Old branches keep old workflow files, so every later release must read this version.
+    """
 
     version: Literal[1] = 1
     stack: str
@@ -102,9 +88,9 @@ class Plan(Model):
     release_branch: str = "main"
     registry_url: str
     registry_username: str | None = None
-    """For someone else's registry, whose password is in REGISTRY_PASSWORD."""
+    """Set for an external registry only. Read the two through `registry`."""
     service_accounts: dict[Identity, str] = Field(default_factory=dict)
-    """For Artifact Registry: emails, reached through the provider in IDENTITY_PROVIDER."""
+    """For Artifact Registry: the email of the account that each kind of job signs in as."""
     build: BuildPlan = Field(default_factory=BuildPlan)
     serve: ServePlan = Field(default_factory=ServePlan)
     checks: dict[str, CheckPlan]
@@ -125,7 +111,7 @@ class Plan(Model):
 
     @property
     def gate_name(self) -> str:
-        """The check to require in a branch rule."""
+        """The commit status to require in a branch rule."""
         return self.names.of(self.engine)
 
     @property
@@ -133,17 +119,40 @@ class Plan(Model):
         """The checks that a release must pass."""
         return {name: each for name, each in self.checks.items() if not each.settings.nightly}
 
+    @property
+    def architectures(self) -> list[int]:
+        """The SM versions of the checks' GPUs, oldest first, such as 90 and 100."""
+        capabilities = {GPUS[check.gpu].compute_capability for check in self.checks.values()}
+        return sorted(int(each.replace(".", "")) for each in capabilities)
+
     def check(self, name: str) -> CheckPlan:
         if name not in self.checks:
             raise UserError(f"{self.engine} has no check {name!r}. {suggest(name, self.checks)}")
         return self.checks[name]
 
-    @property
-    def architectures(self) -> list[int]:
-        """Of the GPUs that the checks use, oldest first, such as 90 and 100."""
-        capabilities = {GPUS[check.gpu].compute_capability for check in self.checks.values()}
-        return sorted(int(each.replace(".", "")) for each in capabilities)
-
     def image(self, kind: Repository) -> str:
-        """An address without tag or digest."""
+        """Returns the engine's address in one of its repositories, without tag or digest."""
         return self.names.image(self.registry_url, self.engine, kind)
+
+    def config_hash(self, name: str) -> str:
+        """Returns a hash of a check's configuration, by which its verdicts are matched and reused.
+
+        It follows every threshold, but not the price. Values that equal the frozen defaults are
+        left out, so it is the same whether or not a workflow states them, and when a later release
+        adds a field.
+        """
+        check = self.check(name).model_dump(exclude={"usd_per_gpu_hour"}, exclude_defaults=True)
+        return fingerprint(name, check, self.serve.model_dump(exclude_defaults=True))
+
+    def to_text(self) -> str:
+        """Returns the JSON for the workflow, with every threshold written out.
+
+        Each value has a line, so that diffs are short. `${{` is escaped, so that GitHub evaluates
+        nothing in it.
+        """
+        values = {"version": self.version, **self.model_dump(mode="json", exclude_defaults=True)}
+        for name, check in self.checks.items():
+            values["checks"][name]["settings"] |= check.settings.model_dump(
+                mode="json", include=THRESHOLD_FIELDS, exclude_none=True
+            )
+        return json.dumps(values, indent=1).replace("${{", r"\u0024{{") + "\n"

@@ -5,8 +5,8 @@ import os
 import subprocess
 from dataclasses import dataclass
 
-from greenflag.contract.plan import PLAN, REGISTRY_PASSWORD
-from greenflag.stack.workflows.planning import plan_of, plan_text
+from greenflag.contract.variables import PLAN, REGISTRY_PASSWORD
+from greenflag.stack.workflows.planning import plan_of
 from tests.support.stacks import stack_settings
 
 CHECKS = [{"runner": "b200", "model": "tiny"}]
@@ -41,7 +41,7 @@ class Builder:
         output.write_text("")
         env = {
             **os.environ,
-            PLAN: plan_text(self.plan),
+            PLAN: self.plan.to_text(),
             REGISTRY_PASSWORD: self.registry.password,
             "GITHUB_EVENT_NAME": "push",
             "GITHUB_REF": f"refs/heads/{branch}",

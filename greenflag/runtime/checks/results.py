@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from greenflag.runtime.checks import accuracy, logprobs, speed
-from greenflag.runtime.checks.speed import SpeedComparison
+from greenflag.contract.check_spec import CorrectnessSpec, SpeedSpec
+from greenflag.runtime.checks.measures import logprobs
+from greenflag.runtime.checks.stats import accuracy, speed
+from greenflag.runtime.checks.stats.speed import SpeedComparison
 from greenflag.runtime.checks.variant import Variant
-from greenflag.runtime.checks.verdict import Acceptance, Change, Finding, Metric, Outcome, worst
-from greenflag.settings.checks import Correctness, Speed
+from greenflag.runtime.checks.verdict import Change, Decision, Finding, Metric, Outcome, worst
 
 STARTS_TO_FAIL = 2
 ROUNDS_TO_FAIL = 7
@@ -15,14 +16,14 @@ _VISIBLE = ("completions", "chat", "logprobs", "usage")
 
 @dataclass
 class Results:
-    correctness: Correctness
-    speed: Speed
+    correctness: CorrectnessSpec
+    speed: SpeedSpec
     candidate: Variant
     baseline: Variant | None = None
     reference: Variant | None = None
     questions: int = 0
-    accepted: Acceptance | None = None
-    paired: bool = False
+    accepted: Decision | None = None
+    side_by_side: bool = False
     settled: list[Finding] = field(default_factory=list)
     """Findings that more measurement cannot change."""
 
@@ -91,7 +92,7 @@ class Results:
         if not (ours and control.timed):
             return None
         # A few odd rounds, or one odd start of either image, may be a neighbour's doing.
-        if self.paired:
+        if self.side_by_side:
             enough = len(ours[0].rounds) >= min(ROUNDS_TO_FAIL, self.speed.rounds)
         else:
             enough = min(len(ours), len(control.series)) >= min(
@@ -103,7 +104,7 @@ class Results:
             control.stored,
             against=control.role,
             percent=self._speed_limit(control)[1],
-            paired=self.paired,
+            paired=self.side_by_side,
             may_fail=enough,
         )
 

@@ -6,15 +6,16 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from greenflag.runtime.checks import gsm8k, prompts, schedule
+from greenflag.contract.check_spec import CheckSpec
+from greenflag.runtime.checks import schedule
+from greenflag.runtime.checks.api.client import Endpoint
 from greenflag.runtime.checks.check_runner import CheckRunner
-from greenflag.runtime.checks.client import Endpoint
 from greenflag.runtime.checks.measurement import Measurement
+from greenflag.runtime.checks.measures import gsm8k, prompts
 from greenflag.runtime.checks.results import Results
 from greenflag.runtime.checks.server import HttpServer, Server
 from greenflag.runtime.checks.variant import Variant
-from greenflag.runtime.checks.verdict import Acceptance, Finding, Subject, VariantRole, Verdict
-from greenflag.settings.checks import Check
+from greenflag.runtime.checks.verdict import Decision, Finding, Subject, VariantRole, Verdict
 
 METHOD = 1
 """Raise this with any change to how a figure is taken, so that stored ones are taken again."""
@@ -31,17 +32,17 @@ class Control:
 
 
 def run_checks(
-    check: Check,
+    check: CheckSpec,
     subject: Subject,
     candidate: Start,
     *,
     baseline: Control | None = None,
     reference: Control | None = None,
     stored: Iterable[Measurement] = (),
-    accepted: Acceptance | None = None,
+    accepted: Decision | None = None,
     cache: Path,
     progress: Callable[[str], None],
-    by_hand: bool = False,
+    side_by_side: bool = False,
     api_key: str | None = None,
 ) -> Verdict:
     """Only one server runs at a time, unless they are all up already, as they are `by_hand`."""
@@ -64,7 +65,7 @@ def run_checks(
         variant("baseline", baseline.digest, baseline.start) if baseline else None,
         variant("reference", reference.digest, reference.start) if reference else None,
         accepted=accepted,
-        paired=by_hand,
+        side_by_side=side_by_side,
     )
     questions, notes = [], []
     try:
@@ -72,7 +73,7 @@ def run_checks(
     except gsm8k.Unavailable as error:
         if not baseline and check.correctness.min_accuracy is None:
             notes.append(f"{error} With no baseline and no floor, it would have decided nothing.")
-        elif by_hand:
+        elif side_by_side:
             results.settled.append(Finding(name="GSM8K", outcome="inconclusive", detail=str(error)))
         else:
             raise
@@ -80,7 +81,7 @@ def run_checks(
 
 
 def decide(
-    check: Check,
+    check: CheckSpec,
     subject: Subject,
     results: Results,
     questions: Sequence[gsm8k.Question],
@@ -104,7 +105,7 @@ def decide(
         control.load_cached(stored, template)
 
     runner = CheckRunner(results, template, questions, progress)
-    (schedule.side_by_side if results.paired else schedule.one_at_a_time)(runner)
+    (schedule.side_by_side if results.side_by_side else schedule.one_at_a_time)(runner)
 
     served = Finding(name="Replies", outcome="pass", detail="all were whole and free of errors")
     return Verdict(
@@ -120,11 +121,11 @@ def decide(
     )
 
 
-def _fingerprint(check: Check, *values: object) -> str:
+def _fingerprint(check: CheckSpec, *values: object) -> str:
     return hashlib.sha256(repr((METHOD, check.chat_only, values)).encode()).hexdigest()[:16]
 
 
-def _notes(check: Check, results: Results) -> Iterator[str]:
+def _notes(check: CheckSpec, results: Results) -> Iterator[str]:
     if check.only:
         yield f"Only {check.only} was checked."
     if check.only != "speed" and check.correctness.gsm8k == "off":
@@ -137,7 +138,7 @@ def _notes(check: Check, results: Results) -> Iterator[str]:
     for variant in (results.candidate, results.baseline):
         if results.baseline and variant and variant.capabilities and not variant.logprobs:
             yield f"The {variant.role} offers no logprobs, so they were not compared."
-    if not results.paired:
+    if not results.side_by_side:
         counts = (
             f"{variant.role} {variant.starts}"
             + (f" and {len(variant.stored)} stored" if variant.stored else "")

@@ -4,10 +4,11 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol, TypeVar
 
-from greenflag.runtime.checks import dialect, gsm8k, load, logprobs, probes
-from greenflag.runtime.checks.client import Client, Endpoint, connect
+from greenflag.contract.check_spec import SpeedSpec
+from greenflag.runtime.checks.api import dialect
+from greenflag.runtime.checks.api.client import Client, Endpoint, connect
 from greenflag.runtime.checks.measurement import Continuation, Round
-from greenflag.settings.checks import Speed
+from greenflag.runtime.checks.measures import gsm8k, load, logprobs, probes
 
 T = TypeVar("T")
 
@@ -20,7 +21,7 @@ class Server(Protocol):
     def probe(self) -> probes.Replies: ...
     def logprobs(self) -> tuple[Continuation, ...]: ...
     def answer(self, questions: Sequence[gsm8k.Question]) -> list[str]: ...
-    def round(self, settings: Speed) -> Round: ...
+    def round(self, settings: SpeedSpec) -> Round: ...
 
 
 class HttpServer:
@@ -39,7 +40,7 @@ class HttpServer:
     def answer(self, questions: Sequence[gsm8k.Question]) -> list[str]:
         return self._run(lambda client: gsm8k.ask(client, questions))
 
-    def round(self, settings: Speed) -> Round:
+    def round(self, settings: SpeedSpec) -> Round:
         async def each_concurrency(client: Client) -> Round:
             levels = sorted(set(settings.concurrency))
             return tuple(

@@ -1,11 +1,11 @@
-"""The result of one check. Stored beside the image, and read by every later release."""
+"""The result of one check. It is a stored format, which every later release must read."""
 
 from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import Field, computed_field
 
-from greenflag.errors import Inconclusive, UserError
+from greenflag.errors import ERROR_BY_OUTCOME
 from greenflag.runtime.checks.measurement import Conditions, Measurement, StoredModel
 
 Outcome = Literal["pass", "fail", "inconclusive"]
@@ -13,8 +13,11 @@ VariantRole = Literal["candidate", "baseline", "reference"]
 
 
 def worst(outcomes: Iterable[Outcome]) -> Outcome:
+    """Returns the most severe outcome, or "pass" if there is none."""
     seen = set(outcomes)
-    return "fail" if "fail" in seen else "inconclusive" if "inconclusive" in seen else "pass"
+    if "fail" in seen:
+        return "fail"
+    return "inconclusive" if "inconclusive" in seen else "pass"
 
 
 class Subject(StoredModel):
@@ -28,15 +31,18 @@ class Subject(StoredModel):
     """Whether the GPU probe found real hardware. Without it no report says "verified on"."""
 
 
-class Acceptance(StoredModel):
-    """Someone's decision to ship this image even if it is slower."""
+class Decision(StoredModel):
+    """A person's recorded decision, such as to accept a slowdown, and the reason for it."""
 
     reason: str = Field(min_length=1)
     by: str
 
 
+Acceptance = Decision
+
+
 class Finding(StoredModel):
-    """One gate and what it found."""
+    """The outcome of one gate, such as GSM8K or speed against the baseline."""
 
     name: str
     outcome: Outcome
@@ -44,15 +50,16 @@ class Finding(StoredModel):
 
     @property
     def gist(self) -> str:
-        """The first line. Those after it hold such things as a server's log."""
+        """The first line of the detail. Later lines may hold a server's log."""
         return self.detail.partition("\n")[0]
 
 
 class Change(StoredModel):
-    """The candidate's figure less another image's, with its interval."""
+    """The difference between the candidate's figure and a control's, with its interval."""
 
     against: VariantRole
     other: float
+    """The control's figure."""
     estimate: float
     low: float
     high: float
@@ -65,6 +72,8 @@ class Change(StoredModel):
 
 
 class Metric(StoredModel):
+    """One figure of the candidate, with its change against each control."""
+
     name: str
     value: float
     unit: str
@@ -74,6 +83,8 @@ class Metric(StoredModel):
 
 
 class WrongOutput(StoredModel):
+    """A reply that a gate counted as wrong, kept for the report."""
+
     gate: str
     prompt: str
     expected: str
@@ -81,19 +92,21 @@ class WrongOutput(StoredModel):
 
 
 class Verdict(StoredModel):
+    """Everything that one run of a check found and measured."""
+
     version: Literal[1] = 1
     subject: Subject
     findings: tuple[Finding, ...] = Field(min_length=1)
     baseline: str | None = None
-    """The digest, or by hand the URL, that was compared with. None means no baseline."""
+    """The digest that was compared with, or the URL for `greenflag check`, or None."""
     reference: str | None = None
-    accepted: Acceptance | None = None
+    accepted: Decision | None = None
     metrics: tuple[Metric, ...] = ()
     notes: tuple[str, ...] = ()
     """What was left out or reused, and why."""
     wrong_outputs: tuple[WrongOutput, ...] = ()
     measurements: tuple[Measurement, ...] = ()
-    """Every server start of this run, of whichever image. Later runs take them as `stored`."""
+    """Every server start of this run, of any variant. Later runs may reuse them."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -102,11 +115,11 @@ class Verdict(StoredModel):
 
     @property
     def cause(self) -> str:
-        """Why this is not a pass."""
+        """The findings that kept this verdict from passing, on one line."""
         decisive = [f for f in self.findings if f.outcome == self.outcome != "pass"]
         return "; ".join(f"{finding.name}: {finding.gist}" for finding in decisive)
 
     def require_pass(self) -> None:
-        """Raises the error that carries this verdict's exit code."""
+        """Raises the error for this verdict's outcome, unless it is a pass."""
         if self.outcome != "pass":
-            raise (UserError if self.outcome == "fail" else Inconclusive)(self.cause)
+            raise ERROR_BY_OUTCOME[self.outcome](self.cause)

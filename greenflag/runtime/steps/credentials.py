@@ -18,58 +18,61 @@ from threading import Event, Thread
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_exponential
 
 from greenflag.clients.docker import Docker
-from greenflag.clients.registry import RegistryClient
-from greenflag.clients.registry_session import Login, host_spellings
-from greenflag.contract.plan import IDENTITY_PROVIDER, REGISTRY_PASSWORD
+from greenflag.clients.registry import Login, RegistryClient, host_spellings
+from greenflag.contract.registry import ArtifactRegistry, ExternalRegistry
+from greenflag.contract.variables import IDENTITY_PROVIDER, REGISTRY_PASSWORD
 from greenflag.errors import RunnerFault, UserError
 from greenflag.names import Identity
 from greenflag.runtime.steps.context import JobContext
 
 REFRESH_SECONDS = 300
-SPREAD_SECONDS = 300
+IAM_PROPAGATION_SECONDS = 300
 
 
 @dataclass(frozen=True)
 class RegistryAccess:
+    """Docker and a registry client, both signed in."""
+
     docker: Docker
     registry: RegistryClient
 
 
 @contextmanager
 def signed_in(job: JobContext, identity: Identity) -> Iterator[RegistryAccess]:
-    host = job.plan.registry_url.partition("/")[0]
+    """Signs in as `identity`. Outside a workflow, it falls back on the user's Docker login."""
+    host = job.plan.registry.host
     login = _job_login(job, identity)
     if login is None:
         yield RegistryAccess(Docker(job.env), own_registry(host))
         return
     with TemporaryDirectory(prefix="greenflag-login-") as name:
         folder, done = Path(name), Event()
-        # A new engine's first build starts while its rights are still spreading.
+        # A new engine's first build starts before its IAM bindings have propagated.
         Retrying(
             retry=retry_if_exception_type(RunnerFault),
-            stop=stop_after_delay(SPREAD_SECONDS if identity.endswith("build") else 0),
+            stop=stop_after_delay(IAM_PROPAGATION_SECONDS if identity.endswith("build") else 0),
             wait=wait_exponential(max=20),
             before_sleep=lambda state: print(
                 state.outcome and state.outcome.exception(), flush=True
             ),
             reraise=True,
-        )(_store, folder, login)
+        )(_write_login, folder, login)
         refresher = Thread(target=_keep_fresh, args=(folder, login, done))
         refresher.start()
         try:
             docker = Docker(_docker_environment(folder, host, job.env))
-            yield RegistryAccess(docker, RegistryClient(host, partial(_stored, folder)))
+            yield RegistryAccess(docker, RegistryClient(host, partial(_read_login, folder)))
         finally:
             done.set()
             refresher.join()
 
 
 def own_registry(host: str) -> RegistryClient:
-    """The registry, with the login that the user's own `docker` would use."""
+    """Returns a client with the login that the user's own `docker` would use."""
 
     @cache
     def login() -> tuple[str, str] | None:
-        from docker import auth, errors  # Only by hand, so that jobs do not pay for the import.
+        from docker import auth, errors  # Imported late, since jobs never need it.
 
         try:
             config = auth.load_config()
@@ -85,28 +88,29 @@ def own_registry(host: str) -> RegistryClient:
 
 
 def _job_login(job: JobContext, identity: Identity) -> Login | None:
-    plan, env = job.plan, job.env
-    if plan.registry_username and env.get(REGISTRY_PASSWORD):
-        account = (plan.registry_username, env[REGISTRY_PASSWORD])
-        return lambda: account
-    if plan.service_accounts and env.get(IDENTITY_PROVIDER):
-        from greenflag.clients.google_auth import access_token
+    registry, env = job.plan.registry, job.env
+    variable = REGISTRY_PASSWORD if isinstance(registry, ExternalRegistry) else IDENTITY_PROVIDER
+    if not env.get(variable):
+        if job.event:
+            raise UserError(f"{variable} is empty in this job. Run `pulumi up` to set it again.")
+        return None
+    match registry:
+        case ExternalRegistry():
+            return lambda: (registry.username, env[variable])
+        case ArtifactRegistry():
+            from greenflag.clients.google.oidc import access_token
 
-        email = plan.service_accounts[identity]
-        return lambda: ("oauth2accesstoken", access_token(env[IDENTITY_PROVIDER], email, env))
-    if job.event and (plan.registry_username or plan.service_accounts):
-        missing = REGISTRY_PASSWORD if plan.registry_username else IDENTITY_PROVIDER
-        raise UserError(f"{missing} is empty in this job. Run `pulumi up` to set it again.")
-    return None
+            email = job.plan.service_accounts[identity]
+            return lambda: (registry.username, access_token(env[variable], email, env))
 
 
-def _store(folder: Path, login: Login) -> None:
+def _write_login(folder: Path, login: Login) -> None:
     user, secret = login() or ("", "")
     (folder / "next").write_text(json.dumps({"Username": user, "Secret": secret}))
     (folder / "next").replace(folder / "login")
 
 
-def _stored(folder: Path) -> tuple[str, str]:
+def _read_login(folder: Path) -> tuple[str, str]:
     login = json.loads((folder / "login").read_text())
     return login["Username"], login["Secret"]
 
@@ -114,7 +118,7 @@ def _stored(folder: Path) -> tuple[str, str]:
 def _keep_fresh(folder: Path, login: Login, done: Event) -> None:
     while not done.wait(REFRESH_SECONDS):
         try:
-            _store(folder, login)
+            _write_login(folder, login)
         except RunnerFault as error:
             print(f"The registry login was not renewed; the last one stays in use. {error}")
 

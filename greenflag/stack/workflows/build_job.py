@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 
-from greenflag.contract.plan import (
+from greenflag.contract.jobs import BUILD_JOB, REBUILD_JOB
+from greenflag.contract.plan import Plan
+from greenflag.contract.variables import (
     BASE_IMAGE,
-    BUILD_JOB,
     HUB_TOKEN,
-    REBUILD_JOB,
     REGISTRY_PASSWORD,
     RUNNER_IMAGE,
-    Plan,
     token_variable,
 )
 from greenflag.settings.engines import Engine

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 
-from greenflag.contract.plan import ATTEMPTS, HUB_TOKEN, Plan, check_job, token_variable
+from greenflag.contract.jobs import ATTEMPTS, check_job
+from greenflag.contract.plan import Plan
+from greenflag.contract.variables import HUB_TOKEN, token_variable
 from greenflag.settings.stack import Settings
 from greenflag.stack.workflows.commands import (
     GITHUB_TOKEN,

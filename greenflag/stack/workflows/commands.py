@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from greenflag.contract.plan import DIGEST, IDENTITY_PROVIDER, NEEDS, REGISTRY_PASSWORD, Plan
+from greenflag.contract.plan import Plan
+from greenflag.contract.variables import DIGEST, IDENTITY_PROVIDER, NEEDS, REGISTRY_PASSWORD
 from greenflag.names import Names
 from greenflag.stack.workflows.model import Permissions, Step, expression
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from greenflag.contract.plan import ATTEMPTS, check_job
+from greenflag.contract.jobs import ATTEMPTS, check_job
 from greenflag.stack.workflows.model import quote
 
 Source = Sequence[str]

@@ -11,15 +11,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from greenflag.contract.plan import (
-    ACCEPTANCES,
-    HUB_TOKEN,
-    NIGHTLY,
-    PLAN,
-    WEBHOOK_URL,
-    WORKFLOW_VERSION,
-    Plan,
-)
+from greenflag.contract.jobs import ACCEPTANCES, NIGHTLY
+from greenflag.contract.plan import Plan
+from greenflag.contract.variables import HUB_TOKEN, PLAN, WEBHOOK_URL, WORKFLOW_VERSION
 from greenflag.settings import presets
 from greenflag.settings.stack import Settings
 from greenflag.stack.workflows.build_job import build_jobs
@@ -36,7 +30,7 @@ from greenflag.stack.workflows.commands import (
 )
 from greenflag.stack.workflows.conditions import Source, given, passed
 from greenflag.stack.workflows.model import Concurrency, Job, Workflow, expression, quote
-from greenflag.stack.workflows.planning import plan_of, plan_text
+from greenflag.stack.workflows.planning import plan_of
 
 DEPLOYED = "GREENFLAG_DEPLOYED"
 """A variable that lasts as long as the stack."""
@@ -95,7 +89,7 @@ def engine_workflow(settings: Settings, name: str) -> Workflow:
         on=_triggers(plan, bool(nightly)),
         concurrency=Concurrency(group=group, cancel_in_progress=True),
         jobs=jobs,
-        env={WORKFLOW_VERSION: str(VERSION), PLAN: plan_text(plan)},
+        env={WORKFLOW_VERSION: str(VERSION), PLAN: plan.to_text()},
     )
 
 

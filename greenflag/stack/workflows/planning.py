@@ -1,9 +1,10 @@
-"""From a stack's settings to the plan of one engine."""
+"""Builds the plan of one engine from a stack's settings."""
 
-import json
 from typing import get_args
 
-from greenflag.contract.plan import BuildPlan, CheckPlan, Plan, ServePlan
+from greenflag.contract.check_spec import spec_of
+from greenflag.contract.plan import BuildPlan, CheckPlan, KernelsPlan, Plan, ServePlan
+from greenflag.contract.registry import ArtifactRegistry, ExternalRegistry, registry_of
 from greenflag.names import Identity
 from greenflag.settings import presets
 from greenflag.settings.checks import Check
@@ -19,10 +20,12 @@ JIT_CACHES = {
     "FLASH_ATTENTION_CUTE_DSL_CACHE_DIR": "{cache}/flash-attention",
     "QUACK_CACHE_DIR": "{cache}/quack",
 }
-"""Compilers that any engine may use."""
+"""Points the caches of the JIT compilers that any engine may use at the node's cache folder."""
 
 
 def plan_of(settings: Settings, name: str) -> Plan:
+    """Returns the plan of the engine called `name`, with its preset applied."""
+    registry = registry_of(settings)
     engine = presets.resolve(settings.engines[name])
     accounts = {
         identity: settings.account_email(settings.names.service_account(name, identity))
@@ -33,9 +36,9 @@ def plan_of(settings: Settings, name: str) -> Plan:
         engine=name,
         repository=f"{settings.owner}/{settings.repository_name(engine.repository)}",
         release_branch=engine.release_branch,
-        registry_url=settings.registry_url,
-        registry_username=settings.registry.username if settings.registry else None,
-        service_accounts={} if settings.registry else accounts,
+        registry_url=registry.url,
+        registry_username=registry.username if isinstance(registry, ExternalRegistry) else None,
+        service_accounts=accounts if isinstance(registry, ArtifactRegistry) else {},
         build=_build(engine),
         serve=ServePlan(
             command=engine.serve.command or (),
@@ -47,13 +50,10 @@ def plan_of(settings: Settings, name: str) -> Plan:
 
 
 def plan_text(plan: Plan) -> str:
-    """JSON with a line for each value, so that diffs are short, and with no expression in it."""
-    values = {"version": plan.version, **plan.model_dump(mode="json", exclude_defaults=True)}
-    return json.dumps(values, indent=1).replace("${{", r"\u0024{{") + "\n"
+    return plan.to_text()
 
 
 def _build(engine: Engine) -> BuildPlan:
-    waived: dict[str, dict[str, str]] = {"libraries": {}} if engine.public_kernels else {}
     return BuildPlan(
         dockerfile=engine.dockerfile,
         target=engine.target,
@@ -65,14 +65,18 @@ def _build(engine: Engine) -> BuildPlan:
         packages=engine.packages,
         unproven=engine.unproven,
         ships_all_files=engine.ships_all_files,
-        kernels=engine.kernels.model_copy(update=waived),
+        kernels=KernelsPlan(
+            sources=engine.kernels.sources,
+            libraries={} if engine.public_kernels else engine.kernels.libraries,
+            refuse_newer_gpus=engine.kernels.refuse_newer_gpus,
+        ),
     )
 
 
 def _check(settings: Settings, check: Check) -> CheckPlan:
     pool = settings.pool_of(check.runner)
     return CheckPlan(
-        settings=check,
+        settings=spec_of(check),
         gpu=pool.gpu,
         gpus=settings.runners[check.runner].gpus,
         sharing=pool.sharing.strategy if pool.sharing else None,

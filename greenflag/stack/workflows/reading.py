@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from greenflag.contract.plan import PLAN
+from greenflag.contract.variables import PLAN
 
 
 @dataclass(frozen=True)

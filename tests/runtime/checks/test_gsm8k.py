@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from greenflag.errors import RunnerFault, UserError
-from greenflag.runtime.checks import accuracy, gsm8k
+from greenflag.runtime.checks.measures import gsm8k
+from greenflag.runtime.checks.stats import accuracy
 from greenflag.settings.checks import Correctness
 from tests.support.engines import Engine, check_engines, outcomes, write_sums
 

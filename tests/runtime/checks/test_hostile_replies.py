@@ -7,7 +7,7 @@ import tracemalloc
 import pytest
 from aiohttp import web
 
-from greenflag.runtime.checks.client import BadReply, Endpoint, connect
+from greenflag.runtime.checks.api.client import BadReply, Endpoint, connect
 from lab.web import Service
 
 

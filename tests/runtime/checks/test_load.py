@@ -4,8 +4,8 @@ import time
 import pytest
 from aiohttp import TCPConnector
 
-from greenflag.runtime.checks import load
-from greenflag.runtime.checks.client import Endpoint, Reply, connect
+from greenflag.runtime.checks.api.client import Endpoint, Reply, connect
+from greenflag.runtime.checks.measures import load
 from greenflag.settings.checks import Speed
 from tests.support.engines import QUICK_SPEED, Engine, check_engines, serving
 

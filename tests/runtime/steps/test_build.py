@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 from greenflag.contract.environment import Pod, variable
-from greenflag.contract.plan import BASE_IMAGE
+from greenflag.contract.variables import BASE_IMAGE
 from greenflag.errors import RunnerFault, UserError
-from greenflag.runtime.steps.build import RegistryTrouble, blame
-from greenflag.runtime.steps.build_recipe import compile_jobs, recipe
+from greenflag.runtime.steps.build.failures import TransientRegistryError, classify_failure
+from greenflag.runtime.steps.build.recipe import compile_jobs, make_recipe
 from greenflag.runtime.steps.context import JobContext
 from lab.fork import Fork, sample_engine
 from tests.support.builds import CHECKS, engine_plan
@@ -31,7 +31,7 @@ def made(fork, tmp_path):
         (check,) = plan.checks.values()
         checks = {gpu: check.model_copy(update={"gpu": gpu}) for gpu in gpus}
         plan = plan.model_copy(update={"checks": checks})
-        return recipe(JobContext(plan, env or pod(16, 32), fork.path), tmp_path)
+        return make_recipe(JobContext(plan, env or pod(16, 32), fork.path), tmp_path)
 
     return made
 
@@ -67,7 +67,7 @@ def test_tensorrt_llm_is_given_its_own_version_and_nothing_that_changes_with_the
     }.items():
         (fork.path / name).write_text(text)
     plan = engine_plan({"repository": "fork", "preset": "tensorrt-llm", "checks": CHECKS})
-    options = recipe(JobContext(plan, pod(16, 32), fork.path), tmp_path).options
+    options = make_recipe(JobContext(plan, pod(16, 32), fork.path), tmp_path).options
     assert [each for each in options if "=" in each] == [
         "BUILD_WHEEL_ARGS=--clean --cuda_architectures 100-real --job_count 4 --use_ccache",
         "TRT_LLM_VER=1.3.0rc25",
@@ -143,12 +143,12 @@ LONG_RUN = f'ERROR: failed to build: failed to solve: process "{"grep unauthoriz
         ("ERROR: failed to solve: dockerfile parse error on line 3", UserError, "line 3"),
         ("ERROR: failed to solve: base:9: not found", UserError, "base:9"),
         ("ERROR: failed to solve: parent snapshot a1 does not exist", RunnerFault, "damaged"),
-        ("ERROR: failed to push x: 429 Too Many Requests", RegistryTrouble, "429"),
+        ("ERROR: failed to push x: 429 Too Many Requests", TransientRegistryError, "429"),
         ("ERROR: rpc error: code = Unavailable desc = error reading", RunnerFault, "Docker failed"),
         ("docker: unknown command: docker buildx", RunnerFault, "buildx"),
     ],
 )
-def test_a_failed_build_is_blamed_by_buildkits_own_last_word(log, fault, says):
-    error = blame(log)
+def test_a_failed_build_is_classified_by_buildkits_last_error(log, fault, says):
+    error = classify_failure(log)
     assert type(error) is fault
     assert says in str(error)

@@ -12,9 +12,9 @@ import trustme
 from pytest_httpserver import HTTPServer
 from werkzeug import Response
 
-from greenflag.clients import google_auth
+from greenflag.clients.google import oidc
 from greenflag.clients.registry import Image
-from greenflag.contract.plan import IDENTITY_PROVIDER, REGISTRY_PASSWORD
+from greenflag.contract.variables import IDENTITY_PROVIDER, REGISTRY_PASSWORD
 from greenflag.errors import RunnerFault, UserError
 from greenflag.runtime.steps import credentials
 from greenflag.runtime.steps.credentials import own_registry, signed_in
@@ -64,7 +64,7 @@ def google_job(tmp_path, tls_server, monkeypatch):
         IMPERSONATE, "POST", headers={"Authorization": "Bearer federated"}
     ).respond_with_handler(impersonate)
     for name in ("STS_URL", "IAM_URL"):
-        monkeypatch.setattr(google_auth, name, tls_server.url_for("").rstrip("/"))
+        monkeypatch.setattr(oidc, name, tls_server.url_for("").rstrip("/"))
     accounts = {"registry_username": None, "service_accounts": {"build": EMAIL}}
     env = {
         IDENTITY_PROVIDER: PROVIDER,
@@ -105,7 +105,7 @@ def test_a_build_waits_for_new_rights_to_spread_and_then_names_the_account(
     with signed_in(google_job, "build") as access:
         assert docker_sees(access)["Secret"] == "token-1"
 
-    monkeypatch.setattr(credentials, "SPREAD_SECONDS", 0)
+    monkeypatch.setattr(credentials, "IAM_PROPAGATION_SECONDS", 0)
     tls_server.expect_oneshot_request(IMPERSONATE).respond_with_json({"error": "denied"}, 403)
     with pytest.raises(RunnerFault, match=f"{EMAIL}.*denied"), signed_in(google_job, "build"):
         pass

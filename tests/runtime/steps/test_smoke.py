@@ -12,8 +12,10 @@ from hypothesis import strategies as st
 
 from greenflag.errors import UserError
 from greenflag.runtime.steps.context import JobContext
-from greenflag.runtime.steps.smoke import kernel_faults, smoke
-from greenflag.runtime.steps.smoke_probe import architectures
+from greenflag.runtime.steps.smoke import smoke
+from greenflag.runtime.steps.smoke.kernels import kernel_faults
+from greenflag.runtime.steps.smoke.probe import architectures
+from greenflag.runtime.steps.smoke.report import Distribution
 from lab.fork import Fork, sample_engine
 from tests.support.builds import CHECKS, engine_plan
 
@@ -234,7 +236,7 @@ def test_a_repository_with_no_package_is_refused_until_it_says_so(image, capsys)
 def test_vllms_kernels_must_run_on_the_checks_gpu_and_no_newer_one(gpu, built, fault):
     plan = engine_plan({"repository": "fork", "preset": "vllm", "checks": CHECKS})
     checks = {name: each.model_copy(update={"gpu": gpu}) for name, each in plan.checks.items()}
-    installed = {"version": "1", "origin": "file:///dist/v.whl", "libraries": {"_C.so": built}}
+    installed = Distribution(version="1", origin="file:///dist/v.whl", libraries={"_C.so": built})
     faults = list(kernel_faults("vllm", installed, plan.model_copy(update={"checks": checks})))
     assert [fault in each for each in faults] == ([True] if fault else [])
 

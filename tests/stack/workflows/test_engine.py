@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
-from greenflag.contract.plan import PLAN, Plan
+from greenflag.contract.plan import Plan
+from greenflag.contract.variables import PLAN
 from greenflag.settings.engines import MAX_CHECKS
 from greenflag.stack.fleet.topology import topology
 from greenflag.stack.workflows.engine import engine_workflow

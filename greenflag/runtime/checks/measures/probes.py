@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from greenflag.runtime.checks import prompts
-from greenflag.runtime.checks.client import Client
-from greenflag.runtime.checks.dialect import stream_fields
+from greenflag.runtime.checks.api.client import Client
+from greenflag.runtime.checks.api.dialect import stream_fields
+from greenflag.runtime.checks.measures import prompts
 from greenflag.runtime.checks.verdict import Finding, WrongOutput
 
 _LOOP = re.compile(r"(.{1,40}?)\1{5,}", re.DOTALL)

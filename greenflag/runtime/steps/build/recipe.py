@@ -1,4 +1,4 @@
-"""What to build: the checkout's Dockerfile and the plan's arguments, filled in for this builder."""
+"""Turns the checkout's Dockerfile and the plan's build settings into options for buildx."""
 
 import hashlib
 import json
@@ -10,27 +10,30 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from greenflag.contract.environment import this_pod
-from greenflag.contract.plan import BASE_IMAGE, fill, token_variable
+from greenflag.contract.templates import fill
+from greenflag.contract.variables import BASE_IMAGE, token_variable
 from greenflag.errors import UserError
 from greenflag.runtime.steps.context import JobContext
-from greenflag.settings.base import suggest
+from greenflag.text import suggest
 
 CUDA_SOURCES = ("*.cu", "*.cuh")
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """How to build this commit on this builder."""
+
     options: tuple[str, ...]
     """For `docker buildx build`."""
     kernel_key: str
-    """Changes with whatever kernels are made from: any file, if the plan does not say which."""
+    """A hash of the kernels' inputs. If the plan lists no kernel sources, every file counts."""
 
 
-def recipe(job: JobContext, scratch: Path) -> Recipe:
-    """Refuses a path or stage that the checkout does not have, before anything is built."""
+def make_recipe(job: JobContext, scratch: Path) -> Recipe:
+    """Returns the recipe, or raises UserError if the checkout lacks a path or stage in the plan."""
     build = job.plan.build
     dockerfile = job.workspace / build.dockerfile
-    _refuse_moved(job)
+    _require_paths(job)
     text = dockerfile.read_text(encoding="utf-8-sig", errors="replace")
     stages = re.findall(r"(?im)^\s*FROM\s.*\sAS\s+(\S+)", text)
     if build.target and build.target.lower() not in map(str.lower, stages):
@@ -42,13 +45,13 @@ def recipe(job: JobContext, scratch: Path) -> Recipe:
     options = ["--target", build.target] if build.target else []
     if build.extra_stages:
         text = f"{text}\n{fill(build.extra_stages, target=build.target)}"
-        dockerfile, options = _write(text, dockerfile, scratch), []
+        dockerfile, options = _write_dockerfile(text, dockerfile, scratch), []
     arguments = dict(_arguments(job, text))
     for name, value in arguments.items():
         filled = fill(value, jobs=compile_jobs(job), commit=job.commit)
         options += ["--build-arg", f"{name}={filled}"]
     for name, token in build.secrets.items():
-        options += ["--secret", f"id={name},env={_require(job, token_variable(token))}"]
+        options += ["--secret", f"id={name},env={_require_variable(job, token_variable(token))}"]
 
     sources = (*build.kernels.sources, *CUDA_SOURCES) if build.kernels.sources else ()
     inputs = [text, build.target, arguments, job.git("ls-files", "--stage", "--", *sources)]
@@ -57,7 +60,10 @@ def recipe(job: JobContext, scratch: Path) -> Recipe:
 
 
 def compile_jobs(job: JobContext) -> int:
-    """Compilers size themselves by the node's cores, and then run out of the pod's memory."""
+    """Returns how many compile jobs fit the builder's CPUs and memory.
+
+    Left alone, compilers size themselves by the node's cores, and run out of the pod's memory.
+    """
     if pod := this_pod(job.env):
         cpus, memory = int(pod.cpus), pod.memory_mib << 20
     else:
@@ -65,7 +71,7 @@ def compile_jobs(job: JobContext) -> int:
     return max(1, min(cpus, memory // (job.plan.build.compile_memory_gb << 30)))
 
 
-def _refuse_moved(job: JobContext) -> None:
+def _require_paths(job: JobContext) -> None:
     build = job.plan.build
     paths = [
         ("dockerfile", build.dockerfile, Path.is_file),
@@ -80,7 +86,7 @@ def _refuse_moved(job: JobContext) -> None:
         )
 
 
-def _write(text: str, original: Path, scratch: Path) -> Path:
+def _write_dockerfile(text: str, original: Path, scratch: Path) -> Path:
     # BuildKit finds a Dockerfile's own ignore file by its name.
     ignore = original.with_name(f"{original.name}.dockerignore")
     if ignore.exists():
@@ -90,7 +96,7 @@ def _write(text: str, original: Path, scratch: Path) -> Path:
 
 
 def _arguments(job: JobContext, dockerfile: str) -> Iterator[tuple[str, str]]:
-    """With `{jobs}` and `{commit}` left in, since kernels depend on neither."""
+    """Yields the build arguments. `{jobs}` and `{commit}` stay, to keep them out of the key."""
     build, numbers = job.plan.build, job.plan.architectures
     gpus = {
         "arch": " ".join(f"{number // 10}.{number % 10}" for number in numbers),
@@ -104,7 +110,7 @@ def _arguments(job: JobContext, dockerfile: str) -> Iterator[tuple[str, str]]:
             value = fill(value, version=_version(name, job))
         yield name, fill(value, **gpus)
     if build.base_image_arg:
-        yield build.base_image_arg, job.env[_require(job, BASE_IMAGE)]
+        yield build.base_image_arg, job.env[_require_variable(job, BASE_IMAGE)]
 
 
 def _default(name: str, dockerfile: str) -> str:
@@ -123,7 +129,7 @@ def _version(name: str, job: JobContext) -> str:
     )
 
 
-def _require(job: JobContext, variable: str) -> str:
+def _require_variable(job: JobContext, variable: str) -> str:
     if not job.env.get(variable):
         remedy = "Run `pulumi up` to set it again." if job.event else "Export it."
         raise UserError(f"The build needs {variable}, which is empty. {remedy}")

@@ -14,11 +14,11 @@ import requests
 from requests.adapters import HTTPAdapter
 
 from greenflag.clients import http
+from greenflag.contract.check_spec import CorrectnessSpec
 from greenflag.errors import RunnerFault, UserError
-from greenflag.runtime.checks.client import Client
-from greenflag.runtime.checks.prompts import SHOTS
+from greenflag.runtime.checks.api.client import Client
+from greenflag.runtime.checks.measures.prompts import SHOTS
 from greenflag.runtime.checks.verdict import WrongOutput
-from greenflag.settings.checks import Correctness
 
 URL = (
     "https://raw.githubusercontent.com/openai/grade-school-math/"
@@ -53,7 +53,7 @@ class Question:
         )
 
 
-def load(settings: Correctness, cache: Path) -> list[Question]:
+def load(settings: CorrectnessSpec, cache: Path) -> list[Question]:
     """The questions in a fixed random order, so that any first part is a fair sample."""
     if settings.gsm8k == "off":
         return []

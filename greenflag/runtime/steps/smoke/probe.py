@@ -1,7 +1,7 @@
-"""Runs inside the candidate, on its own Python, and prints what the image holds.
+"""Runs inside the candidate, on its own Python, and prints a `SmokeReport` as JSON.
 
-So it uses only the standard library of Python 3.9, imports nothing of the engine's, and leaves
-every judgement to the smoke step.
+It must use only the standard library of Python 3.9, and import none of the engine's code. The smoke
+step judges the report.
 """
 
 from __future__ import annotations
@@ -32,12 +32,12 @@ MACHINE_CODE = 2
 
 
 def package_folders(name: str) -> set[str]:
-    """Where `python -m` finds the package, and where a console script, without the cwd, does."""
-    whole = sys.path
+    """Finds the package with the cwd on the path (`python -m`) and without (a console script)."""
+    original_path = sys.path
     specs = [importlib.util.find_spec(name)]
-    sys.path = [entry for entry in whole if entry]
+    sys.path = [entry for entry in original_path if entry]
     specs.append(importlib.util.find_spec(name))
-    sys.path = whole
+    sys.path = original_path
     found = [spec for spec in specs if spec and spec.submodule_search_locations]
     # Any folder passes for a namespace package, so those count only if there is no other.
     packages = [spec for spec in found if spec.origin] or found
@@ -66,7 +66,7 @@ def read_file(path: Path) -> dict[str, str | None]:
 
 
 def package_files(folder: Path, suffixes: set[str]) -> dict[str, dict[str, str | None]]:
-    """By relative path. Only files with these suffixes are read, which spares the big libraries."""
+    """Reads the files with these suffixes, which spares the big libraries. Keys are relative."""
     paths = [path for path in folder.rglob("*") if path.suffix in suffixes and path.is_file()]
     workers = min(os.cpu_count() or 1, MAX_WORKERS)
     # A script that is given with -c has no file for a spawned worker to import.
@@ -76,7 +76,7 @@ def package_files(folder: Path, suffixes: set[str]) -> dict[str, dict[str, str |
 
 
 def architectures(library: Path) -> set[int]:
-    """Those that the file holds machine code for, such as 90 and 100."""
+    """Returns the SM versions that the file holds machine code for, such as 90 and 100."""
     found: set[int] = set()
     if not library.is_file() or not library.stat().st_size:
         return found

@@ -5,11 +5,11 @@ from time import perf_counter, thread_time
 
 import numpy as np
 
-from greenflag.runtime.checks.client import BadReply, Client, Reply
-from greenflag.runtime.checks.dialect import stream_fields
+from greenflag.contract.check_spec import SpeedSpec
+from greenflag.runtime.checks.api.client import BadReply, Client, Reply
+from greenflag.runtime.checks.api.dialect import stream_fields
 from greenflag.runtime.checks.measurement import Load
-from greenflag.runtime.checks.prompts import fresh_prompt
-from greenflag.settings.checks import Speed
+from greenflag.runtime.checks.measures.prompts import fresh_prompt
 
 _TICK = 0.02
 _MANY = 8
@@ -17,7 +17,7 @@ _MANY = 8
 
 
 async def measure(
-    client: Client, capabilities: tuple[str, ...], settings: Speed, concurrency: int
+    client: Client, capabilities: tuple[str, ...], settings: SpeedSpec, concurrency: int
 ) -> Load:
     """Sends waves of simultaneous requests until the round's time is up.
 

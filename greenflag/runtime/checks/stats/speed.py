@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from greenflag.runtime.checks.measurement import Round
-from greenflag.runtime.checks.noise import (
+from greenflag.runtime.checks.stats.noise import (
     TRIM,
     Array,
     Estimate,

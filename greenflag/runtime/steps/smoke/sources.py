@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import TypedDict
 
 from greenflag.errors import RunnerFault
 from greenflag.runtime.steps.context import JobContext
-from greenflag.runtime.steps.smoke_probe import blob_id
+from greenflag.runtime.steps.smoke.probe import blob_id
+from greenflag.runtime.steps.smoke.report import ImageFiles
 
 SOURCE_SUFFIXES = (".py", ".cu", ".cuh", ".h", ".json", ".jinja", ".jinja2", ".yaml", ".yml")
 """Looked for in the image even if the commit has none, since it may have deleted the last one."""
@@ -21,15 +21,6 @@ BUILD_PRODUCTS = ("_version.py", "*.so", "*.a", "*.cubin", "*.pyc", "*.pyi")
 DOCUMENTATION = (".*", "*.md", "*.rst", "README*")
 """Files that any build may leave out."""
 EXAMPLES = 3
-
-
-class ImageFile(TypedDict):
-    blob: str
-    syntax_error: str | None
-
-
-ImageFiles = Mapping[str, ImageFile]
-"""By path within the package."""
 
 
 class Checkout:
@@ -48,7 +39,10 @@ class Checkout:
         return not self._links.isdisjoint(map(str, (path, *PurePosixPath(path).parents)))
 
     def has_content(self, path: str, blob: str) -> bool:
-        """Git LFS and line-end conversion check a file out with other bytes than its blob's."""
+        """Whether `blob` is the committed file, or the file as git checked it out.
+
+        The two differ under Git LFS and line-end conversion.
+        """
         if self.files[path] == blob:
             return True
         file = self.job.workspace / path
@@ -56,7 +50,7 @@ class Checkout:
 
     def ignored(self, paths: Iterable[str]) -> set[str]:
         """Those of the paths that the repository's .gitignore files match."""
-        # Job.git takes no input, and exit code 1 only means that nothing matched.
+        # JobContext.git takes no input, and exit code 1 only means that nothing matched.
         no_personal_patterns = ("-c", f"core.excludesFile={os.devnull}")
         done = subprocess.run(
             ["git", *no_personal_patterns, "check-ignore", "--no-index", "-z", "--stdin"],
@@ -90,11 +84,11 @@ class PackageSources:
 
     @property
     def suffixes(self) -> list[str]:
-        """Of the files that the probe must read."""
+        """The suffixes of the files that the probe must read."""
         return sorted({*SOURCE_SUFFIXES, *(PurePosixPath(path).suffix for path in self.committed)})
 
     def faults(self, copies: Mapping[str, ImageFiles]) -> Iterator[str]:
-        """`copies` has the files of each folder in which the image's Python finds the package."""
+        """Yields a sentence for each fault. `copies` has the files of each installed copy."""
         if not self.committed:
             yield (
                 f"The commit has no source in the folder of {self.name}. "
@@ -103,15 +97,15 @@ class PackageSources:
             return
         if not copies:
             yield f"Its Python cannot find the package {self.name}."
-        for place, files in copies.items():
-            yield from (f"In {place}, {fault}" for fault in self._faults_of(files))
+        for folder, files in copies.items():
+            yield from (f"In {folder}, {fault}" for fault in self._faults_of(files))
 
     def _faults_of(self, files: ImageFiles) -> Iterator[str]:
-        shared = self._proven(self.committed & files.keys())
+        shared = self._except_unproven(self.committed & files.keys())
         total = len(self.committed)
         install = "Have the Dockerfile install the checkout"
         has_content = self.checkout.has_content
-        changed = [p for p in shared if not has_content(self._in_repository(p), files[p]["blob"])]
+        changed = [p for p in shared if not has_content(self._in_repository(p), files[p].blob)]
         if changed:
             yield (
                 f"{len(changed)} of {total} files differ from the commit's, such as "
@@ -128,12 +122,12 @@ class PackageSources:
                 "in place of any earlier copy. If the build generates them, add them to .gitignore "
                 "or to the engine's `unproven`."
             )
-        if broken := [f"{p}: {error}" for p in shared if (error := files[p]["syntax_error"])]:
+        if broken := [f"{p}: {error}" for p in shared if (error := files[p].syntax_error)]:
             yield f"{len(broken)} files do not compile on the image's Python: {_examples(broken)}."
 
     def _missing(self, files: ImageFiles) -> list[str]:
         """Committed files that the image lacks, although its build ships files of their kind."""
-        absent = self._proven(self.committed - files.keys())
+        absent = self._except_unproven(self.committed - files.keys())
         missing = [path for path in absent if not _is_named(path, DOCUMENTATION)]
         if not self.checkout.job.plan.build.ships_all_files:
             shipped = set(map(_kind, files))
@@ -149,7 +143,7 @@ class PackageSources:
         """
         extra = [
             path
-            for path in self._proven(files.keys() - self.committed)
+            for path in self._except_unproven(files.keys() - self.committed)
             if PurePosixPath(path).suffix  # Compiled programs have none.
             and not _is_named(path, BUILD_PRODUCTS)
             and not self.checkout.is_linked(self._in_repository(path))
@@ -158,11 +152,11 @@ class PackageSources:
         return [path for path in extra if path not in generated]
 
     def _is_module(self, path: str) -> bool:
-        """Packaging tools leave out a folder of scripts that is not itself a package."""
+        """Whether the file is importable. Packaging tools leave out other folders of scripts."""
         packages = (str(folder / "__init__.py") for folder in PurePosixPath(path).parents)
         return path.endswith(".py") and all(each in self.committed for each in packages)
 
-    def _proven(self, paths: Iterable[str]) -> list[str]:
+    def _except_unproven(self, paths: Iterable[str]) -> list[str]:
         patterns = self.checkout.job.plan.build.unproven
         return [
             path

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from math import exp, sqrt
 from statistics import fmean, stdev
 
-from greenflag.runtime.checks.client import BadReply, Client
-from greenflag.runtime.checks.dialect import logprob_fields
+from greenflag.runtime.checks.api.client import BadReply, Client
+from greenflag.runtime.checks.api.dialect import logprob_fields
 from greenflag.runtime.checks.measurement import Continuation, Position
-from greenflag.runtime.checks.prompts import LOGPROB_PROMPTS
+from greenflag.runtime.checks.measures.prompts import LOGPROB_PROMPTS
 from greenflag.runtime.checks.verdict import Finding, Outcome
 
 STEPS = 6

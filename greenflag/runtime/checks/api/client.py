@@ -16,7 +16,7 @@ import msgspec
 from aiohttp.http_exceptions import HttpProcessingError, LineTooLong
 
 from greenflag.errors import UserError
-from greenflag.runtime.checks import wire
+from greenflag.runtime.checks.api import wire
 from greenflag.runtime.checks.measurement import Continuation
 
 BASE_BYTES = 256 * 1024

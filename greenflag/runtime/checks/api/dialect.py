@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from greenflag.runtime.checks.client import Client, Reply, Unsupported
+from greenflag.runtime.checks.api.client import Client, Reply, Unsupported
 
 TOP_TOKENS = 5
 _PROMPT = "Once upon a time, there was"

@@ -1,0 +1,82 @@
+"""What one check runs, and the thresholds that decide it, as stored in the plan.
+
+`greenflag.settings.checks` describes each field. The defaults here are those of the plan's first
+version, and are frozen: see `PlanModel`.
+"""
+
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from greenflag.contract.model import PlanModel
+
+if TYPE_CHECKING:
+    from greenflag.settings.checks import Check
+
+
+class CorrectnessSpec(PlanModel):
+    """The data and thresholds of a check's correctness half."""
+
+    gsm8k: str = Field(default="download", alias="gsm8k")  # The generated alias would be gsm8K.
+    """`download`, `off`, or a path."""
+    questions: PositiveInt | None = None
+    max_accuracy_loss: PositiveFloat = 3
+    max_accuracy_drift: PositiveFloat = 6
+    min_accuracy: float | None = Field(default=None, ge=0, le=1)
+    max_logprob_shift: PositiveFloat = 0.1
+
+
+class SpeedSpec(PlanModel):
+    """The load and thresholds of a check's speed half."""
+
+    max_slowdown: PositiveFloat = 5
+    max_drift: PositiveFloat = 10
+    concurrency: tuple[PositiveInt, ...] = Field(default=(1, 32), min_length=1)
+    input_tokens: PositiveInt = 256
+    output_tokens: PositiveInt = 128
+    round_seconds: NonNegativeFloat = 2
+    rounds: int = Field(default=12, ge=2)
+    max_starts: PositiveInt = 6
+
+
+class CheckSpec(PlanModel):
+    """One check: the model and server options, the time limits, and the thresholds."""
+
+    runner: str
+    name: str | None = None
+    model: str | None = None
+    revision: str | None = None
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = Field(default_factory=dict)
+    secret_env: dict[str, str] = Field(default_factory=dict)
+    """Token names, by variable."""
+    only: Literal["speed", "correctness"] | None = None
+    chat_only: bool = False
+    command: tuple[str, ...] | None = None
+    nightly: bool = False
+    reference: str | None = None
+    start_minutes: PositiveFloat = 45
+    command_minutes: PositiveFloat = 60
+    timeout_minutes: PositiveInt = 240
+    request_seconds: PositiveFloat = 300
+    correctness: CorrectnessSpec = Field(default_factory=CorrectnessSpec)
+    speed: SpeedSpec = Field(default_factory=SpeedSpec)
+
+
+THRESHOLD_FIELDS = {
+    "start_minutes",
+    "command_minutes",
+    "timeout_minutes",
+    "request_seconds",
+    "correctness",
+    "speed",
+}
+"""The fields of `CheckSpec` that a workflow states even where they have the default value."""
+
+
+def spec_of(check: "Check") -> CheckSpec:
+    """Converts a check's settings, with the settings' current defaults filled in.
+
+    The two have the same keys today. When a setting is renamed, map it to its stored name here.
+    """
+    return CheckSpec.model_validate(check.model_dump())

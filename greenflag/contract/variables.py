@@ -1,0 +1,22 @@
+"""The names of the environment variables that a workflow gives its steps.
+
+The plan and the workflow's version are in the workflow's text. The other values are secrets, or are
+unknown until `pulumi up` or an earlier job has run.
+"""
+
+PLAN = "GREENFLAG_PLAN"
+WORKFLOW_VERSION = "GREENFLAG_WORKFLOW_VERSION"
+"""Steps need it because a branch runs its old workflow file on the stack's newest runner image."""
+DIGEST = "GREENFLAG_DIGEST"
+NEEDS = "GREENFLAG_NEEDS"
+IDENTITY_PROVIDER = "GREENFLAG_IDENTITY_PROVIDER"
+BASE_IMAGE = "GREENFLAG_BASE_IMAGE"
+RUNNER_IMAGE = "GREENFLAG_RUNNER_IMAGE"
+REGISTRY_PASSWORD = "GREENFLAG_REGISTRY_PASSWORD"
+HUB_TOKEN = "HF_TOKEN"
+WEBHOOK_URL = "GREENFLAG_WEBHOOK_URL"
+
+
+def token_variable(token: str) -> str:
+    """Returns the variable that holds an entry of `greenflag:tokens`."""
+    return f"GREENFLAG_TOKEN_{token.upper().replace('-', '_')}"

@@ -1,0 +1,1 @@
+"""The statistical tests that compare the candidate with a control."""
