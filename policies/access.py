@@ -1,4 +1,4 @@
-"""Who may do what in the Google Cloud project and its registry."""
+"""The rules for IAM grants, service account keys and Artifact Registry repositories."""
 
 import json
 import re
@@ -15,7 +15,7 @@ RELEASES = re.compile(r"(.*[-_])?(release|releases([-_](?!cache|candidates|suppo
 
 
 def grants(resource: Resource) -> Iterator[tuple[str, str | None]]:
-    """Each role and member of an IAM member, binding or policy. An unknown member is None."""
+    """Yields each role and member that an IAM resource grants. An unknown member is None."""
     props = resource.props
     if not re.fullmatch(r"gcp:.*iam(member|binding|policy)", resource.type, re.IGNORECASE):
         return
@@ -51,6 +51,7 @@ def no_public_registry(resource: Resource, stack: StackInputs) -> Iterator[str]:
 
 
 def immutable_releases(resource: Resource, stack: StackInputs) -> Iterator[str]:
+    """Refuses a Docker repository that is named for releases and has mutable tags."""
     props = resource.props
     name = str(known(props, "repositoryId"))
     if (

@@ -1,4 +1,4 @@
-"""What each container asks for, runs and is allowed to do."""
+"""The rules for containers' GPU requests, privileges and images."""
 
 import re
 from collections.abc import Iterator
@@ -24,8 +24,8 @@ def gpu_requests(resource: Resource, stack: StackInputs) -> Iterator[str]:
             if UNKNOWN in (request, limit):
                 yield f"{who} has a {name} count that is unknown in the preview. Give a number."
             elif request is not None and quantity(request) != quantity(limit):
-                given = "no limit" if limit is None else f"a limit of {_plain(limit)}"
-                yield f"{who} requests {_plain(request)} {name} with {given}. Make the two equal."
+                given = "no limit" if limit is None else f"a limit of {_format(limit)}"
+                yield f"{who} requests {_format(request)} {name} with {given}. Make the two equal."
 
 
 def privileged_sidecar_only(resource: Resource, stack: StackInputs) -> Iterator[str]:
@@ -66,7 +66,7 @@ def pinned_images(resource: Resource, stack: StackInputs) -> Iterator[str]:
         yield "The chart's own runner image is latest. Set template.spec.containers."
 
 
-def _plain(amount: object) -> str:
+def _format(amount: object) -> str:
     return f"{amount:g}" if isinstance(amount, float) else str(amount)
 
 

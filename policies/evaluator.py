@@ -1,4 +1,4 @@
-"""Applies the rules to one run of the engine: its settings, its waivers and what it has seen."""
+"""Runs the rules for one preview or update, and applies the waivers to their violations."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -22,30 +22,35 @@ RULES: tuple[Rule, ...] = (
     *plaintext.RULES,
     *workflows.RULES,
 )
-TAKE_LIMITS = ("gpu-quota", "monthly-cost")
+RULES_WITH_LIMITS = ("gpu-quota", "monthly-cost")
 
 
 class PolicyEvaluator:
+    """The state of one run: the stack's settings, its resources so far, and its waivers."""
+
     def __init__(self, config: Mapping[str, Any]) -> None:
         self._unreported: list[str] = []
         self._configured: set[RuleName] = set()
         self._waived: dict[Waiver, set[str]] = defaultdict(set)
         """The URNs that each waiver has been asked to cover."""
         try:
-            terms = read_policy_config(config)
+            policy_config = read_policy_config(config)
         except SettingsError as error:
-            terms = PolicyConfig()
+            policy_config = PolicyConfig()
             self._unreported.append(str(error))
-        if problems := list(waiver_problems(terms.waivers)):
+        if problems := list(waiver_problems(policy_config.waivers)):
             self._unreported.append(str(SettingsError(problems)))
-        self.stack = StackInputs(config, terms)
+        self.stack = StackInputs(config, policy_config)
 
     def fail(self, message: str) -> None:
         """Fails the run at the next rule, for a cause that belongs to no resource."""
         self._unreported.append(message)
 
     def check_rule_names(self, names: Iterable[str]) -> None:
-        """Takes the keys of `--policy-pack-config`. Pulumi ignores those that name no rule."""
+        """Fails the run for a key of `--policy-pack-config` that names no rule.
+
+        Pulumi itself ignores such a key.
+        """
         rules = [rule.name for rule in RULES]
         for name in names:
             if name not in (*rules, "all"):
@@ -54,12 +59,12 @@ class PolicyEvaluator:
                 )
 
     def configure(self, rule: RuleName, given: Mapping[str, Any] | None) -> None:
-        """Takes a rule's part of `--policy-pack-config`."""
+        """Reads the limits in a rule's part of `--policy-pack-config`, once."""
         if not given or rule in self._configured:
             return
         self._configured.add(rule)
         where = f"--policy-pack-config for {rule}"
-        if rule not in TAKE_LIMITS:
+        if rule not in RULES_WITH_LIMITS:
             self._unreported.append(f"{where} is not used. Put limits under gpu-quota.")
             return
         try:
@@ -70,12 +75,13 @@ class PolicyEvaluator:
                 for key, message in error.problems
             ]
 
-    def of_resource(self, rule: ResourceRule, resource: Resource) -> Iterator[tuple[str, str]]:
-        """Each violation as a message and a URN. `resource` must be in the inventory."""
+    def check_resource(self, rule: ResourceRule, resource: Resource) -> Iterator[tuple[str, str]]:
+        """Yields each violation as a message and a URN. `resource` must be in the inventory."""
         found = ((resource, message) for message in rule.check(resource, self.stack))
         return self._unwaived(rule.name, found)
 
-    def of_stack(self, rule: StackRule) -> Iterator[tuple[str, str]]:
+    def check_stack(self, rule: StackRule) -> Iterator[tuple[str, str]]:
+        """Yields each violation as a message and a URN."""
         return self._unwaived(rule.name, rule.check(self.stack))
 
     def _unwaived(
@@ -86,7 +92,9 @@ class PolicyEvaluator:
             yield self._unreported.pop(0), ""
         # The rules that limit an amount apply their waivers themselves, up to each one's ceiling.
         waivers = [
-            w for w in self.stack.terms.waivers if w.rule == rule and rule not in CEILING_KEYS
+            w
+            for w in self.stack.policy_config.waivers
+            if w.rule == rule and rule not in CEILING_KEYS
         ]
         for resource, message in found:
             names = (resource.name, resource.urn)

@@ -1,4 +1,7 @@
-"""GitHub's tokens are trusted by repository id. A name can be registered again by anyone."""
+"""The rule that workload identity federation trusts GitHub repositories by id.
+
+A repository's name is not enough, since anyone can register it again once it is free.
+"""
 
 import re
 from collections.abc import Iterator
@@ -44,7 +47,7 @@ def _requires_id(tokens: list[str], nesting: int = 0) -> bool:
 
 
 def _split(tokens: list[str], operator: str) -> list[list[str]]:
-    """At each `operator` outside brackets."""
+    """Splits tokens at each `operator` that is outside brackets."""
     parts: list[list[str]] = [[]]
     depth = 0
     for token in tokens:
@@ -52,7 +55,10 @@ def _split(tokens: list[str], operator: str) -> list[list[str]]:
             parts.append([])
         else:
             parts[-1].append(token)
-            depth += (token in "([") - (token in ")]")
+            if token in ("(", "["):
+                depth += 1
+            elif token in (")", "]"):
+                depth -= 1
     return parts
 
 

@@ -1,4 +1,4 @@
-"""Serves the rules to the Pulumi engine."""
+"""Connects the rules to Pulumi's policy SDK."""
 
 import json
 import os
@@ -19,24 +19,28 @@ from greenflag.data import Location
 from greenflag.errors import UserError
 from greenflag.policies.evaluator import RULES, PolicyEvaluator
 from greenflag.policies.rule import ResourceRule, Rule, StackRule
-from greenflag.policies.state import LastingState
+from greenflag.policies.state import DeployedState
 
 Level = sdk.EnforcementLevel
 
 
 def serve() -> None:
-    """Never returns."""
-    judge = PolicyEvaluator(pulumi.runtime.get_config_env())
+    """Runs the policy pack's server for the Pulumi engine. It never returns."""
+    evaluator = PolicyEvaluator(pulumi.runtime.get_config_env())
     try:
-        _follow_command_line(judge)
+        _read_command_line(evaluator)
     except UserError as error:
-        judge.fail(str(error))
-    adapter = _Adapter(judge)
+        evaluator.fail(str(error))
+    adapter = _Adapter(evaluator)
     sdk.PolicyPack("greenflag", [adapter.policy(rule) for rule in RULES], Level.MANDATORY)
 
 
-def _follow_command_line(judge: PolicyEvaluator) -> None:
-    """Gives the judge what Pulumi does not pass on: the state, and the config's rule names."""
+def _read_command_line(evaluator: PolicyEvaluator) -> None:
+    """Reads what Pulumi does not pass to a pack from the `pulumi` command line.
+
+    That is whether the update is partial or has no preview, in which case the state is loaded, and
+    the rule names in `--policy-pack-config`.
+    """
     invocation = Invocation.current()
     if invocation is None:
         raise UserError(
@@ -48,19 +52,23 @@ def _follow_command_line(judge: PolicyEvaluator) -> None:
         organization = os.environ.get("PULUMI_ORGANIZATION", "organization")
         stack = f"{organization}/{os.environ['PULUMI_PROJECT']}/{os.environ['PULUMI_STACK']}"
         entries = invocation.lasting_state(stack)
-        judge.stack.lasting = LastingState(entries, invocation.is_partial, invocation.skips_preview)
+        evaluator.stack.deployed = DeployedState(
+            entries, invocation.is_partial, invocation.skips_preview
+        )
     folder = Path(str(sys.modules["__main__"].__file__)).parent
     # A pipe can be read only once, and that is for the engine to do.
     if (file := invocation.config_of(folder)) and file.is_file():
         with suppress(ValueError):  # The engine reports a file that is not JSON.
-            judge.check_rule_names(json.loads(file.read_bytes()))
+            evaluator.check_rule_names(json.loads(file.read_bytes()))
 
 
 class _Adapter:
-    def __init__(self, judge: PolicyEvaluator) -> None:
-        self._judge = judge
-        self._inventory = judge.stack.inventory
-        # Newer engines judge resources in parallel, and each must see the total of those before.
+    """Turns rules into the SDK's policies, and the SDK's arguments into resources."""
+
+    def __init__(self, evaluator: PolicyEvaluator) -> None:
+        self._evaluator = evaluator
+        self._inventory = evaluator.stack.inventory
+        # Newer engines check resources in parallel, and each must see the total of those before.
         self._lock = threading.Lock()
         self._is_complete = False
 
@@ -72,8 +80,8 @@ class _Adapter:
     def _resource_policy(self, rule: ResourceRule) -> sdk.Policy:
         def validate(args: sdk.ResourceValidationArgs, report: sdk.ReportViolation) -> None:
             with self._lock:
-                self._judge.configure(rule.name, args.get_config())
-                for message, urn in self._judge.of_resource(rule, self._resource(args)):
+                self._evaluator.configure(rule.name, args.get_config())
+                for message, urn in self._evaluator.check_resource(rule, self._resource(args)):
                     report(message, urn)
 
         if rule.name != "no-plaintext-secrets":
@@ -86,9 +94,9 @@ class _Adapter:
 
     def _stack_policy(self, rule: StackRule) -> sdk.Policy:
         def validate(args: sdk.StackValidationArgs, report: sdk.ReportViolation) -> None:
-            self._judge.configure(rule.name, args.get_config())
+            self._evaluator.configure(rule.name, args.get_config())
             self._complete(args.resources)
-            for message, urn in self._judge.of_stack(rule):
+            for message, urn in self._evaluator.check_stack(rule):
                 report(message, urn)
 
         level = Level.MANDATORY if rule.enabled else Level.DISABLED
@@ -107,7 +115,7 @@ class _Adapter:
                 provider.urn if provider else "",
                 is_component=provider is None,
             )
-            self._judge.stack.add(resource, args.opts.aliases)
+            self._evaluator.stack.add(resource, args.opts.aliases)
         return self._inventory.resources[args.urn]
 
     def _complete(self, resources: Sequence[sdk.PolicyResource]) -> None:
@@ -115,23 +123,26 @@ class _Adapter:
         if self._is_complete:
             return
         self._is_complete = True
-        lasting, dependencies = self._judge.stack.lasting, {}
+        deployed, dependencies = self._evaluator.stack.deployed, {}
         for resource in resources:
             # Newer engines also list what a partial update leaves, whose inputs the state has.
-            if not (lasting and resource.urn in lasting.inventory.resources):
+            if not (deployed and resource.urn in deployed.inventory.resources):
                 self._resource(resource)
             dependencies[resource.urn] = {
                 key: [source.urn for source in sources]
                 for key, sources in resource.property_dependencies.items()
             }
-        self._judge.stack.link(dependencies)
+        self._evaluator.stack.link(dependencies)
 
     def _note_secrets(self, args: sdk.ResourceValidationArgs) -> None:
-        self._judge.stack.secret_paths[args.urn] = list(_secret_paths(args.props, ()))
+        self._evaluator.stack.secret_paths[args.urn] = list(_secret_paths(args.props, ()))
 
 
 def _plain(value: Any) -> Any:
-    """The SDK's proxies as maps and lists. Left to itself, it skips a rule at an unknown value."""
+    """Converts the SDK's proxies to maps and lists, with UNKNOWN for each unknown value.
+
+    Otherwise the SDK would skip the whole rule at the first unknown value that it reads.
+    """
     if isinstance(value, pulumi.StringAsset):
         return value.text
     if isinstance(value, Mapping):

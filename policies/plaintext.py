@@ -1,4 +1,4 @@
-"""Credentials that would be stored or shown in plain text. No message repeats one."""
+"""The rule against credentials in plain text. No message repeats a credential."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from typing import Any
 
 from greenflag.audit.model import UNKNOWN, Resource, entries, items, known
 from greenflag.audit.tokens import FILE_TYPE
-from greenflag.contract.plan import PLAN
+from greenflag.contract.variables import PLAN
 from greenflag.data import walk
 from greenflag.policies.rule import ResourceRule, StackInputs
 from greenflag.settings.scanning.credentials import find_credential, is_named_secret
@@ -15,7 +15,7 @@ from greenflag.stack.workflows.reading import read_workflow
 
 IMAGE_TYPE = "docker:index/image:Image"
 SHOWN = re.compile(r"github:.*(RepositoryFile|Variable)|kubernetes:.*:ConfigMap(Patch)?")
-"""Their services show them in plain text, even if Pulumi's state has them encrypted."""
+"""Resources whose values anyone who can read them sees, even if Pulumi's state encrypts them."""
 
 
 def no_plaintext_secrets(resource: Resource, stack: StackInputs) -> Iterator[str]:
@@ -46,7 +46,7 @@ def no_plaintext_secrets(resource: Resource, stack: StackInputs) -> Iterator[str
 
 
 def _in_plan(resource: Resource) -> Iterator[str]:
-    """A program can render an engine's workflow from settings that it never had checked."""
+    """Scans the plan in a workflow file, which a program may render from unvalidated settings."""
     content = known(resource.props, "content") if resource.type == FILE_TYPE else None
     if isinstance(content, str) and PLAN in content and (workflow := read_workflow(content)):
         for path, kind in find_in_tree(workflow.plan):
@@ -57,7 +57,7 @@ def _in_plan(resource: Resource) -> Iterator[str]:
 
 
 def _in_build_arguments(resource: Resource) -> Iterator[str]:
-    """An image's history keeps its build arguments, even those that Pulumi encrypts."""
+    """Scans an image's build arguments. Its history keeps them, even if Pulumi encrypts them."""
     if resource.type == IMAGE_TYPE:
         arguments = entries(entries(resource.props, "build"), "args")
         given = {name: value for name, value in arguments.items() if value != UNKNOWN}

@@ -1,4 +1,4 @@
-"""Runner pods against the pools and namespaces that they run in."""
+"""The rules that check runner pods against their node pools and their namespace's quota."""
 
 from collections.abc import Iterator
 
@@ -7,6 +7,7 @@ from greenflag.audit.nodes.reader import DeclaredNodes
 from greenflag.audit.pods.external_gpus import uses_external_gpus
 from greenflag.audit.pods.pod_sets import PodSet, quantity
 from greenflag.audit.pods.reader import namespace_of
+from greenflag.audit.pods.scheduling import allowed_pools
 from greenflag.hardware.allocatable import node_allocatable
 from greenflag.hardware.machines import shape
 from greenflag.policies.rule import StackInputs, StackRule
@@ -17,12 +18,15 @@ EFFECTS = {"NO_SCHEDULE": "NoSchedule", "NO_EXECUTE": "NoExecute"}
 
 
 def runner_fit(stack: StackInputs) -> Iterator[tuple[Resource, str]]:
+    """Refuses runners that fit no pool, or that are more than their pools can hold."""
     for pods in _runners(stack):
-        if pods.most == 0 or uses_external_gpus(pods) or not _is_on_own_cluster(pods):
+        if pods.max_pods == 0 or uses_external_gpus(pods) or not _is_on_own_cluster(pods):
             continue
         gpu_nodes = [n for n in stack.inventory.supply.nodes_for(pods.resource) if n.group.gpu]
         has_only_fixed_gpu_pools = gpu_nodes and all(nodes.pool for nodes in gpu_nodes)
-        misfits = {nodes: _misfit(pods, nodes) for nodes in stack.inventory.supply.pools_for(pods)}
+        misfits = {
+            nodes: _misfit(pods, nodes) for nodes in allowed_pools(pods, stack.inventory.supply)
+        }
         fitting = [nodes.group for nodes, reason in misfits.items() if reason is None]
         if misfits and not fitting:
             reasons = listed([f"{nodes.group.name} {why}" for nodes, why in misfits.items()])
@@ -32,17 +36,20 @@ def runner_fit(stack: StackInputs) -> Iterator[tuple[Resource, str]]:
             yield pods.resource, f"Its node selector {selector} matches no GPU pool. Correct it."
         elif fitting and pods.gpus:
             room = sum(g.max_nodes * (g.gpus_per_node * g.shares // pods.gpus) for g in fitting)
-            if pods.most is None or pods.most > room:
-                most = "an unknown or unlimited number" if pods.most is None else pods.most
+            if pods.max_pods is None or pods.max_pods > room:
+                count = pods.max_pods or "an unknown or unlimited number"
                 yield (
                     pods.resource,
-                    f"It may start {most} of {pods.gpus}-GPU runners, and its pools hold {room}. "
+                    f"It may start {count} of {pods.gpus}-GPU runners, and its pools hold {room}. "
                     f"Set maxRunners or replicas to a plain number of at most {room}.",
                 )
 
 
 def namespace_quota(stack: StackInputs) -> Iterator[tuple[Resource, str]]:
-    """A namespace that the stack only rents is left to its owner, who alone may write a quota."""
+    """Refuses GPU runners whose namespace has no ResourceQuota on GPUs, or too large a one.
+
+    An existing namespace in someone else's cluster is exempt: only its owner may write a quota.
+    """
     resources = stack.inventory.resources.values()
     owned = {
         peek(each.props, "metadata", "name")
@@ -54,7 +61,7 @@ def namespace_quota(stack: StackInputs) -> Iterator[tuple[Resource, str]]:
     for pods in _runners(stack):
         if not pods.gpu_resources:
             continue
-        on_own_pools = not uses_external_gpus(pods) and stack.inventory.supply.pools_for(pods)
+        on_own_pools = not uses_external_gpus(pods) and allowed_pools(pods, stack.inventory.supply)
         if not on_own_pools and pods.namespace not in owned:
             continue
         place = "its namespace" if pods.namespace == UNKNOWN else f"namespace {pods.namespace}"
@@ -66,12 +73,14 @@ def namespace_quota(stack: StackInputs) -> Iterator[tuple[Resource, str]]:
                 if namespace_of(quota) == pods.namespace
                 or UNKNOWN in (namespace_of(quota), pods.namespace)
             ]
-            most = (
-                units if on_own_pools or uses_external_gpus(pods) else (pods.most or 0) * pods.gpus
+            needed = (
+                units
+                if on_own_pools or uses_external_gpus(pods)
+                else (pods.max_pods or 0) * pods.gpus
             )
             cap = min((cap for cap in caps if cap is not None), default=None)
             if cap is None:
-                remedy = f"Add one with {key}: {most}, as a plain value."
+                remedy = f"Add one with {key}: {needed}, as a plain value."
                 yield pods.resource, f"No ResourceQuota caps GPUs in {place}. {remedy}"
             elif on_own_pools and cap > units:
                 yield (
@@ -87,12 +96,13 @@ def _runners(stack: StackInputs) -> list[PodSet]:
 
 
 def _is_on_own_cluster(pods: PodSet) -> bool:
-    """A CPU runner that selects no particular nodes may be in any cluster."""
+    """Whether to check the pods' fit. A CPU runner with no node selector may be in any cluster."""
     selector = entries(pods.template, "spec", "nodeSelector")
     return bool(pods.gpu_resources) or any("kubernetes.io/" not in key for key in selector)
 
 
 def _misfit(pods: PodSet, nodes: DeclaredNodes) -> str | None:
+    """Returns why the pods do not fit these nodes, or None if they do."""
     group = nodes.group
     if not group.max_nodes:
         return "has no nodes"

@@ -1,4 +1,4 @@
-"""Workflow files that the stack commits, against the runners that it declares."""
+"""The rules for the triggers and runner labels of the workflow files that a stack commits."""
 
 import re
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ FORK_TRIGGERS = (
     "pull_request_target",
     "workflow_run",
 )
-"""Someone who may only read the repository can set these off."""
+"""Events that someone with only read access to the repository can cause."""
 HOSTED = re.compile(r"(ubuntu|windows|macos)-(latest|slim|\d).*")
 MATRIX = re.compile(r"\$\{\{\s*matrix\.([\w-]+)\s*\}\}")
 
@@ -42,13 +42,16 @@ def no_fork_triggers(resource: Resource, stack: StackInputs) -> Iterator[str]:
 
 
 def known_labels(stack: StackInputs) -> Iterator[tuple[Resource, str]]:
-    served = [{label.lower() for label in pods.labels} for pods in stack.inventory.pods.values()]
-    known_anywhere = set().union(*served)
+    """Refuses a job whose `runs-on` matches none of the stack's runners, if it has any."""
+    label_sets = [
+        {label.lower() for label in pods.labels} for pods in stack.inventory.pods.values()
+    ]
+    known_anywhere = set().union(*label_sets)
     if not known_anywhere or UNKNOWN in known_anywhere:
         return
     for resource in stack.inventory.resources.values():
         for job, labels in _self_hosted_jobs(_workflow(resource), stack):
-            if labels and not any(set(labels) <= each for each in served):
+            if labels and not any(set(labels) <= each for each in label_sets):
                 missing = next((each for each in labels if each not in known_anywhere), labels[0])
                 yield (
                     resource,
@@ -59,7 +62,7 @@ def known_labels(stack: StackInputs) -> Iterator[tuple[Resource, str]]:
 
 @cache
 def _workflow(resource: Resource) -> Any:
-    """None for anything but a workflow file whose text is known."""
+    """Parses a workflow file. Returns None for any other resource, or if its text is unknown."""
     content = known(resource.props, "content")
     is_workflow = re.fullmatch(r"/?\.github/workflows/.*\.ya?ml", str(resource.props.get("file")))
     if resource.type != FILE_TYPE or not is_workflow or content is None:
@@ -83,7 +86,7 @@ def _self_hosted_jobs(workflow: Any, stack: StackInputs) -> Iterator[tuple[str, 
 
 
 def _choices(job: Any) -> list[Any]:
-    """Each value that `runs-on` takes. An expression other than a matrix key stays as it is."""
+    """Returns each value of a job's `runs-on`. Only an expression for a matrix key is expanded."""
     runs_on = known(job, "runs-on")
     if match := MATRIX.fullmatch(str(runs_on)):
         matrix = known(job, "strategy", "matrix")

@@ -1,4 +1,4 @@
-"""Opens the YAML and JSON that some resources hold as text, and walks the result."""
+"""Parses the YAML and JSON manifests that some resources hold as text."""
 
 import re
 from collections.abc import Iterator
@@ -13,42 +13,42 @@ from greenflag.data import walk
 
 KUBERNETES_PACKAGES = ("kubernetes", "kubectl", "helm")
 DOCUMENT_KEYS = ("containerDefinitions", "containerProperties")
-"""Where Amazon's ECS and Batch take JSON text."""
-WORTH_OPENING = re.compile(r"(?i)gpu|nvidia|containers|privileged|scaleTargetRef")
+"""The inputs in which Amazon's ECS and Batch take JSON text."""
+WORTH_PARSING = re.compile(r"(?i)gpu|nvidia|containers|privileged|scaleTargetRef")
 MAX_CHARACTERS = 1024 * 1024
 MAX_VALUES = 200_000
 
 
-def opened(resource: Resource) -> dict[str, Any]:
-    """The inputs, with each manifest that is given as text replaced by a list of its documents."""
+def parsed_inputs(resource: Resource) -> dict[str, Any]:
+    """Returns the inputs, with each manifest in text replaced by a list of its documents."""
     if resource.package in KUBERNETES_PACKAGES:
-        return {key: _open_all(value) for key, value in resource.props.items()}
+        return {key: _parse_all(value) for key, value in resource.props.items()}
     return {
-        key: _open_all(value) if key in DOCUMENT_KEYS else value
+        key: _parse_all(value) if key in DOCUMENT_KEYS else value
         for key, value in resource.props.items()
     }
 
 
 def maps_in(value: Any) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Every map in a tree, with the key that it or its list stands under."""
+    """Yields every map in a tree, with the key that it or its list stands under."""
     for path, item in walk(value):
         if isinstance(item, dict):
             keys = [part for part in path if isinstance(part, str)]
             yield (keys[-1] if keys else ""), item
 
 
-def _open_all(value: Any) -> Any:
+def _parse_all(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _open_all(item) for key, item in value.items()}
+        return {key: _parse_all(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_open_all(item) for item in value]
-    if isinstance(value, str) and re.search(r'(:\s|":)', value) and WORTH_OPENING.search(value):
+        return [_parse_all(item) for item in value]
+    if isinstance(value, str) and re.search(r'(:\s|":)', value) and WORTH_PARSING.search(value):
         return _documents(value) or value
     return value
 
 
 def _documents(text: str) -> list[Any]:
-    """Empty for text that is no manifest."""
+    """Parses a manifest. Text that is no manifest gives an empty list."""
     too_large = Uncountable(
         f"it holds a manifest of more than {MAX_CHARACTERS:,} characters or {MAX_VALUES:,} "
         "values. Split it, or declare its objects as resources."

@@ -1,4 +1,4 @@
-"""Finds a request for GPUs in a resource of a kind that no other reader knows.
+"""Detects GPU requests and GPU machine types by pattern, in resources of unknown kinds.
 
 Such a resource cannot be counted, so it only matters whether it asks for any.
 """
@@ -12,14 +12,14 @@ from greenflag.hardware.machines import has_gpus
 
 OTHER_DEVICES = r"(?<!kuber)net|rdma|nic\b|sriov|tpu|cpu|fpga|neuron|compute-domain"
 GPU_DEVICE_CLASS = re.compile(rf"(?i:.*gpu.*|(?!.*({OTHER_DEVICES})).+)")
-"""A cluster's owner names device classes freely, so any but the known others may be of GPUs."""
+"""Device classes have free names, so any that is not a known other device may be a GPU."""
 GPU_RESOURCE = re.compile(
     r"(?i)(?=.*/).*gpu.*|nvidia\.com/(mig-.*|[a-z]{1,3}-?\d+.*)"
     rf"|deviceclass\.resource\.kubernetes\.io/{GPU_DEVICE_CLASS.pattern}"
 )
 """Extended resources: `nvidia.com/gpu`, `amd.com/gpu`, `nvidia.com/a100`, or a device class's."""
 AMOUNT = re.compile(rf"\+?[\d.]+[a-zA-Z]{{0,2}}|(\{{\{{|\$).*|{UNKNOWN}")
-"""A quantity, or what may become one. A label or a file with such a name holds something else."""
+"""A quantity, a template expression or an unknown value. It tells a request from a label."""
 GPU_KEY = re.compile(
     r"(?i)(num|request(ed)?|min|max)?_?(nvidia)?_?v?gpus?_?"
     r"(count|number|types?|model|limits?|requests?|config|spec|per_?[a-z]+)?"
@@ -53,18 +53,18 @@ DESCRIPTIVE_KEY = re.compile(
     r"(?i).*(labels|annotations|tags(all)?|taints)|tolerations|description|__.*"
     r"|selector|dimensions|excluded.*"
 )
-"""What stands under these describes a thing or rules it out, and asks for nothing."""
+"""Keys whose values describe or exclude something, and so request no GPU."""
 PLACEMENT_KEYS = ("nodeSelector", "affinity")
 OFF = ("", "0", "0.0", "false", "none", "disabled")
 
 
 def gpu_request(props: Any) -> str | None:
-    """The path of the first value that asks for GPUs, or None."""
+    """Returns the path of the first value that asks for GPUs, or None."""
     return next((path for path, key, value in _fields(props) if _asks(key, value)), None)
 
 
 def gpu_machine(props: Any) -> str | None:
-    """The path of the first value that names a machine type with GPUs, or None."""
+    """Returns the path of the first value that names a machine type with GPUs, or None."""
     return next((path for path, key, value in _fields(props) if _is_machine(key, value)), None)
 
 
@@ -74,7 +74,7 @@ def is_other_accelerator(name: Any) -> bool:
 
 
 def _fields(value: Any, path: str = "", key: str = "") -> Iterator[tuple[str, str, Any]]:
-    """Each value with its path and its key. The items of a list take the list's key."""
+    """Yields each value with its path and its key. The items of a list take the list's key."""
     if isinstance(value, list):
         for index, item in enumerate(value):
             yield from _fields(item, f"{path}[{index}]", key)
@@ -114,7 +114,7 @@ def _asks(key: str, value: Any) -> bool:
         return str(value) == "GPU"
     if isinstance(value, str) and "worker_accelerator=type:nvidia" in value:  # Dataflow's option.
         return True
-    # A manifest that is a template, and so could not be opened.
+    # A manifest that is a template, and so could not be parsed.
     is_manifest = isinstance(value, str) and re.search(r"(?i)yaml|values|manifest|patch", key)
     return bool(is_manifest and re.search(r"""\.com/gpu["']?:\s*["']?[1-9{$]""", value))
 

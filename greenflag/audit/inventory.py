@@ -1,9 +1,9 @@
-"""What a stack's resources add up to: nodes, pods, and which pods can land on which nodes."""
+"""Collects the nodes and pods of a stack's resources, and totals their GPUs."""
 
 from collections.abc import Iterable
 from functools import cached_property
 
-from greenflag.audit.documents import KUBERNETES_PACKAGES, opened
+from greenflag.audit.documents import KUBERNETES_PACKAGES, parsed_inputs
 from greenflag.audit.model import Resource, Uncountable
 from greenflag.audit.nodes.clusters import Dependencies
 from greenflag.audit.nodes.reader import NODE_TYPES
@@ -17,7 +17,10 @@ from greenflag.stack.fleet.capacity import NodeGroup
 
 
 class Inventory:
-    """Totals do not depend on the order in which resources are added."""
+    """A stack's resources, with the nodes and pods that they start.
+
+    Totals do not depend on the order in which resources are added.
+    """
 
     def __init__(self, resources: Iterable[Resource] = ()) -> None:
         self.resources: dict[str, Resource] = {}
@@ -32,17 +35,17 @@ class Inventory:
             self.add(resource)
 
     def add(self, resource: Resource) -> None:
-        """Takes the place of any resource with the same URN."""
+        """Adds a resource, or replaces the one with the same URN."""
         self.remove(resource.urn)
         self.resources[resource.urn] = resource
         try:
-            bears_on_totals = resource.type in NODE_TYPES or self._read(resource)
+            affects_totals = resource.type in NODE_TYPES or self._read(resource)
         except Uncountable as reason:
             self._unreadable[resource] = str(reason)
-            bears_on_totals = True
-        if bears_on_totals:
+            affects_totals = True
+        if affects_totals:
             self._counted.add(resource.urn)
-            self._forget_totals(nodes_too=resource.type in NODE_TYPES)
+            self._invalidate_totals(nodes_too=resource.type in NODE_TYPES)
 
     def remove(self, urn: str) -> None:
         if resource := self.resources.pop(urn, None):
@@ -53,15 +56,15 @@ class Inventory:
                 each for each in self._autoscalers if each.resource is not resource
             ]
             self._counted.discard(urn)
-            self._forget_totals()
+            self._invalidate_totals()
 
     def link(self, dependencies: Dependencies) -> None:
-        """Learns what inputs are made from, which ties pools and providers to their clusters."""
+        """Records property dependencies, which tie pools and providers to their clusters."""
         self._dependencies = {**self._dependencies, **dependencies}
-        self._forget_totals()
+        self._invalidate_totals()
 
-    def bears_on_totals(self, resource: Resource) -> bool:
-        """False for the many resources that add no node and no GPU."""
+    def affects_totals(self, resource: Resource) -> bool:
+        """Whether a resource may add a node or a GPU. Most do not."""
         return resource.urn in self._counted
 
     @property
@@ -80,32 +83,32 @@ class Inventory:
 
     @property
     def uncountable(self) -> dict[str, str]:
-        """By URN: why a resource that may have GPUs is in no group. Strays are apart."""
-        reasons = self._unreadable | self.supply.uncountable | self.demand.rentals.uncountable
+        """By URN, why a resource that may have GPUs is in no group. Excludes unscheduled pods."""
+        reasons = self._unreadable | self.supply.uncountable | self.demand.external.uncountable
         return {resource.urn: reason for resource, reason in reasons.items()}
 
     def groups(self) -> dict[NodeGroup, list[Resource]]:
-        """Each group of nodes or rented GPUs, with the resources that it comes from."""
+        """Returns each group of nodes or external GPUs, with the resources that it comes from."""
         return {
             each.group: [each.resource] for each in self.supply.nodes
-        } | self.demand.rentals.groups
+        } | self.demand.external.groups
 
     def unscheduled_pods(self) -> tuple[dict[NodeGroup, Resource], dict[Resource, str]]:
-        """Pods whose GPUs are in none of `groups`, as on Autopilot or another stack's cluster.
+        """Returns the pods whose GPUs are in none of `groups`, as on Autopilot.
 
-        Gives those that can be counted, and for each of the others the reason.
+        The first map has those that can be counted. The second has the reason for each other one.
         """
-        groups, reasons = self.demand.strays
+        groups, reasons = self.demand.unscheduled
         return {group: sources[0] for group, sources in groups.items()}, reasons
 
     strays = unscheduled_pods
 
     def _read(self, resource: Resource) -> bool:
-        """Notes a resource's pods, autoscalers and other requests. True if GPUs may follow."""
+        """Records a resource's pods, autoscalers and other requests. True if it may take GPUs."""
         is_inert = resource.package in KUBERNETES_PACKAGES and not may_start_pods(resource)
         if resource.is_component or is_inert:
             return False
-        props, pods = opened(resource), read_pods(resource)
+        props, pods = parsed_inputs(resource), read_pods(resource)
         if pods:
             self.pods[resource.urn] = pods
         autoscalers = list(read_autoscalers(resource, props)) if may_start_pods(resource) else []
@@ -116,7 +119,7 @@ class Inventory:
         may_take_gpus = pods and any(each.may_take_gpus for each in pods.sets)
         return bool(may_take_gpus or autoscalers or is_claim or resource in self._other_requests)
 
-    def _forget_totals(self, nodes_too: bool = True) -> None:
+    def _invalidate_totals(self, nodes_too: bool = True) -> None:
         vars(self).pop("demand", None)
         if nodes_too:
             vars(self).pop("supply", None)

@@ -13,7 +13,10 @@ ALL_REGIONS = "GPUS-ALL-REGIONS-per-project"
 
 
 def shortfalls(api: GoogleApi, groups: Iterable[NodeGroup]) -> Iterator[Violation]:
-    """Raises GoogleError, with its remedy, when the project cannot be read."""
+    """Yields each way in which the groups exceed the project's quota or reservations.
+
+    Raises GoogleError, with its remedy, when the project cannot be read.
+    """
     reserved: dict[tuple[str, str, str], list[NodeGroup]] = defaultdict(list)
     unreserved = []
     for group in groups:
@@ -81,7 +84,7 @@ def _quota_shortfalls(api: GoogleApi, groups: list[NodeGroup]) -> Iterator[Viola
 
 
 def _regional_quota(quotas: QuotaLimits, group: NodeGroup) -> tuple[str, float]:
-    """The quota that the group's nodes draw on, and its limit."""
+    """Returns the name of the quota that the group's nodes draw on, and its limit."""
     model = str(group.gpu).removesuffix("-40gb").upper()
     family = f"NVIDIA_{model.replace('-', '_')}"
     standard = f"NVIDIA-{model}-GPUS-per-project-region"

@@ -8,11 +8,13 @@ UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
 
 
 class Uncountable(Exception):
-    """Says why a resource's GPUs cannot be counted, and what to do about it."""
+    """Raised when a resource's GPUs cannot be counted. The message gives cause and remedy."""
 
 
 @dataclass(frozen=True, eq=False)
 class Resource:
+    """One Pulumi resource and its inputs."""
+
     type: str
     name: str
     urn: str
@@ -34,7 +36,7 @@ class Resource:
 
 
 def peek(value: Any, *path: str) -> Any:
-    """The value at `path`: None if it is absent, and UNKNOWN if any part of the way is."""
+    """Returns the value at `path`: None if it is absent, UNKNOWN if it or a parent is unknown."""
     for key in path:
         if not isinstance(value, dict):
             return UNKNOWN if value == UNKNOWN else None
@@ -43,13 +45,13 @@ def peek(value: Any, *path: str) -> Any:
 
 
 def known(value: Any, *path: str) -> Any:
-    """The value at `path`, or None if it is absent or unknown."""
+    """Returns the value at `path`, or None if it is absent or unknown."""
     found = peek(value, *path)
     return None if found == UNKNOWN else found
 
 
 def need(value: Any, *path: str) -> Any:
-    """The value at `path`, or None if it is absent. A count must not rest on an unknown one."""
+    """Returns the value at `path`, or None if it is absent. Raises Uncountable if it is unknown."""
     found = peek(value, *path)
     if found == UNKNOWN:
         raise Uncountable(
@@ -60,12 +62,12 @@ def need(value: Any, *path: str) -> Any:
 
 
 def items(value: Any, *path: str) -> list[Any]:
-    """The known items of the list at `path`."""
+    """Returns the known items of the list at `path`."""
     found = peek(value, *path)
     return [item for item in found if item != UNKNOWN] if isinstance(found, list) else []
 
 
 def entries(value: Any, *path: str) -> dict[str, Any]:
-    """The map at `path`, without the list of defaults that Terraform-based providers add."""
+    """Returns the map at `path`, without the `__defaults` that Terraform-based providers add."""
     found = peek(value, *path)
     return {k: v for k, v in found.items() if k != "__defaults"} if isinstance(found, dict) else {}

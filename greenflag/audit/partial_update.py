@@ -1,4 +1,4 @@
-"""The most that a partial update of a greenflag stack can leave running."""
+"""Works out the most nodes and GPUs that a partial update of a greenflag stack can leave."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -12,43 +12,42 @@ from greenflag.stack.fleet.footprint import external_gpus_of, footprint
 
 
 def worst_case(settings: Settings, state: Inventory) -> list[NodeGroup]:
-    """Each pool and runner set at the larger of its sizes in the settings and in the state."""
+    """Returns each pool and runner set at the larger of its declared and deployed sizes."""
     largest: dict[tuple[object, ...], NodeGroup] = {}
     declared = [group for group in footprint(settings).groups if not group.is_external]
     for group in (*declared, *(nodes.group for nodes in state.supply.nodes)):
         # A pool whose GPU or capacity type changes may end as either, so it counts as both.
         key = (group.name, group.gpu, group.capacity)
         largest[key] = max(largest.get(key, group), group, key=lambda g: (g.peak_gpus, g.max_nodes))
-    return [*largest.values(), *_rented(settings, state)]
+    return [*largest.values(), *_external_groups(settings, state)]
 
 
-def _rented(settings: Settings, state: Inventory) -> Iterator[NodeGroup]:
-    """Runner sets are updated one by one, so each counts at its own larger size."""
+def _external_groups(settings: Settings, state: Inventory) -> Iterator[NodeGroup]:
+    """Yields the GPUs in existing clusters. Each runner set counts at its own larger size."""
     declared: Counter[tuple[ExternalGpus, str]] = Counter()
     for name, runner in settings.runners.items():
         if pool := settings.existing_pools.get(runner.pool[0]):
-            terms = external_gpus_of(settings, runner.pool[0], pool)
-            declared[_unpriced(terms), settings.label(name)] += runner.max * runner.gpus
+            gpus = external_gpus_of(settings, runner.pool[0], pool)
+            declared[_without_price(gpus), settings.label(name)] += runner.max * runner.gpus
     deployed: Counter[tuple[ExternalGpus, str]] = Counter()
     for pods in state.pod_sets:
         if pods.labels and uses_external_gpus(pods) and pods.resource.urn not in state.uncountable:
-            deployed[_unpriced(read_external_gpus(pods)), pods.labels[0]] += (
-                pods.most or 0
-            ) * pods.gpus
+            gpus = _without_price(read_external_gpus(pods))
+            deployed[gpus, pods.labels[0]] += (pods.max_pods or 0) * pods.gpus
 
     units: Counter[ExternalGpus] = Counter()
-    for (terms, _), larger in (declared | deployed).items():
-        units[terms] += larger
+    for (gpus, _), larger in (declared | deployed).items():
+        units[gpus] += larger
     prices = {
         g.name: g.usd_per_gpu_hour
-        for g in (*state.demand.rentals.groups, *footprint(settings).groups)
+        for g in (*state.demand.external.groups, *footprint(settings).groups)
     }
-    for terms, total in units.items():
+    for gpus, total in units.items():
         yield replace(
-            terms.group(str(terms.name), total), usd_per_gpu_hour=prices.get(str(terms.name))
+            gpus.group(str(gpus.name), total), usd_per_gpu_hour=prices.get(str(gpus.name))
         )
 
 
-def _unpriced(terms: ExternalGpus) -> ExternalGpus:
-    """A new price does not make it another pool."""
-    return terms.model_copy(update={"usd_per_gpu_hour": None})
+def _without_price(gpus: ExternalGpus) -> ExternalGpus:
+    """Drops the price, so that a pool whose price changed still compares as the same pool."""
+    return gpus.model_copy(update={"usd_per_gpu_hour": None})

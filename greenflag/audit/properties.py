@@ -11,6 +11,7 @@ Change = Literal["ADD", "DELETE", "UPDATE"]
 
 
 def merged(base: Props, extra: Props) -> Props:
+    """Merges two maps recursively. Values of `extra` win."""
     result = dict(base)
     for key, value in extra.items():
         nested = isinstance(value, dict) and isinstance(base.get(key), dict)
@@ -19,12 +20,12 @@ def merged(base: Props, extra: Props) -> Props:
 
 
 def unknown(props: Props) -> Props:
-    """The same keys, with no value known."""
+    """Returns the same keys, with every value unknown."""
     return {key: unknown(v) if isinstance(v, dict) else UNKNOWN for key, v in props.items()}
 
 
 def differences(old: Any, new: Any, path: str = "") -> Iterator[tuple[str, Change]]:
-    """Paths are in Pulumi's notation, such as `metadata.labels["a.b/c"]`."""
+    """Yields each path that differs, in Pulumi's notation, such as `metadata.labels["a.b/c"]`."""
     if isinstance(old, dict) and isinstance(new, dict):
         for key in {**old, **new}:
             step = f".{key}" if key.isidentifier() else f"[{json.dumps(key)}]"
@@ -37,4 +38,5 @@ def differences(old: Any, new: Any, path: str = "") -> Iterator[tuple[str, Chang
 
 
 def is_within(path: str, roots: Iterable[str]) -> bool:
+    """Whether `path` is one of `roots`, or lies under one."""
     return any(path == root or path.startswith((f"{root}.", f"{root}[")) for root in roots)

@@ -1,4 +1,4 @@
-"""The resources of an exported Pulumi state."""
+"""Reads the resources of an exported Pulumi state."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -10,12 +10,12 @@ from greenflag.clients.pulumi_cli.urns import name_of
 
 SIGNATURE_KEY = "4dabf18193072939515e22adb298388d"
 """Marks a value that is no plain data, such as a secret."""
-Entry = Mapping[str, Any]
+StateEntry = Mapping[str, Any]
 
 
-def state_resources(entries: Sequence[Entry]) -> list[Resource]:
-    """Those that the stack manages. A secret that was exported sealed is unknown."""
-    inputs = {entry["urn"]: _unsealed(entry.get("inputs") or {}) for entry in entries}
+def state_resources(entries: Sequence[StateEntry]) -> list[Resource]:
+    """Returns the resources that the stack manages. A secret that is still encrypted is unknown."""
+    inputs = {entry["urn"]: _unwrap_secrets(entry.get("inputs") or {}) for entry in entries}
     resources = []
     for entry in entries:
         if not entry.get("external") and not entry.get("delete"):
@@ -25,7 +25,7 @@ def state_resources(entries: Sequence[Entry]) -> list[Resource]:
                     entry["type"],
                     name_of(urn),
                     urn,
-                    _unsealed(entry.get("inputs") or {}),
+                    _unwrap_secrets(entry.get("inputs") or {}),
                     inputs.get(provider, {}),
                     tuple(entry.get("ignoreChanges") or ()),
                     provider,
@@ -35,20 +35,21 @@ def state_resources(entries: Sequence[Entry]) -> list[Resource]:
     return resources
 
 
-def state_dependencies(entries: Sequence[Entry]) -> Dependencies:
+def state_dependencies(entries: Sequence[StateEntry]) -> Dependencies:
+    """Returns each resource's property dependencies."""
     return {
         entry["urn"]: {k: v or () for k, v in (entry.get("propertyDependencies") or {}).items()}
         for entry in entries
     }
 
 
-def _unsealed(value: Any) -> Any:
+def _unwrap_secrets(value: Any) -> Any:
     if isinstance(value, list):
-        return [_unsealed(item) for item in value]
+        return [_unwrap_secrets(item) for item in value]
     if not isinstance(value, dict):
         return value
     if SIGNATURE_KEY in value and "plaintext" in value:
-        return _unsealed(json.loads(value["plaintext"]))
+        return _unwrap_secrets(json.loads(value["plaintext"]))
     if SIGNATURE_KEY in value and "ciphertext" in value:
         return UNKNOWN
-    return {key: _unsealed(item) for key, item in value.items()}
+    return {key: _unwrap_secrets(item) for key, item in value.items()}

@@ -1,4 +1,4 @@
-"""Pulumi's names for the resource types that several readers look for."""
+"""Pulumi's type tokens for the resources that several modules look for."""
 
 CLUSTER_TYPE = "gcp:container/cluster:Cluster"
 POOL_TYPE = "gcp:container/nodePool:NodePool"

@@ -1,1 +1,1 @@
-"""Facts about GPUs, machines, zones and prices. It depends on no other layer."""
+"""Facts about GPUs, machines, zones and prices."""

@@ -1,4 +1,4 @@
-"""The GPU table. Machine type, disks and what a pool may ask for all follow from it."""
+"""The table of GPU models, with their Compute Engine machine types and MIG profiles."""
 
 import re
 from collections.abc import Mapping
@@ -16,6 +16,8 @@ HYPERDISK = "hyperdisk-balanced"
 
 @dataclass(frozen=True)
 class Machine:
+    """A Compute Engine machine type that has GPUs."""
+
     name: str
     gpus: int
     cpus: int
@@ -27,14 +29,17 @@ class Machine:
 
     @property
     def boot_disk_gb(self) -> int:
-        """With no local SSD, the boot disk holds the caches too."""
+        """The boot disk's size. With no local SSD, it must hold the caches too."""
         return 100 if self.local_ssds else 100 + 400 * self.gpus
 
 
 @dataclass(frozen=True)
 class Gpu:
+    """A GPU model that a pool can have."""
+
     name: str
     accelerator: str
+    """Compute Engine's accelerator type."""
     product: str
     """A pattern for the name that nvidia-smi reports."""
     compute_capability: str
@@ -44,6 +49,7 @@ class Gpu:
     """The MIG profiles that GKE offers, each with its number of slices."""
 
     def machine(self, gpus: int | None) -> Machine | None:
+        """Returns the machine type with this many GPUs, if there is one. None means the default."""
         return next((each for each in self.machines if gpus in (None, each.gpus)), None)
 
 
@@ -129,11 +135,11 @@ GPUS = {
     )
 }
 OTHER_GPUS = ("gb200", "gb300", "p100", "p4", "t4", "v100")
-"""GPUs that no greenflag pool offers, and that the pack meets in other programs."""
+"""GPUs that no greenflag pool offers, but that the policy pack may find in other programs."""
 
 
 def find_gpu(spelling: str) -> Gpu | None:
-    """The GPU that `B200`, `nvidia-b200` or `NVIDIA B200` means."""
+    """Returns the GPU that a spelling such as `B200`, `nvidia-b200` or `NVIDIA B200` means."""
     text = "-".join(spelling.lower().replace("_", " ").split())
     return next(
         (gpu for gpu in GPUS.values() if text in (gpu.name, f"nvidia-{gpu.name}", gpu.accelerator)),
@@ -142,7 +148,7 @@ def find_gpu(spelling: str) -> Gpu | None:
 
 
 def gpu_model(accelerator: str) -> str:
-    """The key under which limits count an accelerator type, or NVIDIA's product label."""
+    """Returns the name that limits use for an accelerator type or an NVIDIA product label."""
     if known := find_gpu(accelerator):
         return known.name
     name = re.sub(r"^(nvidia-)?(tesla-)?|-vws$", "", slug(accelerator))

@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 AS_OF = "2026-09"
 CLUSTER = "gke-cluster"
-"""Stands for a machine type in the group that carries a cluster's management fee."""
+"""A pseudo machine type, by which a cluster's management fee is counted like a node."""
 CLUSTER_FEE = 0.10
 
 
 class GpuPrice(NamedTuple):
+    """USD for one GPU for an hour, by capacity type."""
+
     standard: float
     """On demand, or in a reservation."""
     spot: float

@@ -1,4 +1,4 @@
-"""Where each GPU's machines are offered, from Google's GPU locations page."""
+"""The zones that offer each GPU, from Google's GPU locations page."""
 
 import re
 
@@ -51,5 +51,6 @@ def regions_with(gpu: str) -> list[str]:
 
 
 def zones_with(gpu: str) -> list[str]:
+    """Lists the zones that offer the GPU."""
     groups = (group.rpartition("-") for group in _ZONES[gpu].split())
     return [f"{region}-{letter}" for region, _, letters in groups for letter in letters.split(",")]

@@ -88,7 +88,7 @@ class Check(Model):
     command: tuple[Text, ...] | None = None
     """The fork's own test command, run in the image in place of a server."""
     nightly: bool = False
-    """Runs the check each night on the newest release, and not on pushes. No release waits for it."""
+    """Runs each night on the newest release, and not on pushes. No release waits for it."""
     reference: Text | None = None
     """A release, by tag or digest, that the image is also compared with, to catch slow drift."""
     start_minutes: Annotated[Amount, Field(gt=0, le=600)] = 45

@@ -107,7 +107,7 @@ class Settings(Model):
         return f"{account}@{project}.iam.gserviceaccount.com"
 
     def label(self, runner: str) -> str:
-        """Returns the `runs-on` label of a runner, which is another runner's if it sets `serves`."""
+        """Returns a runner's `runs-on` label. With `serves`, that is the other runner's."""
         return self.names.label(self.runners[runner].serves or runner)
 
     def pool_of(self, runner: str) -> Pool:

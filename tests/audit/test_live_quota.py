@@ -147,7 +147,7 @@ def test_a_refusal_names_the_role_that_is_missing(httpserver, compare):
         compare(nodes())
 
 
-def test_rented_gpus_and_cpu_nodes_need_no_call(compare):
+def test_external_gpus_and_cpu_nodes_need_no_call(compare):
     assert compare(nodes(is_external=True), nodes(gpu=None, gpus_per_node=0)) == []
 
 

@@ -1,4 +1,4 @@
-"""Updates that leave part of the state as it is, or that no preview has judged."""
+"""Updates that leave part of the state as it is, or that no preview has checked."""
 
 import shlex
 from pathlib import Path
@@ -12,7 +12,7 @@ from greenflag.audit.partial_update import worst_case
 from greenflag.clients.pulumi_cli.invocation import Invocation
 from greenflag.contract.labels import RUNS_ON
 from greenflag.policies.evaluator import RULES, PolicyEvaluator
-from greenflag.policies.state import LastingState
+from greenflag.policies.state import DeployedState
 from greenflag.stack.fleet.footprint import pod_annotations
 from tests.support.policies import container, pool, recreated, template
 from tests.support.stacks import stack_config, stack_settings
@@ -85,14 +85,14 @@ def test_each_pack_has_the_config_in_its_own_position():
 
 def without_preview(state, *registered, aliases=()):
     """The refusals that come before any resource is created."""
-    judge = PolicyEvaluator({"greenflag:limits": {"gpus": {"b200": 16}}})
+    evaluator = PolicyEvaluator({"greenflag:limits": {"gpus": {"b200": 16}}})
     entries = [{"urn": r.urn, "type": r.type, "inputs": r.props, "custom": True} for r in state]
-    judge.stack.lasting = LastingState(entries, is_partial=False, skips_preview=True)
+    evaluator.stack.deployed = DeployedState(entries, is_partial=False, skips_preview=True)
     (rule,) = (each for each in RULES if each.name == "gpu-quota")
     found = []
     for each in registered:
-        judge.stack.add(each, aliases)
-        found += [message for message, _ in judge.of_resource(rule, each)]
+        evaluator.stack.add(each, aliases)
+        found += [message for message, _ in evaluator.check_resource(rule, each)]
     return "\n".join(found)
 
 

@@ -62,9 +62,9 @@ def node_pool(key, operator, *values):
     return kube("karpenter.sh/v1:NodePool", requirements=[requirement])
 
 
-def through(thing, **settings):
+def through(subject, **settings):
     """With a provider of its own."""
-    return replace(thing, provider=settings, provider_urn="provider")
+    return replace(subject, provider=settings, provider_urn="provider")
 
 
 def refusals(*resources, **settings):
@@ -203,7 +203,7 @@ def test_pods_with_no_known_cap_pass_only_where_the_stacks_pools_cap_them(case):
 
 
 @pytest.mark.parametrize(
-    "thing",
+    "subject",
     [
         resource(
             "gcp:workstations/workstationConfig:WorkstationConfig",
@@ -239,10 +239,10 @@ def test_pods_with_no_known_cap_pass_only_where_the_stacks_pools_cap_them(case):
         ),
         kube("container.cnrm.cloud.google.com/v1:Pool", guestAccelerator=[{"count": 1}]),
     ],
-    ids=lambda thing: thing.type,
+    ids=lambda subject: subject.type,
 )
-def test_gpu_machines_of_other_kinds_are_refused_even_beside_a_pool(thing):
-    found = violations("gpu-quota", cluster(), pool(), through(thing, context="ci"), limits=ROOMY)
+def test_gpu_machines_of_other_kinds_are_refused_even_beside_a_pool(subject):
+    found = violations("gpu-quota", cluster(), pool(), through(subject, context="ci"), limits=ROOMY)
     assert "cannot tell how many" in found
 
 
@@ -350,32 +350,32 @@ def test_pods_outside_pools_count_towards_the_limits_of_their_region_and_capacit
     assert not refusals(SERVERS, limits=limits)
 
 
-def test_a_rental_cannot_understate_its_pods():
-    def renting(terms, **spec):
-        annotations = {"greenflag.dev/rental": json.dumps(terms)}
+def test_the_annotation_cannot_understate_its_pods():
+    def annotated(declared, **spec):
+        annotations = {"greenflag.dev/rental": json.dumps(declared)}
         return recreated(template(container(gpus=8), annotations=annotations, **spec), "servers", 4)
 
     capped, settings = {"gpu": "b200", "most": 8}, {"limits": {"gpus": {"b200": 8, "l4": 99}}}
-    assert not violations("gpu-quota", renting(capped, nodeName="gpu-7"), **settings)
-    assert "32 b200 GPUs" in violations("gpu-quota", renting(capped), **settings)
-    assert "says l4" in violations("gpu-quota", renting({"gpu": "l4"}, nodeSelector=ON_B200))
+    assert not violations("gpu-quota", annotated(capped, nodeName="gpu-7"), **settings)
+    assert "32 b200 GPUs" in violations("gpu-quota", annotated(capped), **settings)
+    assert "says l4" in violations("gpu-quota", annotated({"gpu": "l4"}, nodeSelector=ON_B200))
     scaled = violations(
-        "gpu-quota", renting({"gpu": "l4"}), scaler(HPA, maxReplicas=20), **settings
+        "gpu-quota", annotated({"gpu": "l4"}), scaler(HPA, maxReplicas=20), **settings
     )
     assert "scaler: 160 l4 GPUs" in scaled
 
 
 @pytest.mark.parametrize("text", ["gpu: &a [*a]", "gpu: " + "a" * 2**20], ids=["endless", "long"])
 def test_a_manifest_that_is_too_large_is_refused(text):
-    thing = resource("kubernetes:yaml/v2:ConfigGroup", yaml=text)
-    assert "Split it" in violations("gpu-quota", thing)
+    subject = resource("kubernetes:yaml/v2:ConfigGroup", yaml=text)
+    assert "Split it" in violations("gpu-quota", subject)
 
 
 BAD = {"name": "server", "image": "vllm:latest", "securityContext": {"privileged": True}}
 
 
 @pytest.mark.parametrize(
-    "thing",
+    "subject",
     [
         kube(LWS, leaderWorkerTemplate={"leaderTemplate": template(BAD), "workerTemplate": POD}),
         kube(ROLLOUT, template=template(BAD)),
@@ -384,11 +384,11 @@ BAD = {"name": "server", "image": "vllm:latest", "securityContext": {"privileged
         resource("kubernetes:yaml/v2:ConfigGroup", yaml=json.dumps(template(BAD))),
         resource(RELEASE, values={"worker": template(BAD)}),
     ],
-    ids=lambda thing: thing.kind,
+    ids=lambda subject: subject.kind,
 )
-def test_the_container_rules_see_into_any_kind(thing):
-    assert "Container server is privileged" in violations("privileged-sidecar-only", thing)
-    assert "runs vllm:latest" in violations("pinned-images", thing)
+def test_the_container_rules_see_into_any_kind(subject):
+    assert "Container server is privileged" in violations("privileged-sidecar-only", subject)
+    assert "runs vllm:latest" in violations("pinned-images", subject)
 
 
 def test_a_charts_image_with_its_tag_apart_is_not_taken_for_an_unpinned_one():

@@ -36,7 +36,7 @@ LIMITS = {"greenflag:limits": {"gpus": {"B200": "16"}}}
 
 
 def pools_in(stack):
-    return sorted(thing.address.rpartition("/")[2] for thing in stack.fake_cloud.of_type(POOL_TYPE))
+    return sorted(each.address.rpartition("/")[2] for each in stack.fake_cloud.of_type(POOL_TYPE))
 
 
 def test_a_preview_refuses_unknown_counts_and_plain_secrets_but_no_other_unknown(tmp_path):

@@ -28,7 +28,7 @@ ONE_A_ZONE = {"autoscaling": {"maxNodeCount": 1}}
 REGIONAL = {"location": "us-central1", **ONE_A_ZONE}
 ZONAL = cluster(location=ZONES[1])
 INLINE = {"nodeCount": 1, "nodeConfig": B200, "upgradeSettings": NO_SURGE}
-RENTAL = {"greenflag.dev/rental": '{"name": "rented", "gpu": "b200"}'}
+EXTERNAL_GPUS = {"greenflag.dev/rental": '{"name": "rented", "gpu": "b200"}'}
 ON_B200 = {"cloud.google.com/gke-accelerator": "nvidia-b200"}
 
 
@@ -128,10 +128,10 @@ SPELLINGS = {
     ),
     "a VM": ([resource(VM_TYPE, machineType="zones/z/machineTypes/a3-ultragpu-8g")], "h200", 8),
     "pools that look alike": ([pool("a", name="x"), pool("b", name="x")], "b200", 16),
-    "rented GPUs": (
+    "external GPUs": (
         [
-            recreated(template(container(gpus=2), annotations=RENTAL), "a", 2),
-            scale_set(template(container(gpus="1"), annotations=RENTAL), "b", 3),
+            recreated(template(container(gpus=2), annotations=EXTERNAL_GPUS), "a", 2),
+            scale_set(template(container(gpus="1"), annotations=EXTERNAL_GPUS), "b", 3),
         ],
         "b200",
         7,
@@ -149,7 +149,7 @@ def test_each_spelling_passes_at_its_peak_and_is_refused_one_below(spelling):
 
 
 @pytest.mark.parametrize(
-    ("thing", "cause"),
+    ("subject", "cause"),
     [
         (pool(most=UNKNOWN), "autoscaling.totalMaxNodeCount is unknown"),
         (pool(autoscaling=UNKNOWN), "is unknown"),
@@ -169,20 +169,26 @@ def test_each_spelling_passes_at_its_peak_and_is_refused_one_below(spelling):
         (cluster(nodePools=[UNKNOWN]), "nodeConfig is unknown"),
         (cluster(clusterAutoscaling=provisioning(("nvidia-l4", UNKNOWN))), "maximum is unknown"),
         (resource("gcp:compute/instanceTemplate:InstanceTemplate", **B200), "cannot tell how many"),
-        (scale_set(template(container(gpus=1), annotations=RENTAL), most=None), "no known cap"),
-        (scale_set(template(container(gpus=1), annotations=RENTAL), most="8"), "no known cap"),
+        (
+            scale_set(template(container(gpus=1), annotations=EXTERNAL_GPUS), most=None),
+            "no known cap",
+        ),
+        (
+            scale_set(template(container(gpus=1), annotations=EXTERNAL_GPUS), most="8"),
+            "no known cap",
+        ),
         (
             recreated(template(container(gpus=1), annotations={"greenflag.dev/rental": "b200"})),
             "is not valid",
         ),
     ],
 )
-def test_what_cannot_be_counted_is_refused(thing, cause):
-    assert cause in violations("gpu-quota", thing, limits={"gpus": {"b200": 9000, "l4": 9000}})
+def test_what_cannot_be_counted_is_refused(subject, cause):
+    assert cause in violations("gpu-quota", subject, limits={"gpus": {"b200": 9000, "l4": 9000}})
 
 
 @pytest.mark.parametrize(
-    "thing",
+    "subject",
     [
         pool(machine="n2-standard-8", most=UNKNOWN),
         pool(machine="g1-small", config=attached("nvidia-l4", 0)),
@@ -196,9 +202,9 @@ def test_what_cannot_be_counted_is_refused(thing, cause):
         resource("random:index/randomId:RandomId", byteLength=4),
     ],
 )
-def test_a_resource_without_gpus_needs_no_limit(thing):
-    assert not violations("gpu-quota", thing)
-    assert not violations("gpu-quota-pods", thing)
+def test_a_resource_without_gpus_needs_no_limit(subject):
+    assert not violations("gpu-quota", subject)
+    assert not violations("gpu-quota-pods", subject)
 
 
 def test_a_gpu_with_no_limit_is_refused():
@@ -235,11 +241,11 @@ def test_only_our_own_pools_may_shrink_below_an_ignored_initial_count():
     assert "gpus has 2 nodes (at its start)" in shrunk()
 
 
-def test_rentals_of_one_name_and_two_models_each_count_towards_their_own():
+def test_external_gpus_of_one_name_and_two_models_each_count_towards_their_own():
     other = {"greenflag.dev/rental": '{"name": "rented", "gpu": "h100"}'}
     pods = [
         recreated(template(container(gpus=1), annotations=annotations), name)
-        for name, annotations in (("a", RENTAL), ("b", other))
+        for name, annotations in (("a", EXTERNAL_GPUS), ("b", other))
     ]
     assert "1 h100 GPU at peak" in violations("gpu-quota", *pods, limits={"gpus": {"b200": 8}})
 

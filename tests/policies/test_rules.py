@@ -83,7 +83,7 @@ def workflow(on="push", runs_on="runners", more=""):
 RUNNERS = scale_set(template(), scaleSetLabels=["gpu"])
 MATRIX = ("${{ matrix.os }}", "strategy: {matrix: {os: [ubuntu-24.04], include: [{os: %s}]}}")
 ON_B200 = {"cloud.google.com/gke-accelerator": "nvidia-b200"}
-RENTING = gpu_runners(annotations={"greenflag.dev/rental": '{"gpu": "b200"}'})
+EXTERNAL_RUNNERS = gpu_runners(annotations={"greenflag.dev/rental": '{"gpu": "b200"}'})
 CEILING = {"limits": {"monthlyUsd": 70_000}}
 
 # The rule, what its refusal says (or None if it passes), the resources, and any settings.
@@ -101,8 +101,13 @@ CASES = [
         [pool()],
         {**CEILING, "pack_config": {"monthly-cost": {"monthlyUsd": 9}}},
     ),
-    ("monthly-cost", "$8,233 a month", [RENTING], {"limits": {"monthlyUsd": 8000}}),
-    ("monthly-cost", "until you set its usdPerGpuHour", [RENTING], {"limits": {"monthlyUsd": 1}}),
+    ("monthly-cost", "$8,233 a month", [EXTERNAL_RUNNERS], {"limits": {"monthlyUsd": 8000}}),
+    (
+        "monthly-cost",
+        "until you set its usdPerGpuHour",
+        [EXTERNAL_RUNNERS],
+        {"limits": {"monthlyUsd": 1}},
+    ),
     ("monthly-cost-pods", None, [gpu_runners(8, 1, nodeSelector=ON_B200)], CEILING),
     ("monthly-cost-pods", "$131,721", [gpu_runners(8, 2, nodeSelector=ON_B200)], CEILING),
     ("runner-fit", None, [gpu_runners(4, 4), pool(most=2)]),

@@ -67,19 +67,21 @@ def scale_set(pod, name="runners", most=1, **values):
 
 def violations(rule, *resources, pack_config=None, secret_paths=None, links=None, **settings):
     """One rule's messages, joined. `settings` are keys under greenflag:, or full keys."""
-    judge = PolicyEvaluator({k if ":" in k else f"greenflag:{k}": v for k, v in settings.items()})
+    evaluator = PolicyEvaluator(
+        {k if ":" in k else f"greenflag:{k}": v for k, v in settings.items()}
+    )
     for name, given in (pack_config or {}).items():
-        judge.configure(name, given)
+        evaluator.configure(name, given)
     (chosen,) = (each for each in RULES if each.name == rule)
     found = []
     for each in resources:
-        judge.stack.add(each)
-        judge.stack.secret_paths[each.urn] = secret_paths or []
+        evaluator.stack.add(each)
+        evaluator.stack.secret_paths[each.urn] = secret_paths or []
         if isinstance(chosen, ResourceRule):
-            found += judge.of_resource(chosen, each)
+            found += evaluator.check_resource(chosen, each)
     if not isinstance(chosen, ResourceRule):
-        judge.stack.link(links or {})
-        found += judge.of_stack(chosen)
+        evaluator.stack.link(links or {})
+        found += evaluator.check_stack(chosen)
     return "\n".join(message for message, _ in found)
 
 

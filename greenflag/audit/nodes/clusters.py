@@ -1,4 +1,4 @@
-"""Which cluster a node pool is in, and which one a Kubernetes provider talks to."""
+"""Works out which cluster a node pool is in, and which one a Kubernetes provider targets."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -18,6 +18,8 @@ Dependencies = Mapping[str, Mapping[str, Sequence[str]]]
 
 
 class DeclaredCluster(NamedTuple):
+    """A GKE cluster that the stack declares, or that one of its node pools names."""
+
     name: str
     location: str | None
     resource: Resource | None = None
@@ -30,16 +32,16 @@ class Clusters:
     def __init__(self, resources: Sequence[Resource], dependencies: Dependencies) -> None:
         self._dependencies = dependencies
         self._declared = {each.urn: each for each in resources if each.type == CLUSTER_TYPE}
-        self.of: dict[str, DeclaredCluster] = {
-            urn: _declared(c) for urn, c in self._declared.items()
-        }
-        """By the URN of a cluster or a node pool."""
+        self.by_urn = {urn: _declared(cluster) for urn, cluster in self._declared.items()}
+        """The cluster of each cluster resource and each node pool."""
         for pool in (each for each in resources if each.type == POOL_TYPE):
             owners = self.owners(pool)
-            self.of[pool.urn] = self.of[owners[0].urn] if len(owners) == 1 else _named_by(pool)
+            self.by_urn[pool.urn] = (
+                self.by_urn[owners[0].urn] if len(owners) == 1 else _named_by(pool)
+            )
 
     def owners(self, pool: Resource) -> list[Resource]:
-        """The stack's clusters that a pool may be in."""
+        """Returns the stack's clusters that a pool may be in."""
         sources = self._dependencies.get(pool.urn, {}).get("cluster", ())
         owners = [self._declared[urn] for urn in sources if urn in self._declared]
         if not owners:
@@ -53,19 +55,19 @@ class Clusters:
         return nearby or owners
 
     def reached_by(self, resource: Resource) -> DeclaredCluster | None:
-        """The cluster that a Kubernetes resource's provider is made from, or names."""
+        """Returns the cluster that a Kubernetes resource's provider is made from, or names."""
         inputs = self._dependencies.get(resource.provider_urn, {})
         sources = [urn for key in PROVIDER_KEYS for urn in inputs.get(key, ())]
-        found = {self.of[urn] for urn in sources if urn in self.of}
+        found = {self.by_urn[urn] for urn in sources if urn in self.by_urn}
         if not found:
             given = (known(resource.provider, key) for key in PROVIDER_KEYS)
             names = _cluster_names(*(each if isinstance(each, str) else None for each in given))
-            found = {c for c in self.of.values() if any(_is_called(c, name) for name in names)}
+            found = {c for c in self.by_urn.values() if any(_is_called(c, name) for name in names)}
         return found.pop() if len(found) == 1 else None
 
     def presumed_for(self, resource: Resource) -> DeclaredCluster | None:
-        """The stack's only cluster, for a provider that takes the machine's current context."""
-        clusters = set(self.of.values())
+        """Returns the stack's only cluster, if the provider uses the machine's current context."""
+        clusters = set(self.by_urn.values())
         is_configured = any(resource.provider.get(key) for key in PROVIDER_KEYS)
         return clusters.pop() if len(clusters) == 1 and not is_configured else None
 
@@ -82,7 +84,7 @@ def _named_by(pool: Resource) -> DeclaredCluster:
 
 @lru_cache(maxsize=64)
 def _cluster_names(kubeconfig: str | None, context: str | None, cluster: str | None) -> set[str]:
-    """What the provider's settings call its cluster. A kubeconfig may also be a path."""
+    """Returns the names that a provider's settings give its cluster."""
     if cluster:
         return {cluster}
     document: Any = None
@@ -95,6 +97,6 @@ def _cluster_names(kubeconfig: str | None, context: str | None, cluster: str | N
 
 
 def _is_called(cluster: DeclaredCluster, name: str) -> bool:
-    """By its own name, or as gcloud calls it: `gke_PROJECT_LOCATION_NAME`."""
+    """Whether `name` is the cluster's own, or gcloud's form of it: `gke_PROJECT_LOCATION_NAME`."""
     location = f"_{cluster.location}" if cluster.location else ""
     return name == cluster.name or name.endswith(f"{location}_{cluster.name}")

@@ -1,4 +1,4 @@
-"""The nodes that pulumi-gcp resources can bring up: pools, pools inline in a cluster, and VMs."""
+"""Reads the nodes that pulumi-gcp resources can start: node pools, inline pools and VMs."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -31,6 +31,8 @@ NODE_TYPES = (CLUSTER_TYPE, POOL_TYPE, VM_TYPE)
 
 @dataclass(frozen=True, eq=False)
 class DeclaredNodes:
+    """A group of nodes, with the resource that declares it."""
+
     group: NodeGroup
     resource: Resource
     pool: dict[str, Any] | None = None
@@ -45,17 +47,22 @@ def read_nodes(resource: Resource, owners: Sequence[Resource]) -> list[DeclaredN
     if resource.type == CLUSTER_TYPE:
         return list(_cluster(resource))
     if resource.type == POOL_TYPE:
-        return list(_pool(resource, _as_it_scales(resource), _name(resource), owners))
+        return list(_pool(resource, _effective_inputs(resource), _name(resource), owners))
     return [_vm(resource)]
 
 
-def _as_it_scales(pool: Resource) -> dict[str, Any]:
-    """An ignored starting count may be long past, or about to start: the inputs are the same.
+def _effective_inputs(pool: Resource) -> dict[str, Any]:
+    """Returns a pool's inputs, without `initialNodeCount` if that cannot raise its peak.
 
-    Only greenflag's own pools are known never to start above their maximum.
+    The inputs do not show whether a pool with an ignored initial count is old or about to be
+    created at that size. Only greenflag's own pools are known never to start above their maximum.
     """
-    is_ours = ROLE_LABEL in entries(pool.props, "nodeConfig", "labels")
-    if is_ours and "initialNodeCount" in pool.ignore_changes and entries(pool.props, "autoscaling"):
+    is_greenflag_pool = ROLE_LABEL in entries(pool.props, "nodeConfig", "labels")
+    if (
+        is_greenflag_pool
+        and "initialNodeCount" in pool.ignore_changes
+        and entries(pool.props, "autoscaling")
+    ):
         return pool.props | {"initialNodeCount": None}
     return pool.props
 
@@ -95,17 +102,17 @@ def _pool(
     group = _hardware(name, config)
     try:
         location = location_of(resource, owners)
-        least, most, basis = _node_range(pool, location, owners)
-        surge = _surge(pool, most) if most else 0
+        min_nodes, max_nodes, basis = _node_range(pool, location, owners)
+        surge = _surge(pool, max_nodes) if max_nodes else 0
     except Uncountable:
         if group.gpu:
             raise
-        return  # CPU nodes only bear on cost, and the update itself checks that.
+        return  # CPU nodes affect only the cost, which is checked again during the update.
     affinity = entries(config, "reservationAffinity")
     group = replace(
         group,
-        max_nodes=most,
-        idle_nodes=least,
+        max_nodes=max_nodes,
+        idle_nodes=min_nodes,
         surge=surge,
         basis=basis,
         region=region_of(location),
@@ -138,7 +145,7 @@ def _vm(resource: Resource) -> DeclaredNodes:
 
 
 def _hardware(name: str, config: Any) -> NodeGroup:
-    """One node's machine type and GPUs. Naming the GPUs that it implies does not add to them."""
+    """Reads one node's machine type and GPUs. GPUs that the type already has count once."""
     machine = str(need(config, "machineType") or DEFAULT_MACHINE).rpartition("/")[2].lower()
     counts: dict[str, int] = {}
     shares = 1
@@ -166,31 +173,40 @@ def _hardware(name: str, config: Any) -> NodeGroup:
 def _node_range(
     pool: Any, location: str | None, owners: Sequence[Resource]
 ) -> tuple[int, int, str]:
-    """The least and most nodes over all zones, and how the most comes about."""
+    """Returns the minimum and maximum nodes over all zones, and a note on the maximum."""
 
     def count(*path: str) -> int:
         return int(need(pool, *path) or 0)
 
     fixed = max(count("nodeCount"), count("initialNodeCount"))
-    total, each = count("autoscaling", "totalMaxNodeCount"), count("autoscaling", "maxNodeCount")
-    least_total = int(known(pool, "autoscaling", "totalMinNodeCount") or 0)
-    least_each = int(known(pool, "autoscaling", "minNodeCount") or 0) if total or each else fixed
-    starts_larger = (total or each) and fixed > each
-    each = max(each, fixed)
-    zones, why = zone_count(pool, location, owners) if each else (1, "")
-    notes = ["at its start"] * bool(starts_larger)
-    notes += [f"{each} in each of {zones} zones{why}"] * (zones > 1)
-    basis = ", ".join(notes) if each * zones > total else ""
-    return max(least_total, least_each * zones), max(total, each * zones), basis
+    total, per_zone = (
+        count("autoscaling", "totalMaxNodeCount"),
+        count("autoscaling", "maxNodeCount"),
+    )
+    min_total = int(known(pool, "autoscaling", "totalMinNodeCount") or 0)
+    min_per_zone = (
+        int(known(pool, "autoscaling", "minNodeCount") or 0) if total or per_zone else fixed
+    )
+    starts_larger = (total or per_zone) and fixed > per_zone
+    per_zone = max(per_zone, fixed)
+    zones, why = zone_count(pool, location, owners) if per_zone else (1, "")
+    notes = []
+    if starts_larger:
+        notes.append("at its start")
+    if zones > 1:
+        notes.append(f"{per_zone} in each of {zones} zones{why}")
+    basis = ", ".join(notes) if per_zone * zones > total else ""
+    return max(min_total, min_per_zone * zones), max(total, per_zone * zones), basis
 
 
-def _surge(pool: Any, most: int) -> int:
+def _surge(pool: Any, max_nodes: int) -> int:
+    """Returns the number of nodes that an upgrade adds."""
     if known(pool, "nodeConfig", "flexStart") or known(pool, "queuedProvisioning", "enabled"):
         return 0
     if need(pool, "upgradeSettings", "strategy") == "BLUE_GREEN":
-        return most
+        return max_nodes
     surge = int(need(pool, "upgradeSettings", "maxSurge") or 0)
-    # An upgrade must add or take away a node, so with neither GKE's default holds.
+    # An upgrade must add or remove a node. If the pool allows neither, GKE's default applies.
     return surge or (0 if known(pool, "upgradeSettings", "maxUnavailable") else DEFAULT_SURGE)
 
 
@@ -203,6 +219,6 @@ def _capacity(spot: Any, flex_start: Any, affinity: Any) -> Capacity | None:
 
 
 def _name(resource: Resource) -> str:
-    """The name in the cloud, unless the provider made it up."""
+    """Returns the resource's cloud name, or its Pulumi name if the provider generates one."""
     generated = "name" in items(resource.props, "__defaults")
     return str((not generated and known(resource.props, "name")) or resource.name)

@@ -1,4 +1,4 @@
-"""Where a node pool is, and over how many zones it spreads."""
+"""Reads a node pool's location and its number of zones."""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +13,10 @@ REGION_ZONES = {"us-central1": 4}
 
 
 def zone_count(pool: Any, location: str | None, owners: Sequence[Resource]) -> tuple[int, str]:
-    """The count, and what a message adds to explain it. `owners` may be the pool's cluster."""
+    """Returns a pool's number of zones, and a phrase that explains it in a message.
+
+    `owners` are the clusters that the pool may be in.
+    """
     if own := need(pool, "nodeLocations"):
         return len(own), ""
     if location is None:
@@ -28,8 +31,8 @@ def zone_count(pool: Any, location: str | None, owners: Sequence[Resource]) -> t
     owners = [cluster for cluster in owners if location_of(cluster, []) in (location, None)]
     if not owners:
         # A zonal cluster, too, may have nodes in every zone of its region.
-        most = REGION_ZONES.get(str(region_of(location)), DEFAULT_ZONES)
-        return most, ", all that the region has, since nodeLocations is not set"
+        count = REGION_ZONES.get(str(region_of(location)), DEFAULT_ZONES)
+        return count, ", all that the region has, since nodeLocations is not set"
     counts = []
     for cluster in owners:
         listed = need(cluster.props, "nodeLocations") or []
@@ -41,7 +44,7 @@ def zone_count(pool: Any, location: str | None, owners: Sequence[Resource]) -> t
 
 
 def location_of(resource: Resource, owners: Sequence[Resource]) -> str | None:
-    """A zone or a region. None if it is not known."""
+    """Returns the zone or region of a cluster or a pool, or None if it is not known."""
     given = peek(resource.props, "location")
     if given not in (None, UNKNOWN):
         return str(given)

@@ -1,4 +1,4 @@
-"""Resources that change the number of another's replicas."""
+"""Finds the autoscalers and patches that change a workload's number of replicas."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,15 +14,18 @@ SCALER_KINDS = ("HorizontalPodAutoscaler", "ScaledObject")
 
 @dataclass(frozen=True, eq=False)
 class Autoscaler:
+    """An HPA, a KEDA ScaledObject or a patch, with the workload that it targets."""
+
     resource: Resource
     kind: Any
     name: Any
-    """Of its target. Either may be unknown, and then stands for any."""
+    """The kind and name of its target. An unknown one matches any workload."""
     namespace: str
-    most: int | None
+    max_replicas: int | None
     """None if its maximum is not known."""
 
     def scales(self, workload: Resource) -> bool:
+        """Whether `workload` may be its target."""
         # The provider names an object that has no name after the resource.
         name = peek(workload.props, "metadata", "name") or workload.name
         pairs = (
@@ -35,18 +38,22 @@ class Autoscaler:
 
 
 def read_autoscalers(resource: Resource, props: dict[str, Any]) -> Iterator[Autoscaler]:
-    """`props` are the resource's inputs with their manifests opened."""
+    """Yields the autoscalers and patches in a resource. `props` are its `parsed_inputs`."""
     kind, namespace = api_kind(resource)[1], namespace_of(resource)
-    own, is_patch = peek(props, "spec"), resource.kind.endswith("Patch")
+    own_spec, is_patch = peek(props, "spec"), resource.kind.endswith("Patch")
     if kind in SCALER_KINDS:
-        if own == UNKNOWN:
+        if own_spec == UNKNOWN:
             yield Autoscaler(resource, UNKNOWN, UNKNOWN, namespace, None)
-        elif is_patch and own and not peek(own, "scaleTargetRef"):
+        elif is_patch and own_spec and not peek(own_spec, "scaleTargetRef"):
             # It may raise the maximum of an autoscaler whose target it does not repeat.
-            yield Autoscaler(resource, UNKNOWN, UNKNOWN, namespace, _maximum(kind, own))
-    elif is_patch and own and (api_kind(resource) in READERS or peek(own, "replicas") is not None):
+            yield Autoscaler(resource, UNKNOWN, UNKNOWN, namespace, _maximum(kind, own_spec))
+    elif (
+        is_patch
+        and own_spec
+        and (api_kind(resource) in READERS or peek(own_spec, "replicas") is not None)
+    ):
         name = peek(props, "metadata", "name")
-        yield Autoscaler(resource, kind, name, namespace, _patched_replicas(own))
+        yield Autoscaler(resource, kind, name, namespace, _patched_replicas(own_spec))
     for _, manifest in maps_in(props):
         spec = manifest.get("spec")
         if target := peek(spec, "scaleTargetRef") or peek(spec, "workloadRef"):
@@ -60,7 +67,7 @@ def read_autoscalers(resource: Resource, props: dict[str, Any]) -> Iterator[Auto
 
 
 def _patched_replicas(spec: Any) -> int | None:
-    """None if the patch may change the count another way, as by `parallelism` or a surge."""
+    """Returns a patch's replicas, or None if it may change the count another way, as by a surge."""
     if not isinstance(spec, dict) or set(spec) - {"replicas", "selector", "template"}:
         return None
     return count(spec.get("replicas"), 0)
@@ -69,6 +76,6 @@ def _patched_replicas(spec: Any) -> int | None:
 def _maximum(kind: str, spec: Any) -> int | None:
     if kind != "ScaledObject":
         return count(peek(spec, "maxReplicas"), None)
-    most = count(peek(spec, "maxReplicaCount"), KEDA_MAX_REPLICAS)
+    max_replicas = count(peek(spec, "maxReplicaCount"), KEDA_MAX_REPLICAS)
     fallback = count(peek(spec, "fallback", "replicas"), 0)
-    return None if most is None or fallback is None else max(most, fallback)
+    return None if max_replicas is None or fallback is None else max(max_replicas, fallback)

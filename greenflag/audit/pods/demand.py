@@ -1,4 +1,4 @@
-"""The GPUs that a stack's pods take beyond its own nodes."""
+"""Counts the GPUs that a stack's pods take outside the stack's own nodes."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from greenflag.audit.nodes.supply import Supply
 from greenflag.audit.pods.autoscalers import Autoscaler
 from greenflag.audit.pods.external_gpus import read_external_gpus, uses_external_gpus
 from greenflag.audit.pods.pod_sets import MODEL_LABELS, PodSet
-from greenflag.audit.pods.scheduling import SPOT_LABEL, selects_a_pool
+from greenflag.audit.pods.scheduling import SPOT_LABEL, allowed_pools, selects_a_pool
 from greenflag.hardware.gpus import Capacity
 from greenflag.hardware.zones import region_of
 from greenflag.stack.fleet.capacity import EXTERNAL_GPUS_ANNOTATION, ExternalGpus, NodeGroup
@@ -19,15 +19,17 @@ from greenflag.stack.fleet.capacity import EXTERNAL_GPUS_ANNOTATION, ExternalGpu
 TIE_TO_POOLS = "give it a provider that is made from a cluster of this stack with GPU pools"
 
 
-class Tally(NamedTuple):
+class GpuCount(NamedTuple):
+    """The GPUs that could be counted, and the resources that could not."""
+
     groups: dict[NodeGroup, list[Resource]]
-    """Each with the resources that it comes from."""
+    """Each group, with the resources that it comes from."""
     uncountable: dict[Resource, str]
-    """Each with the reason."""
+    """Each resource whose GPUs cannot be counted, with the reason."""
 
 
 class Demand:
-    """Sorts every request for GPUs into one that the stack's nodes cap, a group, or a refusal."""
+    """Sorts GPU requests: covered by the stack's nodes, counted as a group, or uncountable."""
 
     def __init__(
         self,
@@ -41,74 +43,77 @@ class Demand:
         self._sets = [each for each in sets if each.gpu_resources]
 
     @cached_property
-    def rentals(self) -> Tally:
-        """The GPUs that pods declare with the rental annotation."""
-        tally = Tally({}, {})
+    def external(self) -> GpuCount:
+        """The GPUs that pods declare with the annotation for external GPUs."""
+        result = GpuCount({}, {})
         users: dict[tuple[str, ExternalGpus], list[PodSet]] = defaultdict(list)
         for pods in filter(uses_external_gpus, self._sets):
             try:
-                rental = read_external_gpus(pods)
+                gpus = read_external_gpus(pods)
                 self._replicas(pods)
-                users[rental.name or pods.resource.urn, rental].append(pods)
+                users[gpus.name or pods.resource.urn, gpus].append(pods)
             except Uncountable as reason:
-                tally.uncountable.update(dict.fromkeys(self._sources([pods]), str(reason)))
-        for (_, rental), sharing in users.items():
-            name = rental.name or sharing[0].resource.name
-            tally.groups[rental.group(name, sum(map(self._peak, sharing)))] = self._sources(sharing)
-        return tally
+                result.uncountable.update(dict.fromkeys(self._sources([pods]), str(reason)))
+        for (_, gpus), sharing in users.items():
+            name = gpus.name or sharing[0].resource.name
+            result.groups[gpus.group(name, sum(map(self._peak, sharing)))] = self._sources(sharing)
+        return result
 
     @cached_property
-    def strays(self) -> Tally:
-        """The GPUs of other pods that no node of the stack serves, as on Autopilot."""
-        tally = Tally({}, {})
+    def unscheduled(self) -> GpuCount:
+        """The GPUs of the other pods that the stack's nodes do not cover, as on Autopilot."""
+        result = GpuCount({}, {})
         taken: Counter[DeclaredNodes] = Counter()
         for pods in self._sets:
             try:
-                if not uses_external_gpus(pods) and not self._is_served(pods, taken):
-                    tally.groups[self._stray_group(pods)] = self._sources([pods])
+                if not uses_external_gpus(pods) and not self._is_covered(pods, taken):
+                    result.groups[self._unscheduled_group(pods)] = self._sources([pods])
             except Uncountable as reason:
-                tally.uncountable.update(dict.fromkeys(self._sources([pods]), str(reason)))
+                result.uncountable.update(dict.fromkeys(self._sources([pods]), str(reason)))
         for resource, place in self._other_requests.items():
-            if not self._has_only_our_gpus(resource):
-                tally.uncountable[resource] = (
+            if not self._is_in_own_gpu_cluster(resource):
+                result.uncountable[resource] = (
                     f"{place} asks for GPUs, and the pack cannot tell how many this "
                     f"{resource.kind} leads to. Either {TIE_TO_POOLS}, "
                     "or add a waiver with maxGpus."
                 )
-        return tally
+        return result
 
-    def _is_served(self, pods: PodSet, taken: Counter[DeclaredNodes]) -> bool:
-        """Whether the stack's nodes already count for the pods' GPUs. Adds those to `taken`."""
-        servers = self._supply.pools_for(pods) + [
+    def _is_covered(self, pods: PodSet, taken: Counter[DeclaredNodes]) -> bool:
+        """Whether the stack's nodes already count for the pods' GPUs.
+
+        Where the pods have to fit, it adds the GPUs that they use to `taken`.
+        """
+        candidates = allowed_pools(pods, self._supply) + [
             nodes
             for nodes in self._supply.nodes_for(pods.resource)
             if nodes.pool is None and nodes.group.gpu and pods.model in (None, nodes.group.gpu)
         ]
         cluster = self._supply.clusters.reached_by(pods.resource)
-        if not servers or (cluster and (cluster.resource or selects_a_pool(pods))):
-            return bool(servers)
-        # The cluster is a guess, or has other stacks' nodes too. So the pods have to fit.
+        if not candidates or (cluster and (cluster.resource or selects_a_pool(pods))):
+            return bool(candidates)
+        # The cluster is a guess, or also has other stacks' nodes. Only pods that fit are covered.
         wanted = self._replicas(pods) * pods.pods_per_replica * pods.gpus
-        if wanted > sum(nodes.group.units - taken[nodes] for nodes in servers):
+        if wanted > sum(nodes.group.units - taken[nodes] for nodes in candidates):
             return False
-        for nodes in servers:
+        for nodes in candidates:
             share = min(wanted, nodes.group.units - taken[nodes])
             taken[nodes] += share
             wanted -= share
         return True
 
-    def _has_only_our_gpus(self, resource: Resource) -> bool:
+    def _is_in_own_gpu_cluster(self, resource: Resource) -> bool:
         cluster = self._supply.clusters.reached_by(resource)
         has_gpus = any(nodes.group.gpu for nodes in self._supply.nodes_for(resource))
         return bool(cluster and cluster.resource and has_gpus)
 
     def _peak(self, pods: PodSet) -> int:
-        """The GPU units that the pods take at most."""
+        """Returns the GPU units that the pods take at peak."""
         return pods.peak_gpus(self._replicas(pods))
 
     def _replicas(self, pods: PodSet) -> int:
-        """The most that the resource or any of its autoscalers asks for."""
-        counts = [pods.replicas, *(a.most for a in self._autoscalers_of(pods.resource))]
+        """Returns the most replicas that the resource or any of its autoscalers asks for."""
+        counts = [pods.replicas, *(a.max_replicas for a in self._autoscalers_of(pods.resource))]
         if None in counts:
             raise Uncountable(
                 f"the pods of {pods.resource.name} may take GPUs outside the stack's pools, and "
@@ -122,12 +127,12 @@ class Demand:
         return [each for each in self._autoscalers if each.scales(workload)]
 
     def _sources(self, sets: Sequence[PodSet]) -> list[Resource]:
-        """The pods' own resources, and then those of their autoscalers."""
+        """Returns the pods' own resources, and then those of their autoscalers."""
         own = [pods.resource for pods in sets]
         scaling = [a.resource for each in own for a in self._autoscalers_of(each)]
         return list(dict.fromkeys([*own, *scaling]))
 
-    def _stray_group(self, pods: PodSet) -> NodeGroup:
+    def _unscheduled_group(self, pods: PodSet) -> NodeGroup:
         gpus = self._peak(pods)
         if pods.model is None:
             raise Uncountable(
@@ -144,15 +149,15 @@ class Demand:
             gpus_per_node=1,
             region=region_of(cluster.location) if cluster else None,
             capacity=_capacity(pods),
-            of_pods=True,
+            counts_pods=True,
         )
 
 
 def _capacity(pods: PodSet) -> Capacity | None:
-    """None where the pods say anything else about their nodes, which may be the capacity type."""
+    """Returns the capacity type that the pods select, or None if other constraints may set it."""
     if pods.node_selector.get(SPOT_LABEL) == "true":
         return "spot"
-    says_more = set(pods.node_selector) - set(MODEL_LABELS) or peek(
+    has_other_constraints = set(pods.node_selector) - set(MODEL_LABELS) or peek(
         pods.template, "spec", "affinity"
     )
-    return None if says_more else "on-demand"
+    return None if has_other_constraints else "on-demand"

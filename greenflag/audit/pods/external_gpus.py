@@ -1,4 +1,4 @@
-"""The annotation by which a pod says which GPUs it takes in someone else's cluster."""
+"""Reads the annotation in which a pod declares the GPUs that it takes in an existing cluster."""
 
 from pydantic import ValidationError
 
@@ -12,20 +12,19 @@ def uses_external_gpus(pods: PodSet) -> bool:
 
 
 def read_external_gpus(pods: PodSet) -> ExternalGpus:
-    """Raises Uncountable for an annotation that is not valid, or that the pods contradict."""
+    """Parses the annotation. Raises Uncountable if it is invalid, or the pods contradict it."""
     try:
         text = pods.template["metadata"]["annotations"][EXTERNAL_GPUS_ANNOTATION]
-        rental = ExternalGpus.model_validate_json(str(text))
+        gpus = ExternalGpus.model_validate_json(str(text))
     except ValidationError as error:
         raise Uncountable(
             f"its annotation {EXTERNAL_GPUS_ANNOTATION} is not valid ({error.errors()[0]['msg']}). "
             'Write it as plain text, such as {"gpu": "b200"}.'
         ) from error
-    if pods.model not in (None, rental.gpu):
+    if pods.model not in (None, gpus.gpu):
         raise Uncountable(
-            f"its annotation {EXTERNAL_GPUS_ANNOTATION} says {rental.gpu}, "
-            "and it selects nodes with "
-            f"{pods.model}. Correct one of them."
+            f"its annotation {EXTERNAL_GPUS_ANNOTATION} says {gpus.gpu}, "
+            f"and it selects nodes with {pods.model}. Correct one of them."
         )
     # `max_gpus` is the size of a node, so it caps only pods that are pinned to one.
-    return rental if pods.is_on_one_node else rental.model_copy(update={"max_gpus": None})
+    return gpus if pods.is_on_one_node else gpus.model_copy(update={"max_gpus": None})

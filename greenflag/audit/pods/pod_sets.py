@@ -13,7 +13,7 @@ from greenflag.hardware.gpus import gpu_model
 MODEL_LABELS = ("cloud.google.com/gke-accelerator", "nvidia.com/gpu.product")
 REQUIRED_NODES = ("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
 PART_OF_A_GPU = re.compile(r"mem|core")
-"""In the name of an extended resource whose unit is not a device, such as `nvidia.com/gpumem`."""
+"""Marks an extended resource whose unit is not a device, such as `nvidia.com/gpumem`."""
 SUFFIXES = {"": 1, "m": 1e-3} | {
     suffix: base**power
     for base, suffixes in ((1000, "k M G T P"), (1024, "Ki Mi Gi Ti Pi"))
@@ -23,16 +23,18 @@ SUFFIXES = {"": 1, "m": 1e-3} | {
 
 @dataclass(frozen=True, eq=False)
 class PodSet:
+    """The pods that one pod template of a resource can start."""
+
     resource: Resource
     template: Any
     namespace: str
     replicas: int | None
-    """None if nothing caps them, or the cap is not known."""
+    """The maximum number of replicas. None if there is none, or it is not known."""
     pods_per_replica: int = 1
     surge: int | str = 0
     """The replicas that a rolling update adds: a number, or a percentage such as `25%`."""
     labels: tuple[str, ...] = ()
-    """What a workflow's `runs-on` may say to reach them."""
+    """For runners: the `runs-on` labels that reach them."""
 
     @cached_property
     def containers(self) -> list[dict[str, Any]]:
@@ -69,13 +71,13 @@ class PodSet:
         return bool(self.gpu_resources or self.device_claims or self.has_unknown_gpus)
 
     @property
-    def most(self) -> int | None:
-        """The pods that run outside an update, if no autoscaler changes that."""
+    def max_pods(self) -> int | None:
+        """The number of pods outside an update, not counting autoscalers. None if unbounded."""
         return None if self.replicas is None else self.replicas * self.pods_per_replica
 
     @property
     def gpus(self) -> int:
-        """What one pod takes. A part of a GPU counts as one."""
+        """The GPUs that one pod takes. A part of a GPU counts as one."""
         whole = sum(self.request(n) for n in self.gpu_resources if not PART_OF_A_GPU.search(n))
         return max(math.ceil(whole), bool(self.gpu_resources))
 
@@ -110,15 +112,18 @@ class PodSet:
         return bool(by_label or peek(self.template, "spec", "nodeName"))
 
     def peak_gpus(self, replicas: int) -> int:
-        """What so many replicas take during a rolling update."""
+        """Returns the GPUs that this many replicas take during a rolling update."""
         surge = self.surge
         if isinstance(surge, str):
             surge = math.ceil(replicas * int(surge.removesuffix("%")) / 100)
         return (replicas + min(surge, replicas)) * self.pods_per_replica * self.gpus
 
     def request(self, name: str) -> float:
-        """As the scheduler counts: sidecars add to the containers, and other init containers to
-        the sidecars that started before them."""
+        """Returns one pod's effective request for a resource, as the scheduler computes it.
+
+        Sidecars add to the containers. Any other init container adds only to the sidecars that
+        started before it.
+        """
         sidecars = start_up = 0.0
         for container in self._containers("initContainers"):
             if known(container, "restartPolicy") == "Always":
@@ -133,22 +138,23 @@ class PodSet:
 
 
 def gpu_resources_of(container: dict[str, Any]) -> set[str]:
+    """Returns the names of the GPU resources that a container requests or is limited to."""
     return {
         name
-        for side in ("requests", "limits")
-        for name, amount in entries(container, "resources", side).items()
+        for section in ("requests", "limits")
+        for name, amount in entries(container, "resources", section).items()
         if GPU_RESOURCE.fullmatch(str(name)) and quantity(amount) != 0
     }
 
 
 def quantity(amount: Any) -> float | None:
-    """A Kubernetes quantity as a number. None if it is absent, unknown or malformed."""
+    """Parses a Kubernetes quantity. Returns None if it is absent, unknown or malformed."""
     match = re.fullmatch(r"\+?(\d*\.?\d+(?:[eE][+-]?\d{1,2})?)([A-Za-z]*)", str(amount))
     return float(match[1]) * SUFFIXES[match[2]] if match and match[2] in SUFFIXES else None
 
 
 def _request(container: dict[str, Any], name: str) -> float:
-    """Kubernetes takes the limit where there is no request."""
+    """Returns a container's request. Kubernetes takes the limit where there is none."""
     request = quantity(peek(container, "resources", "requests", name))
     return (
         quantity(peek(container, "resources", "limits", name)) if request is None else request

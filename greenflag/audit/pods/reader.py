@@ -1,11 +1,11 @@
-"""The pods that a Kubernetes resource or a runner scale set starts, whatever its kind."""
+"""Reads the pods that a Kubernetes resource or a runner scale set starts."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from greenflag.audit.documents import KUBERNETES_PACKAGES, maps_in, opened
+from greenflag.audit.documents import KUBERNETES_PACKAGES, maps_in, parsed_inputs
 from greenflag.audit.model import Resource, Uncountable, items, known, peek
 from greenflag.audit.pods.pod_sets import PodSet
 from greenflag.audit.pods.workloads import READERS, api_kind, count
@@ -13,7 +13,7 @@ from greenflag.audit.tokens import HELM_RELEASE
 from greenflag.contract.labels import ADMISSION_GATE, RUNS_ON
 
 INERT_KINDS = ("ConfigMap", "CustomResourceDefinition", "ResourceQuota", "Secret")
-"""They start nothing, whatever they hold."""
+"""Kinds that start no pod, whatever they hold."""
 CONTAINER_KEYS = ("container", "script", "steps", "sidecars", "model")
 """Where Argo Workflows, Tekton and KServe put a container that is in no pod spec."""
 
@@ -25,7 +25,7 @@ class Pods:
     resource: Resource
     sets: tuple[PodSet, ...]
     is_known_kind: bool = True
-    """In any other kind, pod specs are found by their shape, and have no known count."""
+    """False if the pod specs were found only by their shape, and so have no known count."""
 
     @property
     def containers(self) -> list[dict[str, Any]]:
@@ -41,6 +41,7 @@ class Pods:
 
 
 def read_pods(resource: Resource) -> Pods | None:
+    """Returns a resource's pods, or None if it has no pod template."""
     if not may_start_pods(resource):
         return None
     if resource.type == HELM_RELEASE and is_scale_set(resource):
@@ -49,9 +50,9 @@ def read_pods(resource: Resource) -> Pods | None:
         sets = tuple(_of_known_kind(resource))
         return Pods(resource, sets) if sets else None
     try:
-        templates = list(_templates_in(opened(resource)))
+        templates = list(_templates_in(parsed_inputs(resource)))
     except Uncountable:
-        return None  # The inventory refuses a manifest that is too large to open.
+        return None  # The inventory refuses a manifest that is too large to parse.
     sets = tuple(PodSet(resource, each, namespace_of(resource), None) for each in templates)
     return Pods(resource, sets, is_known_kind=False) if sets else None
 
@@ -62,6 +63,7 @@ def may_start_pods(resource: Resource) -> bool:
 
 
 def is_scale_set(release: Resource) -> bool:
+    """Whether a Helm release installs Actions Runner Controller's scale set chart."""
     chart = str(known(release.props, "chart"))
     return bool(re.search(r"gha-runner-scale-set(?!-controller)", chart)) or bool(
         known(release.props, "values", "githubConfigUrl")
@@ -69,6 +71,7 @@ def is_scale_set(release: Resource) -> bool:
 
 
 def namespace_of(resource: Resource) -> str:
+    """Returns a resource's own namespace, else its provider's, else `default`."""
     given = peek(resource.props, "metadata", "namespace") or peek(resource.props, "namespace")
     return str(given or peek(resource.provider, "namespace") or "default")
 
@@ -111,12 +114,12 @@ def _of_known_kind(resource: Resource) -> Iterator[PodSet]:
 
 
 def _is_admission_test(pod: dict[str, Any]) -> bool:
-    """That pod only asks whether the namespace admits runners, and never starts."""
+    """Whether this is greenflag's admission test pod, which is gated and never starts."""
     return {"name": ADMISSION_GATE} in items(pod, "spec", "schedulingGates")
 
 
 def _templates_in(props: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Each pod spec, and each container that stands alone, as a pod template."""
+    """Yields each pod spec, and each container that stands alone, as a pod template."""
     for key, found in maps_in(props):
         if key in ("containers", "initContainers", "ephemeralContainers"):
             continue

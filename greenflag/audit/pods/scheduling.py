@@ -1,11 +1,11 @@
-"""Which nodes a pod's selector allows."""
+"""Matches a pod's node selector against the stack's node pools."""
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
 from greenflag.audit.model import UNKNOWN, entries, peek
 from greenflag.audit.nodes.reader import DeclaredNodes
+from greenflag.audit.nodes.supply import Supply
 from greenflag.audit.pods.pod_sets import PodSet
 
 POOL_NAME_LABEL = "cloud.google.com/gke-nodepool"
@@ -17,8 +17,9 @@ SYSTEM_LABEL = re.compile(
 """Labels that nodes may have though no pool declares them. A compute class may add pools."""
 
 
-def allowed_pools(pods: PodSet, candidates: Sequence[DeclaredNodes]) -> list[DeclaredNodes]:
-    """The pools that the pods' node selector allows, with GPUs if they need any."""
+def allowed_pools(pods: PodSet, supply: Supply) -> list[DeclaredNodes]:
+    """Returns the pools of the pods' cluster that match their selector and their need for GPUs."""
+    candidates = supply.nodes_for(pods.resource)
     pools = {nodes: _labels(nodes) for nodes in candidates if nodes.pool is not None}
     declared = {key for labels in pools.values() for key in labels}
     selector = {
@@ -44,7 +45,7 @@ def selects_a_pool(pods: PodSet) -> bool:
 
 
 def _labels(nodes: DeclaredNodes) -> dict[str, Any]:
-    """Those that the pool declares, and those of GKE's that follow from it."""
+    """Returns the labels that a pool declares, and those that GKE derives from its settings."""
     group = nodes.group
     return {
         POOL_NAME_LABEL: peek(nodes.pool, "name") or UNKNOWN,

@@ -1,4 +1,4 @@
-"""What resources of unknown kinds ask for: GPU machines, GPUs for pods, or neither."""
+"""Finds GPU requests that cannot be counted: in unknown kinds, claims and unknown values."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -16,10 +16,10 @@ WITHOUT_MACHINES = re.compile(r"pulumi:|github:|random:|tls:|gcp:(tpu|monitoring
 
 
 def pod_gpu_request(resource: Resource, props: dict[str, Any]) -> str | None:
-    """The path at which a Kubernetes resource asks for GPUs for pods, or None.
+    """Returns the path at which a Kubernetes resource asks for GPUs for pods, or None.
 
-    `props` are its inputs with their manifests opened. Raises Uncountable for a resource of any
-    package that asks for machines with GPUs.
+    `props` are its `parsed_inputs`. Raises Uncountable for a resource of any package that asks for
+    machines with GPUs.
     """
     if WITHOUT_MACHINES.match(resource.type):
         return None
@@ -40,7 +40,7 @@ def pod_gpu_request(resource: Resource, props: dict[str, Any]) -> str | None:
 def possible_requests(
     sets: Iterable[PodSet], resources: Iterable[Resource]
 ) -> Iterator[tuple[Resource, str]]:
-    """Resources whose pods may ask for GPUs by a value or a claim that the stack does not show."""
+    """Yields resources whose pods may get GPUs through an unknown value or an undeclared claim."""
     declared = {
         peek(each.props, "metadata", "name") or each.name
         for each in resources
@@ -61,6 +61,6 @@ def _creates_machines(resource: Resource) -> bool:
 
 
 def _adds_pools(compute_class: dict[str, Any]) -> bool:
-    """Otherwise a compute class only chooses among the pools that there are."""
+    """Whether a compute class creates nodes. Otherwise it only chooses among existing pools."""
     switches = ("nodePoolAutoCreation", "autopilot")
     return any(peek(compute_class, "spec", switch, "enabled") for switch in switches)

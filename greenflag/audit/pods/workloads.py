@@ -1,4 +1,4 @@
-"""The Kubernetes kinds whose pods can be counted: where their templates and their counts are."""
+"""Reads the pod templates and replica counts of the Kubernetes kinds that can be counted."""
 
 import math
 import re
@@ -24,7 +24,7 @@ Reader = Callable[[Any], Iterator[Template]]
 
 
 def count(given: Any, default: int | None) -> int | None:
-    """None for a count that is unknown, or is no number."""
+    """Reads a count, or `default` if it is absent. Returns None if it is unknown or no number."""
     if given is None:
         return default
     is_number = isinstance(given, int | float) and math.isfinite(given)
@@ -32,13 +32,13 @@ def count(given: Any, default: int | None) -> int | None:
 
 
 def api_kind(resource: Resource) -> tuple[str, str]:
-    """The API group and kind of a Kubernetes resource. A patch has the kind that it patches."""
+    """Returns a Kubernetes resource's API group and kind. A patch has the kind that it patches."""
     group = resource.type.removeprefix("kubernetes:").partition("/")[0]
     return group, resource.kind.removesuffix("Patch")
 
 
 def _counted(template: Any, replicas: int | None, each: int | None = 1, surge: Any = 0) -> Template:
-    """Pods have no known cap if any part of their count is unknown."""
+    """Builds a template. It has no known maximum if any part of its count is unknown."""
     is_percentage = isinstance(surge, str) and re.fullmatch(r"\d+%", surge)
     surge = surge if is_percentage else count(surge, 0)
     if each is None or surge is None:
@@ -85,8 +85,8 @@ def _cron_job(spec: Any) -> Iterator[Template]:
 
 
 def _scaled_job(spec: Any) -> Iterator[Template]:
-    most = count(peek(spec, "maxReplicaCount"), KEDA_MAX_REPLICAS)
-    return _jobs(peek(spec, "jobTargetRef"), most)
+    max_replicas = count(peek(spec, "maxReplicaCount"), KEDA_MAX_REPLICAS)
+    return _jobs(peek(spec, "jobTargetRef"), max_replicas)
 
 
 def _job_set(spec: Any) -> Iterator[Template]:
@@ -111,8 +111,10 @@ def _ray_cluster(spec: Any, surge: int | str = 0) -> Iterator[Template]:
         sizes.append(
             count(peek(group, "maxReplicas"), None if peek(spec, "enableInTreeAutoscaling") else 0)
         )
-        most = None if None in sizes else max(size or 0 for size in sizes)
-        yield _counted(peek(group, "template"), most, count(peek(group, "numOfHosts"), 1), surge)
+        max_replicas = None if None in sizes else max(size or 0 for size in sizes)
+        yield _counted(
+            peek(group, "template"), max_replicas, count(peek(group, "numOfHosts"), 1), surge
+        )
 
 
 def _ray_job(spec: Any) -> Iterator[Template]:
@@ -121,7 +123,7 @@ def _ray_job(spec: Any) -> Iterator[Template]:
 
 
 def _ray_service(spec: Any) -> Iterator[Template]:
-    """An upgrade starts a second cluster beside the first."""
+    """Counts the cluster twice, since an upgrade starts a second one beside the first."""
     return _ray_cluster(peek(spec, "rayClusterConfig"), "100%")
 
 

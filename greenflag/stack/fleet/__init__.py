@@ -1,1 +1,1 @@
-"""What the hardware is, where runners live, and the arithmetic on both."""
+"""Derives a stack's node pools and runner sets from its settings, with their sizes and cost."""

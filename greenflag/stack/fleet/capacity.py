@@ -1,5 +1,6 @@
-"""Peak GPUs against limits: the one arithmetic of the program, the policy pack and the reports."""
+"""Compares peak GPUs with limits, for the program, the policy pack and the reports alike."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
@@ -17,7 +18,7 @@ MAX_NAMED = 8
 
 @dataclass(frozen=True, eq=False)
 class NodeGroup:
-    """Identical nodes that scale together. Two that look alike are still two."""
+    """Identical nodes that scale together. Groups compare by identity, and not by value."""
 
     name: str
     max_nodes: int
@@ -32,17 +33,17 @@ class NodeGroup:
     """How many `nvidia.com/gpu` one GPU offers."""
     region: str | None = None
     capacity: Capacity | None = "on-demand"
-    """As with `region`, None is not known yet, and so counts towards every limit."""
+    """None here or in `region` means unknown, and the group then counts towards every scope."""
     reservation: str | None = None
     zones: tuple[str, ...] = ()
-    of_pods: bool = False
-    """For GPUs that pods take outside the stack's nodes. Each GPU then counts as a node."""
+    counts_pods: bool = False
+    """True for GPUs that pods take outside the stack's nodes. Each GPU then counts as a node."""
     is_external: bool = False
-    """In someone else's cluster, and so under no limit for a region or a capacity type."""
+    """True in an existing cluster, where limits for a region or a capacity type do not apply."""
     usd_per_gpu_hour: float | None = None
     """What that cluster's owner charges for a GPU for an hour, if that is known."""
     basis: str = ""
-    """How the node count came about, where a reader would not guess."""
+    """A phrase for messages that explains the node count, where it is not obvious."""
 
     @property
     def peak_gpus(self) -> int:
@@ -57,21 +58,26 @@ class NodeGroup:
         if self.is_external:
             return self.gpu == quota.gpu and not (quota.region or quota.capacity)
         scopes = ((quota.region, self.region), (quota.capacity, self.capacity))
-        return self.gpu == quota.gpu and all(None in pair or len(set(pair)) == 1 for pair in scopes)
+        in_scope = all(None in (wanted, actual) or wanted == actual for wanted, actual in scopes)
+        return self.gpu == quota.gpu and in_scope
 
 
 class ExternalGpus(Model):
-    """GPUs in someone else's cluster. No resource describes them, so pods that use them do."""
+    """The annotation in which a pod declares the GPUs that it takes in an existing cluster.
+
+    No resource describes those nodes, so the policy pack counts and prices the pods.
+    """
 
     name: str | None = None
     gpu: LimitedGpu
     shares: Positive = 1
     max_gpus: Annotated[Count | None, Field(alias="most")] = None
-    """The size of the one node that the pods are pinned to. Deployed pods hold the old key."""
+    """The size of the one node that the pods are pinned to. `most` is its stored key."""
     usd_per_gpu_hour: Amount | None = None
 
     def group(self, name: str, units: int, idle_units: float = 0) -> NodeGroup:
-        gpus = -(-units // self.shares)
+        """Returns the whole GPUs that `units` of the GPU resource need, each as one node."""
+        gpus = math.ceil(units / self.shares)
         gpus = gpus if self.max_gpus is None else min(gpus, self.max_gpus)
         return NodeGroup(
             name,
@@ -80,13 +86,15 @@ class ExternalGpus(Model):
             gpu=self.gpu,
             gpus_per_node=1,
             shares=self.shares,
-            of_pods=True,
+            counts_pods=True,
             is_external=True,
             usd_per_gpu_hour=self.usd_per_gpu_hour,
         )
 
 
 class GpuUsage(NamedTuple):
+    """The peak GPUs that count towards one limit."""
+
     label: str
     """Such as `b200`, or `b200 (us-central1, spot)`."""
     peak: int
@@ -95,41 +103,46 @@ class GpuUsage(NamedTuple):
 
 
 class Violation(NamedTuple):
+    """An exceeded limit: its message, and the groups that count towards it."""
+
     groups: tuple[NodeGroup, ...]
     message: str
 
 
-def usage(groups: Iterable[NodeGroup], bounds: Iterable[Quota]) -> list[GpuUsage]:
-    """A row for each limit, the strictest of its scope, and for each GPU model that has none."""
+def usage(groups: Iterable[NodeGroup], quotas: Iterable[Quota]) -> list[GpuUsage]:
+    """Returns a row for the strictest limit of each scope, and for each GPU model with no limit."""
     using = [group for group in groups if group.peak_gpus]
-    strictest = {_label(q): q for q in sorted(bounds, key=lambda quota: -quota.max)}
+    strictest = {_label(q): q for q in sorted(quotas, key=lambda quota: -quota.max)}
     rows = [
         _row(label, quota.max, [group for group in using if group.counts_towards(quota)])
         for label, quota in strictest.items()
     ]
-    free = [g for g in using if not any(map(g.counts_towards, strictest.values()))]
-    for gpu in {str(group.gpu) for group in free}:
-        rows.append(_row(gpu, None, [group for group in free if group.gpu == gpu]))
+    unlimited = [g for g in using if not any(map(g.counts_towards, strictest.values()))]
+    for gpu in {str(group.gpu) for group in unlimited}:
+        rows.append(_row(gpu, None, [group for group in unlimited if group.gpu == gpu]))
     return sorted(rows, key=lambda row: row.label)
 
 
-def gpu_violations(groups: Iterable[NodeGroup], bounds: Iterable[Quota]) -> Iterator[Violation]:
-    for label, peak, limit, members in usage(groups, bounds):
-        head = f"{peak} {label} GPU{'s' * (peak != 1)} at peak"
+def gpu_violations(groups: Iterable[NodeGroup], quotas: Iterable[Quota]) -> Iterator[Violation]:
+    """Yields each limit that is exceeded, and each GPU model that is used with no limit."""
+    for label, peak, limit, members in usage(groups, quotas):
+        head = f"{peak} {label} {'GPU' if peak == 1 else 'GPUs'} at peak"
         parts = listed([_describe(group) for group in members])
         if limit is None:
             remedy = f"Set greenflag:limits.gpus.{label} to {peak} or more."
             yield Violation(members, f"{head}, with no limit: {parts}. {remedy}")
         elif peak > limit:
-            fewer = "number of pods" if all(g.of_pods for g in members) else "node maximum"
+            fewer = "number of pods" if all(g.counts_pods for g in members) else "node maximum"
             surge = " or the upgrade surge" if any(group.surge for group in members) else ""
             remedy = f"Lower the {fewer}{surge}, or raise the limit to {peak}."
             yield Violation(members, f"{head}, over the limit of {limit}: {parts}. {remedy}")
 
 
 def listed(parts: Sequence[str]) -> str:
+    """Joins the first few parts for a message, and counts the rest."""
     more = len(parts) - MAX_NAMED
-    return "; ".join([*parts[:MAX_NAMED], *([f"and {more} more"] if more > 0 else [])])
+    shown = "; ".join(parts[:MAX_NAMED])
+    return f"{shown}; and {more} more" if more > 0 else shown
 
 
 def _row(label: str, limit: int | None, groups: list[NodeGroup]) -> GpuUsage:
@@ -144,9 +157,9 @@ def _label(quota: Quota) -> str:
 def _describe(group: NodeGroup) -> str:
     if group.is_external:
         return f"{group.name} takes {group.peak_gpus} in an existing cluster"
-    if group.of_pods:
+    if group.counts_pods:
         return f"{group.name} takes {group.peak_gpus} that no pool of the stack is known to serve"
-    nodes = f"{group.max_nodes} node{'s' * (group.max_nodes != 1)}"
+    nodes = "1 node" if group.max_nodes == 1 else f"{group.max_nodes} nodes"
     basis = f" ({group.basis})" if group.basis else ""
     surge = f" and {group.surge} more during an upgrade" if group.surge else ""
     return f"{group.name} has {nodes}{basis}{surge}, with {group.gpus_per_node} each"

@@ -1,4 +1,4 @@
-"""What groups of nodes cost. Disks, network traffic and registry storage are not counted."""
+"""Estimates the cost of groups of nodes, without disks, network traffic or registry storage."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -11,7 +11,7 @@ HOURS_A_MONTH = 730
 
 
 def node_hour_usd(group: NodeGroup, prices: Prices) -> float | None:
-    """None for a GPU that neither the table nor `prices` has."""
+    """Returns the price of one node for an hour, or None if its GPU has no price."""
     if group.usd_per_gpu_hour is not None:
         return group.usd_per_gpu_hour
     capacity = group.capacity or "on-demand"
@@ -27,17 +27,17 @@ def node_hour_usd(group: NodeGroup, prices: Prices) -> float | None:
     if (row := table.GPU_PRICES.get(group.gpu)) is None:
         return None
     price = {"spot": row.spot, "flex-start": row.flex_start}.get(capacity) or row.standard
-    host_is_apart = group.machine.partition("-")[0] in table.VCPU_PRICES
-    return price * group.gpus_per_node + host * host_is_apart
+    host_is_billed_apart = group.machine.partition("-")[0] in table.VCPU_PRICES
+    return price * group.gpus_per_node + (host if host_is_billed_apart else 0)
 
 
 def peak_usd(groups: Iterable[NodeGroup], prices: Prices) -> float:
-    """A month with every node up. Surge nodes last minutes, and are left out."""
+    """Returns the cost of a month with every node up. Short-lived surge nodes are left out."""
     return sum(group.max_nodes * _node_month_usd(group, prices) for group in groups)
 
 
 def idle_usd(groups: Iterable[NodeGroup], prices: Prices) -> float:
-    """A month with no job. A reservation is billed whether or not its nodes are up."""
+    """Returns the cost of a month with no job. A reservation is billed in full all the same."""
     return sum(
         (group.max_nodes if group.capacity == "reservation" else group.idle_nodes)
         * _node_month_usd(group, prices)
@@ -48,6 +48,7 @@ def idle_usd(groups: Iterable[NodeGroup], prices: Prices) -> float:
 def cost_violations(
     groups: Iterable[NodeGroup], ceiling: float | None, prices: Prices
 ) -> Iterator[Violation]:
+    """Yields a peak cost that is over the ceiling, and each GPU with no price to check."""
     if ceiling is None:
         return
     groups = [group for group in groups if group.max_nodes]
@@ -81,7 +82,7 @@ def _node_month_usd(group: NodeGroup, prices: Prices) -> float:
 
 
 def _host_usd(machine: str) -> float:
-    """From the name alone: `n2d-highmem-32`, `n2-custom-8-32768`, or a shared-core `e2-medium`."""
+    """Prices a machine by its name: `n2d-highmem-32`, `n2-custom-8-32768` or `e2-medium`."""
     family, _, rest = machine.partition("-")
     cpus = re.search(r"(?:^|-)(\d+)(?:-|$)", rest)
     shape = table.SHAPE_FACTORS.get(rest.partition("-")[0], 1)

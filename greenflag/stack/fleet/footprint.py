@@ -1,4 +1,4 @@
-"""What a stack's settings add up to: its groups of nodes, their GPUs and their cost."""
+"""Totals the nodes, GPUs and cost that a stack's settings declare."""
 
 import math
 from collections import Counter
@@ -33,6 +33,8 @@ WEEK = [datetime(2026, 1, 5, tzinfo=UTC) + timedelta(hours=hour) for hour in ran
 
 @dataclass(frozen=True)
 class Footprint:
+    """A stack's groups of nodes, with the limits and prices that apply to them."""
+
     groups: tuple[NodeGroup, ...]
     limits: Limits
     prices: Prices
@@ -67,33 +69,37 @@ class Footprint:
 
 
 def footprint(settings: Settings) -> Footprint:
+    """Returns the footprint of the GPU pools, the CPU pools and the cluster's fee."""
     groups = [*pool_groups(settings).values(), *_cpu_groups(settings)]
     return Footprint(tuple(groups), settings.limits, settings.prices, settings.waivers)
 
 
 def pool_groups(settings: Settings) -> dict[str, NodeGroup]:
-    """By the pool's name in the settings. Fallback pools count in full: all can be up at once."""
+    """Returns the group of each pool, by name.
+
+    Fallback pools count in full, since all can be up at once.
+    """
     owned = {name: _gke_group(settings, name, pool) for name, pool in settings.gke_pools.items()}
     moments = WEEK if any(runner.warm for runner in settings.runners.values()) else WEEK[:1]
     held = [_held_while_idle(settings, owned, moment) for moment in moments]
 
     groups = {}
     for name, group in owned.items():
-        each = group.gpus_per_node * group.shares
-        nodes = fmean(max(group.idle_nodes, math.ceil(units[name] / each)) for units in held)
+        per_node = group.gpus_per_node * group.shares
+        nodes = fmean(max(group.idle_nodes, math.ceil(units[name] / per_node)) for units in held)
         groups[name] = replace(group, idle_nodes=nodes)
     for name, pool in settings.existing_pools.items():
         # A runner takes the same number of GPUs whichever of its pools it lands in.
-        most = sum(r.max * r.gpus for r in settings.runners.values() if r.pool[0] == name)
+        peak = sum(r.max * r.gpus for r in settings.runners.values() if r.pool[0] == name)
         idle = fmean(units[name] for units in held)
         groups[name] = external_gpus_of(settings, name, pool).group(
-            settings.names.node_pool(name), most, idle
+            settings.names.node_pool(name), peak, idle
         )
     return groups
 
 
 def gpu_hour_usd(settings: Settings, runner: str) -> float:
-    """The price of one of the runner's `gpus` for an hour, in its first pool."""
+    """Returns the price of one of a runner's `gpus` for an hour, in its first pool."""
     name, pool = settings.runners[runner].pool[0], settings.pool_of(runner)
     if isinstance(pool, ExistingPool):
         group = external_gpus_of(settings, name, pool).group(name, 1)
@@ -154,7 +160,7 @@ def _cpu_groups(settings: Settings) -> Sequence[NodeGroup]:
 def _held_while_idle(
     settings: Settings, owned: dict[str, NodeGroup], moment: datetime
 ) -> Counter[str]:
-    """The units that waiting runners hold in each pool, filled in order of preference."""
+    """Returns the GPU units that idle runners hold in each pool, filled in order of preference."""
     held: Counter[str] = Counter()
     for runner in settings.runners.values():
         left = _waiting(runner, moment) * runner.gpus

@@ -14,58 +14,60 @@ class ResourceUsage(NamedTuple):
     """The GPUs or nodes that one resource stands for."""
 
     owner: str
-    """Tells resources of one name apart, and is itself a name that a waiver may use."""
+    """A unique id, usually the URN. A waiver may name the resource by it, or by one of `names`."""
     names: tuple[str, ...]
     group: NodeGroup | None
     """None for GPUs that cannot be counted."""
     reason: str = ""
-    """Why they cannot."""
+    """Why they cannot be counted."""
 
     @classmethod
     def of(cls, group: NodeGroup) -> "ResourceUsage":
-        """For a group that its name alone identifies."""
+        """Wraps a group that its name alone identifies."""
         return cls(group.name, (group.name,), group)
 
 
 class ResourceViolation(NamedTuple):
-    holdings: Sequence[ResourceUsage]
+    """An exceeded limit: its message, and the resources that count towards it."""
+
+    usages: Sequence[ResourceUsage]
     message: str
 
 
 def unwaived_gpu_violations(
-    holdings: Iterable[ResourceUsage], bounds: Sequence[Quota], waivers: Iterable[Waiver]
+    usages: Iterable[ResourceUsage], quotas: Sequence[Quota], waivers: Iterable[Waiver]
 ) -> Iterator[ResourceViolation]:
-    """GPUs that cannot be counted, and those over a limit or over their waiver's ceiling."""
+    """Yields GPUs that cannot be counted, and those over a limit or over their waiver's ceiling."""
     waivers = [waiver for waiver in waivers if waiver.rule in GPU_RULES]
-    counted, refusals = without_waived_gpus(holdings, waivers)
+    counted, refusals = without_waived_gpus(usages, waivers)
     yield from refusals
-    for holding in counted:
-        if holding.group is None:
-            yield _refusal([holding], f"Its GPUs cannot be counted: {holding.reason}", waivers)
-    for groups, message in gpu_violations(_groups(counted), bounds):
+    for usage in counted:
+        if usage.group is None:
+            yield _refusal([usage], f"Its GPUs cannot be counted: {usage.reason}", waivers)
+    for groups, message in gpu_violations(_groups(counted), quotas):
         yield _refusal([each for each in counted if each.group in groups], message, waivers)
 
 
 def unwaived_cost_violations(
-    holdings: Iterable[ResourceUsage],
+    usages: Iterable[ResourceUsage],
     ceiling: float | None,
     prices: Prices,
     waivers: Iterable[Waiver],
 ) -> Iterator[ResourceViolation]:
-    """A month at peak that is over the ceiling, or over a waiver's."""
+    """Yields a monthly cost at peak that is over the stack's ceiling, or over a waiver's."""
 
-    def excess(groups: Sequence[NodeGroup], most: float) -> str | None:
+    def excess(groups: Sequence[NodeGroup], limit: float) -> str | None:
         if unpriced := [group.gpu for group in groups if node_hour_usd(group, prices) is None]:
             return f"has no price to hold to its waiver. Set greenflag:prices.gpus.{unpriced[0]}"
-        if (total := round(peak_usd(groups, prices))) > most:
+        if (total := round(peak_usd(groups, prices))) > limit:
             return (
-                f"costs {usd(total)} a month at peak, over its waiver's {usd(most)}. "
+                f"costs {usd(total)} a month at peak, over its waiver's {usd(limit)}. "
                 "Shrink it, or raise maxMonthlyUsd"
             )
         return None
 
     waivers = [waiver for waiver in waivers if waiver.rule in COST_RULES]
-    costing = [each for each in holdings if each.group and each.group.max_nodes]
+    costing = [each for each in usages if each.group and each.group.max_nodes]
     counted, refusals = _without_waived(costing, waivers, excess)
     yield from refusals
     for groups, message in cost_violations(_groups(counted), ceiling, prices):
@@ -73,24 +75,24 @@ def unwaived_cost_violations(
 
 
 def without_waived_gpus(
-    holdings: Iterable[ResourceUsage], waivers: Iterable[Waiver]
+    usages: Iterable[ResourceUsage], waivers: Iterable[Waiver]
 ) -> tuple[list[ResourceUsage], list[ResourceViolation]]:
-    """The holdings with GPUs that none of `waivers` covers, and what is wrong with those."""
+    """Returns the usages with GPUs that no waiver covers, and the violations of the waivers."""
 
-    def excess(groups: Sequence[NodeGroup], most: float) -> str | None:
-        if (total := sum(group.peak_gpus for group in groups)) > most:
+    def excess(groups: Sequence[NodeGroup], limit: float) -> str | None:
+        if (total := sum(group.peak_gpus for group in groups)) > limit:
             return (
-                f"has {total} GPUs at peak, over its waiver's {most:.0f}. "
+                f"has {total} GPUs at peak, over its waiver's {limit:.0f}. "
                 "Shrink it, or raise maxGpus"
             )
         return None
 
-    with_gpus = [each for each in holdings if each.group is None or each.group.peak_gpus]
+    with_gpus = [each for each in usages if each.group is None or each.group.peak_gpus]
     return _without_waived(with_gpus, waivers, excess)
 
 
 def ambiguity(waiver: Waiver, owners: Collection[str]) -> str:
-    """The message for a waiver whose name fits several resources."""
+    """Returns the message for a waiver whose name fits several resources."""
     return (
         f"The waiver of {waiver.rule} for {waiver.resource} fits {len(owners)} resources, and a "
         f"waiver covers one. Give its resource as one of: {listed(sorted(owners))}."
@@ -98,14 +100,14 @@ def ambiguity(waiver: Waiver, owners: Collection[str]) -> str:
 
 
 def _without_waived(
-    holdings: Sequence[ResourceUsage],
+    usages: Sequence[ResourceUsage],
     waivers: Iterable[Waiver],
     excess: Callable[[Sequence[NodeGroup], float], str | None],
 ) -> tuple[list[ResourceUsage], list[ResourceViolation]]:
-    """A waived resource leaves the stack's total, and is held to its waiver's ceiling."""
+    """Takes each waived resource out of the total, and checks it against its waiver's ceiling."""
     waived, refusals = set(), []
     for waiver in (each for each in waivers if each.is_active):
-        named = [each for each in holdings if waiver.resource in (each.owner, *each.names)]
+        named = [each for each in usages if waiver.resource in (each.owner, *each.names)]
         owners = {each.owner for each in named}
         if len(owners) > 1:
             refusals.append(ResourceViolation(named, ambiguity(waiver, owners)))
@@ -113,15 +115,15 @@ def _without_waived(
         waived.update(named)
         if message := excess(_groups(named), waiver.ceiling):
             refusals.append(ResourceViolation(named, f"{waiver.resource} {message}."))
-    return [each for each in holdings if each not in waived], refusals
+    return [each for each in usages if each not in waived], refusals
 
 
-def _groups(holdings: Iterable[ResourceUsage]) -> list[NodeGroup]:
-    return [each.group for each in holdings if each.group]
+def _groups(usages: Iterable[ResourceUsage]) -> list[NodeGroup]:
+    return [each.group for each in usages if each.group]
 
 
 def _refusal(
-    holdings: Sequence[ResourceUsage], message: str, waivers: Iterable[Waiver]
+    usages: Sequence[ResourceUsage], message: str, waivers: Iterable[Waiver]
 ) -> ResourceViolation:
-    names = [name for each in holdings for name in (each.owner, *each.names)]
-    return ResourceViolation(holdings, message + expiry_note(waivers, *names))
+    names = [name for each in usages for name in (each.owner, *each.names)]
+    return ResourceViolation(usages, message + expiry_note(waivers, *names))

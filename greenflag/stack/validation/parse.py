@@ -1,6 +1,6 @@
-"""From Pulumi's config to `Settings`, or to every problem in it at once.
+"""Parses Pulumi's config into `Settings`, or reports every problem in it at once.
 
-A part that does not parse is set aside, so that the rules can still judge the rest.
+A part that does not parse is dropped, so that the rules can still check the rest.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -30,7 +30,7 @@ PLACEHOLDERS: dict[str, Any] = {
     "limits": {},
     **{section: {} for section in MAX_ENTRIES},
 }
-"""What stands for a required key that does not parse, while the rest is judged."""
+"""Stand-ins for required keys that do not parse, so that the rest can still be checked."""
 
 
 def parse_settings(
@@ -39,10 +39,11 @@ def parse_settings(
     encrypted: Collection[str] | None = None,
     known: Iterable[Problem] = (),
 ) -> Settings:
-    """`config` has full keys, and maps either as they are or as Pulumi's JSON text.
+    """Returns validated settings, or raises SettingsError with every problem.
 
-    With `encrypted`, the keys that Pulumi stores as secrets, the secrets are checked too.
-    `known` problems are reported with the others.
+    `config` has full keys, and maps either as they are or as Pulumi's JSON text. With `encrypted`,
+    the keys that Pulumi stores as secrets, the secrets are checked too. `known` problems are
+    reported with the others.
     """
     config = decode(config)
     known = [*known, *misplaced_keys(config), *provider_credentials.problems(config)]
@@ -50,7 +51,7 @@ def parse_settings(
     refuse_oversized(config)
     draft = _Draft(config, stack, encrypted or ())
     settings = draft.validate()
-    settings, found = resolve(settings, draft.set_aside_names())
+    settings, found = resolve(settings, draft.invalid_names())
     found += rules.problems(settings)
     if encrypted is not None:
         found += secrets.problems(settings, config, encrypted)
@@ -60,7 +61,7 @@ def parse_settings(
 
 
 def decode(config: Mapping[str, Any]) -> dict[str, Any]:
-    """With Pulumi's JSON text decoded."""
+    """Returns the config with the maps and lists that Pulumi passes as JSON text parsed."""
     return {
         # A secret is text even when it looks like JSON, as some registries' passwords do.
         key: value if key.removeprefix(PREFIX) in secrets.SINGLE else decoded(value)
@@ -69,17 +70,17 @@ def decode(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class _Draft:
-    """A private copy of the settings, mended or cut down until it parses."""
+    """A copy of the settings in which keys are corrected or dropped until it parses."""
 
     def __init__(self, config: Mapping[str, Any], stack: str, encrypted: Collection[str]) -> None:
         self.problems: list[Problem] = []
-        self.set_aside: set[Location] = set()
+        self.invalid: set[Location] = set()
         self.data: dict[str, Any] = {"name": stack} | {
             key.removeprefix(PREFIX): _copy(value)
             for key, value in config.items()
             if key.removeprefix(PREFIX) not in secrets.SECRETS
         }
-        self._refuse(list(self._unreadable(encrypted)))
+        self._drop(list(self._unreadable(encrypted)))
 
     def validate(self) -> Settings:
         while True:
@@ -90,16 +91,16 @@ class _Draft:
             # Unknown keys go first: a misspelt key is not also a missing one.
             if unknown := [each for each in found if each.unknown_key]:
                 for each in unknown:
-                    self._rename(each)
+                    self._correct_key(each)
             else:
-                self._refuse([(each.location, each.problem) for each in found])
+                self._drop([(each.location, each.problem) for each in found])
 
-    def set_aside_names(self) -> set[Location]:
-        return {(head, *(slug(str(name)) for name in rest)) for head, *rest in self.set_aside}
+    def invalid_names(self) -> set[Location]:
+        return {(head, *(slug(str(name)) for name in rest)) for head, *rest in self.invalid}
 
     def is_independent(self, problem: Problem) -> bool:
-        """False for a problem that may only follow from a placeholder."""
-        whole = (key_of(place) for place in self.set_aside if len(place) == 1)
+        """Whether a problem is real, and cannot be the effect of a placeholder."""
+        whole = (key_of(place) for place in self.invalid if len(place) == 1)
         return not any(problem.key == key or problem.key.startswith(f"{key}.") for key in whole)
 
     def _unreadable(self, encrypted: Collection[str]) -> Iterator[tuple[Location, Problem]]:
@@ -118,7 +119,7 @@ class _Draft:
                 for location, kind in find_in_tree(value, (key,)) if key in known else ():
                     yield location, secrets.misplaced(location, kind)
 
-    def _rename(self, unknown: Explained) -> None:
+    def _correct_key(self, unknown: Explained) -> None:
         self.problems.append(unknown.problem)
         *path, key = unknown.location
         parent: Any = self.data
@@ -129,15 +130,15 @@ class _Draft:
         if unknown.meant and unknown.meant not in secrets.SECRETS:
             parent.setdefault(unknown.meant, value)
 
-    def _refuse(self, found: list[tuple[Location, Problem]]) -> None:
+    def _drop(self, found: list[tuple[Location, Problem]]) -> None:
         for location, problem in found:
             self.problems.append(problem)
             head = str(location[0])
             if head in MAX_ENTRIES and len(location) > 1 and isinstance(self.data[head], dict):
-                self.set_aside.add(location[:2])
+                self.invalid.add(location[:2])
                 self.data[head].pop(location[1], None)
                 continue
-            self.set_aside.add((head,))
+            self.invalid.add((head,))
             self.data.pop(head, None)
             if head in PLACEHOLDERS:
                 self.data[head] = _copy(PLACEHOLDERS[head])

@@ -1,4 +1,4 @@
-"""What on GitHub would stop a stack from working, or make it unsafe, judged before any change.
+"""Checks the repositories, branches and runner version on GitHub before a stack changes anything.
 
 The program and `greenflag doctor` read GitHub in different ways, so each passes its own reader.
 """
@@ -26,19 +26,21 @@ RUNNER_KEY = "greenflag:runnerVersion"
 
 @dataclass
 class PreflightResult:
+    """What the checks found. A problem stops the update, and a warning does not."""
+
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
     repository_ids: dict[str, int] = field(default_factory=dict)
-    """By engine."""
+    """GitHub's id of each engine's fork, by engine."""
     ci_repository_id: int | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Target:
     """A branch that the stack puts workflows on."""
 
     location: Location
-    """Of its settings."""
+    """Where its settings are."""
     repository: str
     branch: str
     branch_key: str
@@ -49,6 +51,7 @@ class Target:
 
 
 def inspect(settings: Settings, read: Reader) -> PreflightResult:
+    """Runs every check, and looks up the id of each repository."""
     found, read = runner_version(settings, read), cache(read)
 
     def identify(target: Target) -> int:
@@ -65,11 +68,26 @@ def inspect(settings: Settings, read: Reader) -> PreflightResult:
         return 0 if problems else int(read(f"repos/{name}")["id"])
 
     for name, engine in sorted(settings.engines.items()):
-        where = (("engines", name), engine.repository, engine.release_branch, "releaseBranch")
-        nightly = any(check.nightly for check in engine.checks)
-        found.repository_ids[name] = identify(Target(*where, engine.delivery, nightly, name))
+        target = Target(
+            location=("engines", name),
+            repository=engine.repository,
+            branch=engine.release_branch,
+            branch_key="releaseBranch",
+            delivery=engine.delivery,
+            scheduled=any(check.nightly for check in engine.checks),
+            engine=name,
+        )
+        found.repository_ids[name] = identify(target)
     if ci := settings.ci:
-        target = Target(("ci",), ci.repository, ci.branch, "branch", ci.delivery, True, None)
+        target = Target(
+            location=("ci",),
+            repository=ci.repository,
+            branch=ci.branch,
+            branch_key="branch",
+            delivery=ci.delivery,
+            scheduled=True,
+            engine=None,
+        )
         found.ci_repository_id = identify(target)
     for variable in ("GITHUB_ORGANIZATION", "GITHUB_OWNER"):
         if (owner := os.environ.get(variable)) and owner.lower() != settings.owner.lower():
@@ -79,7 +97,11 @@ def inspect(settings: Settings, read: Reader) -> PreflightResult:
 
 
 def runner_version(settings: Settings, read: Reader) -> PreflightResult:
-    """A retired version is a problem. One that is about to be, or cannot be judged, a warning."""
+    """Checks whether GitHub has retired the stack's runner version.
+
+    A retired version is a problem. One that soon will be, or that cannot be looked up, is a
+    warning.
+    """
     version = settings.runner_version
     try:
         reply = read(f"orgs/{settings.owner}/actions/runners/deprecations/{version}")
@@ -162,7 +184,10 @@ def _branch_problems(target: Target, branch: Any, default: str) -> Iterator[tupl
 
 
 def _runs_forks(read: Reader, path: str) -> bool:
-    """It is off by default, and only a credential that administers the repository can see it."""
+    """Whether a private repository runs workflows from fork pull requests.
+
+    Only a credential that administers the repository can see the setting, which is off by default.
+    """
     policy = _optional(read, f"{path}/actions/permissions/fork-pr-workflows-private-repos")
     return bool(policy and policy["run_workflows_from_fork_pull_requests"])
 

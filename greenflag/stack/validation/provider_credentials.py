@@ -25,6 +25,7 @@ MAY_BE_PATHS = ("gcp:credentials", "kubernetes:kubeconfig")
 
 
 def problems(config: Mapping[str, Any]) -> Iterator[Problem]:
+    """Reports each provider credential in the config of a stack that has `greenflag:ci`."""
     if not config.get("greenflag:ci"):
         return
     for key, value in config.items():

@@ -7,7 +7,7 @@ from greenflag.settings.stack import Settings
 
 
 def warnings(settings: Settings) -> Iterator[Problem]:
-    """One for each reserved pool that scales to zero only because `minNodes` was left out."""
+    """Warns of each reserved pool that scales to zero only because `minNodes` is not set."""
     for name, pool in sorted(settings.gke_pools.items()):
         if pool.capacity == "reservation" and "min_nodes" not in pool.model_fields_set:
             yield Problem(

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -5,12 +7,12 @@ from hypothesis import strategies as st
 from greenflag.audit.inventory import Inventory
 from greenflag.audit.state import state_resources
 from greenflag.hardware.gpus import ANY_CAPACITY, GPUS
-from greenflag.settings.policy_config import read_policy_config
 from greenflag.settings.prices import Prices
 from greenflag.settings.problems import SettingsError
-from greenflag.stack.fleet.capacity import NodeGroup
+from greenflag.stack.fleet.capacity import ExternalGpus, NodeGroup
 from greenflag.stack.fleet.cost import HOURS_A_MONTH, node_hour_usd
 from greenflag.stack.fleet.footprint import footprint, gpu_hour_usd, pool_groups
+from greenflag.stack.fleet.footprint_record import FootprintRecord
 from tests.support.stacks import stack_config, stack_settings
 
 L4 = {"gpu": "l4", "zones": ["us-central1-a"], "maxNodes": 4}
@@ -129,11 +131,40 @@ def test_a_waiver_holds_a_pool_to_its_own_ceiling_until_its_date(rule, limits, k
     assert f"waivers[0].{key}: is missing" in refusal(waivers=[WAIVER | {"rule": rule}])
 
 
-def test_a_stored_record_with_waivers_opens_as_terms():
+def test_a_stored_record_with_waivers_is_read_back():
     waivers = [WAIVER | {"rule": "gpu-quota", "maxGpus": 16}, WAIVER | {"rule": "pinned-images"}]
-    record = footprint(stack_settings("prod", waivers=waivers)).record()
-    first, second = read_policy_config({"greenflag:waivers": record["waivers"]}).waivers
+    record = footprint(stack_settings("prod", waivers=waivers)).to_record()
+    first, second = FootprintRecord.from_output(record.to_output()).policy_config.waivers
     assert (first.ceiling, second.rule) == (16, "pinned-images")
+
+
+RECORD_V1 = {
+    "version": 1,
+    "gpus": {"b200": 16, "b200 (spot)": 0},
+    "idleUsd": 100,
+    "peakUsd": 900,
+    "limits": {"gpus": {"b200": 16}, "quotas": [{"gpu": "b200", "capacity": "spot", "max": 8}]},
+    "prices": {},
+    "waivers": [WAIVER | {"rule": "gpu-quota"}],
+}
+
+
+def test_a_version_1_record_is_written_as_it_was_read():
+    # Pulumi stores every number as a float.
+    stored = json.loads(json.dumps(RECORD_V1), parse_int=float)
+    assert FootprintRecord.from_output(stored).to_output() == RECORD_V1
+
+
+@pytest.mark.parametrize("output", [None, RECORD_V1 | {"version": 2}, RECORD_V1 | {"limits": 1}])
+def test_a_record_that_is_absent_damaged_or_newer_is_not_read(output):
+    assert FootprintRecord.from_output(output) is None
+
+
+def test_the_annotation_keeps_its_stored_keys():
+    stored = '{"name":"gf-prod-b200","gpu":"b200","most":8,"usdPerGpuHour":7.0}'
+    gpus = ExternalGpus.model_validate_json(stored)
+    assert gpus.max_gpus == 8
+    assert gpus.model_dump_json(exclude_defaults=True) == stored
 
 
 @pytest.mark.parametrize(
@@ -184,4 +215,4 @@ def test_the_settings_and_the_deployed_resources_add_up_to_the_same(stack, rehea
         )
 
     assert summary(deployed.groups()) == summary(declared.groups)
-    assert deployed.strays() == ({}, {})
+    assert deployed.unscheduled_pods() == ({}, {})

@@ -5,8 +5,9 @@ from greenflag.settings.stack import Settings
 
 from . import checks, ci, cluster, engines, limits, pools, releases, runners, stack
 
-RULES = (stack, pools, cluster, releases, runners, limits, engines, checks, ci)
+RULES = (stack, pools, releases, cluster, runners, limits, engines, checks, ci)
 
 
 def problems(settings: Settings) -> list[Problem]:
+    """Applies every rule to settings whose references resolve."""
     return [problem for rule in RULES for problem in rule.problems(settings)]

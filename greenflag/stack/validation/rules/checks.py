@@ -19,14 +19,14 @@ MIN_THRESHOLD = 0.25
 """Anything lower is too fine to measure, and was probably meant as a fraction."""
 TYPOGRAPHIC = ("\N{EN DASH}", "\N{EM DASH}", "\u2018", "\u201c")
 DOCKER_CLIENT_VARIABLES = r"PATH|HOME|(DOCKER|LD)_\w*"
-"""A secret passes through the Docker client's own environment, where these would steer it."""
+"""A secret passes through the Docker client's own environment, where these change it."""
 
 Found = Iterator[tuple[Location, str]]
 
 
 def problems(settings: Settings) -> Iterator[Problem]:
     for name, engine in settings.engines.items():
-        found = [*_mistyped_words(("serve", "command"), engine.serve.command or ())]
+        found = [*_mistyped_argv(("serve", "command"), engine.serve.command or ())]
         for index, check in enumerate(engine.checks):
             found += [(("checks", index, *key), message) for key, message in _check(check)]
         yield from (Problem(key_of(("engines", name, *key)), message) for key, message in found)
@@ -37,8 +37,8 @@ def _check(check: Check) -> Found:
         for key in check.model_dump(include=set(FOR_SERVERS), exclude_defaults=True):
             remedy = "Add them to command." if key == "args" else "Remove one of the two."
             yield (key,), f"would be ignored, since a check with command starts no server. {remedy}"
-    yield from _mistyped_words(("command",), check.command or ())
-    yield from _mistyped_words(("args",), check.args)
+    yield from _mistyped_argv(("command",), check.command or ())
+    yield from _mistyped_argv(("args",), check.args)
     yield from _thresholds(check)
     if check.reference is not None and not re.fullmatch(RELEASE, check.reference):
         yield (
@@ -53,11 +53,11 @@ def _check(check: Check) -> Found:
             yield ("secretEnv", name), "would change how Docker itself runs. Use another variable."
 
 
-def _mistyped_words(key: Location, words: Sequence[str]) -> Found:
-    """Finds words that the program would not know. No shell splits them at spaces."""
+def _mistyped_argv(key: Location, argv: Sequence[str]) -> Found:
+    """Finds arguments that hold several words, or typographic dashes. No shell will split them."""
     # A test runner reads `-k not slow` as a one-letter option and its value. Servers do not.
     flag = r"(--\w|-\w[\w.-])" if key == ("command",) else r"--?\w"
-    for index, word in enumerate(words):
+    for index, word in enumerate(argv):
         if re.match(rf"{flag}[\w.-]*\s", word):
             remedy = "Give each word an entry of its own, or write --flag=value."
             yield (*key, index), f"reaches the program as one word. {remedy}"

@@ -1,4 +1,4 @@
-"""Rules that keep the stack's own CI working, and its writing credentials on one branch."""
+"""Rules for the stack's own CI: its project, its repository and its two GitHub Apps."""
 
 from collections.abc import Iterator
 

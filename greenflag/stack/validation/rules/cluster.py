@@ -1,4 +1,4 @@
-"""Rules for the stack's own GKE cluster: its CPU pools and its compute classes."""
+"""Rules for the stack's own GKE cluster: its CPU pools, compute classes and alerts."""
 
 from collections.abc import Iterator
 
@@ -14,6 +14,11 @@ def problems(settings: Settings) -> Iterator[Problem]:
     if settings.gke_pools:
         yield from _cpu_pools(settings)
         yield from _preferences(settings)
+    elif settings.alerts.emails and settings.existing_pools:
+        yield Problem(
+            "greenflag:alerts.emails",
+            "would get nothing: only the stack's own GKE cluster is monitored. Remove it.",
+        )
 
 
 def _cpu_pools(settings: Settings) -> Iterator[Problem]:
@@ -32,7 +37,7 @@ def _cpu_pools(settings: Settings) -> Iterator[Problem]:
 
 
 def _preferences(settings: Settings) -> Iterator[Problem]:
-    """A node pool can be in one compute class only."""
+    """Refuses a pool in two different fallback lists. It can be in one compute class only."""
     listed_by: dict[str, str] = {}
     for name, runner in sorted(settings.runners.items()):
         for pool in runner.pool if len(runner.pool) > 1 else ():

@@ -1,19 +1,18 @@
-"""Rules for engines that need the preset, or more than one entry, to judge."""
+"""Rules for an engine's fork, build and checks, once its preset is applied."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator
 
+from greenflag.contract.plan import MAX_PLAN_BYTES
 from greenflag.data import Location
 from greenflag.settings import presets
 from greenflag.settings.engines import check_name
 from greenflag.settings.presets import ResolvedEngine
 from greenflag.settings.problems import Problem, key_of
 from greenflag.settings.stack import Settings
-from greenflag.stack.workflows.planning import plan_of, plan_text
+from greenflag.stack.workflows.planning import plan_of
 
-MAX_PLAN_BYTES = 100_000
-"""The plan is an environment variable, and Linux allows one 128 KiB."""
 MODEL = r"(\w[\w.-]*/)?\w[\w.-]*"
 
 Found = Iterator[tuple[Location, str]]
@@ -34,7 +33,7 @@ def _fork(settings: Settings, name: str, engine: ResolvedEngine) -> Found:
             f"belongs to {owner}, but the runners serve only {settings.owner}. "
             "Move the fork there, or change github:owner.",
         )
-    if (size := len(plan_text(plan_of(settings, name)))) > MAX_PLAN_BYTES:
+    if (size := len(plan_of(settings, name).to_text())) > MAX_PLAN_BYTES:
         yield (
             (),
             f"comes to {size:,} bytes in its workflow, and a job can be given {MAX_PLAN_BYTES:,}. "

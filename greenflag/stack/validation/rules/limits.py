@@ -1,4 +1,4 @@
-"""The program's own refusal of an over-limit stack, since a policy pack can be left off."""
+"""Refuses a stack that is over its limits, even if it is run without the policy pack."""
 
 from collections.abc import Iterable, Iterator
 
@@ -23,18 +23,18 @@ def problems(settings: Settings) -> Iterator[Problem]:
 
 
 def excesses(settings: Settings, groups: Iterable[NodeGroup]) -> Iterator[Problem]:
-    """Each way in which these groups go over the settings' limits or their waivers' ceilings."""
-    limits, holdings = settings.limits, [ResourceUsage.of(group) for group in groups]
-    for _, message in unwaived_gpu_violations(holdings, limits.all_quotas, settings.waivers):
+    """Yields each way in which these groups exceed the limits, or their waivers' ceilings."""
+    limits, usages = settings.limits, [ResourceUsage.of(group) for group in groups]
+    for _, message in unwaived_gpu_violations(usages, limits.all_quotas, settings.waivers):
         yield Problem("greenflag:limits.gpus", f"{message} (gpu-quota)")
     for _, message in unwaived_cost_violations(
-        holdings, limits.monthly_usd, settings.prices, settings.waivers
+        usages, limits.monthly_usd, settings.prices, settings.waivers
     ):
         yield Problem("greenflag:limits.monthlyUsd", f"{message} (monthly-cost)")
 
 
 def _misplaced_quotas(settings: Settings) -> Iterator[Problem]:
-    """A quota for a misspelt region would count nothing."""
+    """Reports a quota for a region that lacks its GPU, which would limit nothing."""
     for index, quota in enumerate(settings.limits.quotas):
         if quota.gpu in GPUS and quota.region not in (None, settings.region):
             regions = regions_with(quota.gpu)

@@ -27,7 +27,7 @@ def pool_problems(pool: BasePool, region: str | None) -> Found:
 
 
 def _sharing(pool: BasePool) -> Found:
-    """Every model allows time-slicing and MPS."""
+    """Checks the MIG profile. Every GPU model allows time-slicing and MPS."""
     profile, offered = pool.sharing and pool.sharing.profile, GPUS[pool.gpu].mig_slices
     if profile and not offered:
         yield "sharing", f"{pool.gpu} has no MIG. Use time-slicing or mps."
@@ -52,6 +52,7 @@ def _zones(pool: GkePool, region: str | None) -> Found:
 
 
 def outside_region(zone: str, region: str) -> str:
+    """Returns the message for a zone outside the stack's region."""
     return f"{zone} is outside gcp:region, {region}. Change one of them: a cluster has one region."
 
 

@@ -1,4 +1,7 @@
-"""Names that refer to nothing. The other rules only ever see settings whose names resolve."""
+"""Finds references to pools, runners and engines that do not exist.
+
+The other rules see only the settings whose references resolve.
+"""
 
 from collections.abc import Collection, Mapping
 
@@ -9,16 +12,16 @@ from greenflag.settings.stack import Settings
 from greenflag.text import suggest
 
 
-def resolve(settings: Settings, set_aside: Collection[Location]) -> tuple[Settings, list[Problem]]:
-    """The settings without entries whose references are broken, and those references.
+def resolve(settings: Settings, invalid: Collection[Location]) -> tuple[Settings, list[Problem]]:
+    """Returns the settings without the entries that have broken references, and the problems.
 
-    `set_aside` holds sections and entries that exist but did not parse, and are already reported.
+    `invalid` holds sections and entries that exist but did not parse, and are already reported.
     """
     problems: list[Problem] = []
 
     def exists(section: str, name: str, kept: Mapping[str, object], *location: str | int) -> bool:
         declared = getattr(settings, section)
-        if name not in declared and not {(section,), (section, name)} & set(set_aside):
+        if name not in declared and not {(section,), (section, name)} & set(invalid):
             message = f"{name} is not in greenflag:{section}. {suggest(name, declared)}"
             problems.append(Problem(key_of(location), message))
         return name in kept

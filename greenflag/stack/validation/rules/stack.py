@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from greenflag.contract.registry import host_of
 from greenflag.settings.problems import Problem
 from greenflag.settings.stack import Settings
 
@@ -15,7 +16,7 @@ DOCKER_HUB = r"(.*\.)?docker\.(io|com)(:\d+)?|(?!localhost$)[^.:]+"
 
 
 def problems(settings: Settings) -> Iterator[Problem]:
-    if settings.registry and re.fullmatch(DOCKER_HUB, settings.registry.url.partition("/")[0]):
+    if settings.registry and re.fullmatch(DOCKER_HUB, host_of(settings.registry.url)):
         yield Problem(
             "greenflag:registry.url",
             "is on Docker Hub, which allows only ACCOUNT/IMAGE, and images here have nested names "
@@ -33,9 +34,4 @@ def problems(settings: Settings) -> Iterator[Problem]:
             "greenflag:registry",
             "is missing, and a stack with no GKE pool has no Artifact Registry. "
             "Give an existing registry's url and username.",
-        )
-    if settings.alerts.emails and settings.existing_pools and not settings.gke_pools:
-        yield Problem(
-            "greenflag:alerts.emails",
-            "would get nothing: only the stack's own GKE cluster is monitored. Remove it.",
         )
