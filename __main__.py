@@ -1,4 +1,4 @@
-"""The stack: settings in, one pipeline, outputs out."""
+"""The Pulumi program: one pipeline, built from the stack's settings."""
 
 import pulumi
 

@@ -1,1 +1,1 @@
-"""Everything that a stack creates in its GCP project. `cloud.GoogleCloud` joins the parts."""
+"""Components for Google Cloud. Each creates its resources in its provider's project."""

@@ -8,19 +8,32 @@ rate. The chain is made of `depends_on` alone, so a change in its order changes 
 import pulumi
 import pulumi_gcp as gcp
 
+from greenflag.components.arguments import child_options
+
 
 class AccountChain:
-    """Service accounts, each of which is created after the one before it."""
+    """A component's service accounts, each created after the one before it.
 
-    def __init__(self) -> None:
-        self.accounts: list[gcp.serviceaccount.Account] = []
+    The first waits for the component's `depends_on`, which may name another component's last.
+    """
 
-    def add(
-        self, name: str, account_id: str, description: str, opts: pulumi.ResourceOptions
-    ) -> gcp.serviceaccount.Account:
-        in_turn = pulumi.ResourceOptions(depends_on=self.accounts[-1:])
+    def __init__(
+        self,
+        component: pulumi.Resource,
+        opts: pulumi.ResourceOptions | None,
+        project: pulumi.Input[str] | None = None,
+    ) -> None:
+        self._component = component
+        self._project = project
+        self._next = child_options(component, opts)
+
+    def add(self, name: str, *, account_id: str, description: str) -> gcp.serviceaccount.Account:
         account = gcp.serviceaccount.Account(
-            name, account_id=account_id, description=description, opts=opts.merge(in_turn)
+            name,
+            project=self._project,
+            account_id=account_id,
+            description=description,
+            opts=self._next,
         )
-        self.accounts.append(account)
+        self._next = pulumi.ResourceOptions(parent=self._component, depends_on=[account])
         return account

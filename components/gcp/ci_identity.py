@@ -1,4 +1,4 @@
-"""The two Google identities of the stack's own CI: one that reads, and one for the main branch."""
+"""The two Google identities of the stack's own CI: one for previews, and one for deployments."""
 
 from dataclasses import dataclass
 
@@ -7,99 +7,119 @@ import pulumi_gcp as gcp
 
 from greenflag.components.gcp.accounts import AccountChain
 from greenflag.components.gcp.federation import Federation, FederationArgs, runs_of
-from greenflag.settings.ci import Ci
-from greenflag.settings.stack import Settings
 from greenflag.stack.fleet.gcp_requirements import DEPLOY_ROLES, PREVIEW_ROLES
 from greenflag.stack.workflows.stack_ci import CiNames, Role
 
 QUOTA_VIEWER = "roles/cloudquotas.viewer"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Permissions:
-    project: tuple[str, ...]
-    state: str
-    key: str
+    """What one identity may do, and which runs may act as it."""
+
+    project_roles: tuple[str, ...]
+    bucket_role: str
+    key_role: str
     condition: str
+    """The name of a condition of the `Federation`."""
 
 
-RIGHTS: dict[Role, Permissions] = {
+PERMISSIONS: dict[Role, Permissions] = {
     # A preview takes no lock and writes nothing to the state.
     "preview": Permissions(
-        (*PREVIEW_ROLES, QUOTA_VIEWER),
-        "roles/storage.objectViewer",
-        "roles/cloudkms.cryptoKeyDecrypter",
-        "repository_id",
+        project_roles=(*PREVIEW_ROLES, QUOTA_VIEWER),
+        bucket_role="roles/storage.objectViewer",
+        key_role="roles/cloudkms.cryptoKeyDecrypter",
+        condition="repository_id",
     ),
     # The reviewer role lets a refresh read the grants on the bucket and the key.
     "deploy": Permissions(
-        (*DEPLOY_ROLES, QUOTA_VIEWER, "roles/iam.securityReviewer"),
-        "roles/storage.objectAdmin",
-        "roles/cloudkms.cryptoKeyEncrypterDecrypter",
-        "deploy_job",
+        project_roles=(*DEPLOY_ROLES, QUOTA_VIEWER, "roles/iam.securityReviewer"),
+        bucket_role="roles/storage.objectAdmin",
+        key_role="roles/cloudkms.cryptoKeyEncrypterDecrypter",
+        condition="deploy_job",
     ),
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CiIdentityArgs:
-    settings: Settings
-    ci: Ci
-    repository_id: int
+    names: CiNames
+    project: pulumi.Input[str]
+    """The id of the provider's project."""
+    repository_id: pulumi.Input[int]
+    """The id on GitHub of the repository that holds the Pulumi project."""
+    state_bucket: pulumi.Input[str]
+    secrets_key: pulumi.Input[str]
+    """The id of the KMS key that encrypts the stack's secrets."""
+    branch: str = "main"
+    """The branch whose merges are deployed."""
 
 
 class CiIdentity(pulumi.ComponentResource):
-    """Create it after the stack's other service accounts, which share a rate limit with these."""
+    """Service accounts for previews and for deployments, which Actions runs use without a key.
+
+    Create it after the stack's other service accounts, which share a rate limit with these.
+    """
+
+    identity_provider: pulumi.Output[str]
 
     def __init__(
         self, name: str, args: CiIdentityArgs, opts: pulumi.ResourceOptions | None = None
     ) -> None:
         super().__init__("greenflag:index:CiIdentity", name, None, opts)
         child = pulumi.ResourceOptions(parent=self)
-        settings, ci, own = args.settings, args.ci, CiNames(args.settings.names)
+        ci_names = args.names
 
-        chain = AccountChain()
+        chain = AccountChain(self, opts)
         accounts = {
             role: chain.add(
                 f"{name}/{role}",
-                account_id=own.service_account(role),
-                description=f"The {role} jobs of stack {settings.name}",
-                opts=child,
+                account_id=ci_names.service_account(role),
+                description=f"The {role} jobs of stack {ci_names.names.stack}",
             )
-            for role in RIGHTS
+            for role in PERMISSIONS
         }
+        deploy_job = runs_of(ci_names.workflow_path, args.branch, ci_names.environment)
         federation = Federation(
             name,
             FederationArgs(
-                own.names.of("ci"),
-                accounts["deploy"].unique_id,
-                args.repository_id,
-                {"deploy_job": runs_of(own.workflow_path, ci.branch, own.environment)},
+                name=ci_names.names.of("ci"),
+                seed=accounts["deploy"].unique_id,
+                repository_id=args.repository_id,
+                conditions={"deploy_job": deploy_job},
             ),
             child,
         )
 
-        for role, rights in RIGHTS.items():
+        for role, permissions in PERMISSIONS.items():
             member, prefix = accounts[role].member, f"{name}/{role}"
             gcp.serviceaccount.IAMMember(
                 prefix,
                 service_account_id=accounts[role].name,
                 role="roles/iam.workloadIdentityUser",
-                member=federation.member(rights.condition),
+                member=federation.member(permissions.condition),
                 opts=child,
             )
             gcp.storage.BucketIAMMember(
-                prefix, bucket=ci.bucket, role=rights.state, member=member, opts=child
+                prefix,
+                bucket=args.state_bucket,
+                role=permissions.bucket_role,
+                member=member,
+                opts=child,
             )
-            key = ci.key.removeprefix("gcpkms://")
             gcp.kms.CryptoKeyIAMMember(
-                prefix, crypto_key_id=key, role=rights.key, member=member, opts=child
+                prefix,
+                crypto_key_id=args.secrets_key,
+                role=permissions.key_role,
+                member=member,
+                opts=child,
             )
-            for each in dict.fromkeys(rights.project):
+            for project_role in dict.fromkeys(permissions.project_roles):
                 gcp.projects.IAMMember(
-                    f"{prefix}/{each.removeprefix('roles/')}",
-                    project=str(settings.project),
-                    role=each,
+                    f"{prefix}/{project_role.removeprefix('roles/')}",
+                    project=args.project,
+                    role=project_role,
                     member=member,
                     opts=child,
                 )

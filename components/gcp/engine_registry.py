@@ -1,23 +1,28 @@
-"""One engine's repositories, and the identities that its workflow reads and writes them as."""
+"""One engine's image repositories, and the identities of the jobs that read and write them."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import get_args
 
 import pulumi
 import pulumi_gcp as gcp
 
+from greenflag.components.arguments import is_plain, require_plain, validate
 from greenflag.components.gcp.accounts import AccountChain
-from greenflag.components.gcp.federation import Federation, FederationArgs, runs_of
-from greenflag.components.gcp.repositories import (
-    Existing,
-    cleaned_repository,
-    grant,
-    releases_repository,
+from greenflag.components.gcp.federation import (
+    Federation,
+    FederationArgs,
+    repository_id_problems,
+    runs_of,
 )
-from greenflag.names import Identity, Repository
-from greenflag.settings.stack import Settings
+from greenflag.components.gcp.repositories import CLEANUP, Access, expiring_repository, grant
+from greenflag.names import Identity, Names, Repository
+from greenflag.settings.base import Model
+from greenflag.settings.cloud import Members
+from greenflag.settings.engines import Branch, RepositoryPath
+from greenflag.settings.values import Name
 
-RIGHTS: dict[Identity, dict[str, str]] = {
+PERMISSIONS: dict[Identity, dict[str, Access]] = {
     "build": {
         "candidates": "writer",
         "cache": "writer",
@@ -35,52 +40,125 @@ CONDITIONS: dict[Identity, str] = {
     "check": "repository_id",
     "release": "release_job",
 }
+"""Which of the fork's runs may act as each identity, by the name of a `Federation` condition."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class EngineRegistryArgs:
-    settings: Settings
+    stack: str
+    """With `engine`, it names everything: `gf-STACK-ENGINE-releases`, for example."""
     engine: str
-    repository_id: int
+    location: pulumi.Input[str]
+    """The repositories' region."""
+    repository_id: pulumi.Input[int]
     """The fork's id on GitHub."""
-    support: gcp.artifactregistry.Repository
-    existing: Existing
-    accounts: AccountChain
+    project: pulumi.Input[str] | None = None
+    """By default the provider's."""
+    release_branch: str = "main"
+    workflow_path: str | None = None
+    """The workflow that may release. By default `.github/workflows/greenflag-STACK-ENGINE.yml`."""
+    readers: Sequence[pulumi.Input[str]] = ()
+    """IAM members that may pull releases, such as `group:fde@example.com`."""
+    support_repository: pulumi.Input[str] | None = None
+    """The name of a repository of base images, in the same location, that builds may read."""
+    import_releases: str | None = None
+    """The id of a releases repository that a destroy has left, to adopt it:
+    `projects/P/locations/L/repositories/R`."""
+
+
+class _PlainArgs(Model):
+    stack: Name
+    engine: Name
+    release_branch: Branch
+    workflow_path: RepositoryPath | None = None
+    readers: Members = ()
+
+
+def releases_description(stack: str, engine: str) -> str:
+    """Returns the description that marks a releases repository as a stack's. Never reword it."""
+    return f"Releases of engine {engine} in greenflag stack {stack}"
 
 
 class EngineRegistry(pulumi.ComponentResource):
+    """Repositories for candidates, caches and releases, and a keyless identity for each job.
+
+    Only the release job, of one workflow on the release branch, can write releases. Their tags are
+    immutable, and their repository outlives the stack.
+    """
+
+    repositories: dict[Repository, gcp.artifactregistry.Repository]
+    service_accounts: dict[Identity, gcp.serviceaccount.Account]
+    """In order of creation. Google limits their rate, so a further one should follow the last."""
+    identity_provider: pulumi.Output[str]
+    """The workload identity provider for the fork's jobs. It resolves once they have access."""
+
     def __init__(
         self, name: str, args: EngineRegistryArgs, opts: pulumi.ResourceOptions | None = None
     ) -> None:
+        plain, readers = _validated(f"EngineRegistry {name}", args)
         super().__init__("greenflag:index:EngineRegistry", name, None, opts)
         child = pulumi.ResourceOptions(parent=self)
-        settings, names = args.settings, args.settings.names
+        names, engine = Names(plain.stack), plain.engine
 
-        repositories = {"support": args.support} | {
-            kind: _repository(f"{name}/{kind}", kind, args, child) for kind in get_args(Repository)
+        self.repositories = {
+            kind: _repository(f"{name}/{kind}", kind, args, plain, child)
+            for kind in get_args(Repository)
         }
-        accounts = {
-            identity: args.accounts.add(
+        chain = AccountChain(self, opts, args.project)
+        self.service_accounts = {
+            identity: chain.add(
                 f"{name}/{identity}",
-                account_id=names.service_account(args.engine, identity),
-                description=f"The {identity} jobs of {args.engine} in stack {settings.name}",
-                opts=child,
+                account_id=names.service_account(engine, identity),
+                description=f"The {identity} jobs of {engine} in stack {names.stack}",
             )
-            for identity in RIGHTS
+            for identity in PERMISSIONS
         }
+        path, branch = plain.workflow_path or names.workflow_path(engine), plain.release_branch
         federation = Federation(
             name,
             FederationArgs(
-                names.of(args.engine),
-                accounts["build"].unique_id,
-                args.repository_id,
-                _conditions(settings, args.engine),
+                name=names.of(engine),
+                seed=self.service_accounts["build"].unique_id,
+                repository_id=args.repository_id,
+                project=args.project,
+                conditions={
+                    "release_workflow": runs_of(path, branch),
+                    "release_job": runs_of(path, branch, names.release_environment),
+                },
             ),
             child,
         )
+        bindings = [
+            *self._job_bindings(name, args, federation),
+            self._readers_binding(name, args, readers),
+        ]
 
-        bindings: list[pulumi.CustomResource] = []
-        for identity, account in accounts.items():
+        # It waits for the bindings by URN, which unlike an id is known in a preview.
+        urns = [binding.urn for binding in bindings]
+        self.identity_provider = pulumi.Output.all(federation.provider_name, *urns).apply(
+            lambda values: str(values[0])
+        )
+        self.register_outputs(
+            {
+                "identityProvider": self.identity_provider,
+                "repositories": {kind: r.repository_id for kind, r in self.repositories.items()},
+                "serviceAccounts": {job: a.email for job, a in self.service_accounts.items()},
+            }
+        )
+
+    def _job_bindings(
+        self, name: str, args: EngineRegistryArgs, federation: Federation
+    ) -> list[pulumi.Resource]:
+        """Lets each kind of job act as its account, and gives the account its repositories."""
+        child = pulumi.ResourceOptions(parent=self)
+        repository_ids: dict[str, pulumi.Input[str]] = {
+            kind: repository.repository_id for kind, repository in self.repositories.items()
+        }
+        if args.support_repository is not None:
+            repository_ids["support"] = args.support_repository
+
+        bindings: list[pulumi.Resource] = []
+        for identity, account in self.service_accounts.items():
             bindings.append(
                 gcp.serviceaccount.IAMMember(
                     f"{name}/{identity}",
@@ -91,42 +169,86 @@ class EngineRegistry(pulumi.ComponentResource):
                 )
             )
             bindings += [
-                grant(f"{name}/{identity}/{kind}", repositories[kind], right, account.member, child)
-                for kind, right in RIGHTS[identity].items()
+                grant(
+                    f"{name}/{identity}/{kind}",
+                    repository_id=repository_ids[kind],
+                    location=args.location,
+                    project=args.project,
+                    access=access,
+                    member=account.member,
+                    opts=child,
+                )
+                for kind, access in PERMISSIONS[identity].items()
+                if kind in repository_ids
             ]
-        # One binding for all readers, so that dropping one is an update. Were each a retained
-        # resource of its own, a dropped reader would keep its access.
-        bindings.append(
-            gcp.artifactregistry.RepositoryIamBinding(
-                f"{name}/readers",
-                location=settings.region,
-                repository=repositories["releases"].repository_id,
-                role="roles/artifactregistry.reader",
-                members=[accounts["check"].member, *settings.releases.readers_of(args.engine)],
-                opts=child.merge(pulumi.ResourceOptions(retain_on_delete=True)),
-            )
+        return bindings
+
+    def _readers_binding(
+        self, name: str, args: EngineRegistryArgs, readers: Sequence[pulumi.Input[str]]
+    ) -> pulumi.Resource:
+        """Declares one binding for all readers of releases, so that dropping one is an update.
+
+        If each were a retained resource of its own, a dropped reader would keep its access.
+        """
+        return gcp.artifactregistry.RepositoryIamBinding(
+            f"{name}/readers",
+            repository=self.repositories["releases"].repository_id,
+            location=args.location,
+            project=args.project,
+            role="roles/artifactregistry.reader",
+            members=[self.service_accounts["check"].member, *readers],
+            opts=pulumi.ResourceOptions(parent=self, retain_on_delete=True),
         )
 
-        # It waits for the bindings by URN, which unlike an id is known in a preview.
-        urns = [binding.urn for binding in bindings]
-        self.identity_provider = pulumi.Output.all(federation.provider_name, *urns).apply(
-            lambda values: str(values[0])
-        )
-        self.register_outputs({"identityProvider": self.identity_provider})
+
+def _validated(
+    component: str, args: EngineRegistryArgs
+) -> tuple[_PlainArgs, list[pulumi.Input[str]]]:
+    """Returns the plain arguments, normalised, and all readers, of which some may be Outputs."""
+    names = ("stack", "engine", "release_branch", "workflow_path", "readers", "import_releases")
+    require_plain(component, args, names, "it decides which resources there are")
+    given = [args.readers] if isinstance(args.readers, str) else args.readers
+    plain = validate(
+        component,
+        _PlainArgs,
+        replace(args, readers=[reader for reader in given if is_plain(reader)]),
+        lambda _: repository_id_problems(args.repository_id),
+    )
+    return plain, [*plain.readers, *(reader for reader in given if not is_plain(reader))]
 
 
 def _repository(
-    name: str, kind: Repository, args: EngineRegistryArgs, opts: pulumi.ResourceOptions
+    name: str,
+    kind: Repository,
+    args: EngineRegistryArgs,
+    plain: _PlainArgs,
+    opts: pulumi.ResourceOptions,
 ) -> gcp.artifactregistry.Repository:
-    if kind == "releases":
-        return releases_repository(name, args.engine, args.existing, args.settings, opts)
-    physical = args.settings.names.repository(args.engine, kind)
-    return cleaned_repository(name, physical, kind, args.settings, opts)
-
-
-def _conditions(settings: Settings, engine: str) -> dict[str, str]:
-    workflow = settings.names.workflow_path(engine), settings.engines[engine].release_branch
-    return {
-        "release_workflow": runs_of(*workflow),
-        "release_job": runs_of(*workflow, settings.names.release_environment),
-    }
+    repository_id = Names(plain.stack).repository(plain.engine, kind)
+    if kind != "releases":
+        return expiring_repository(
+            name,
+            repository_id=repository_id,
+            location=args.location,
+            project=args.project,
+            cleanup=CLEANUP[kind],
+            opts=opts,
+        )
+    retained = pulumi.ResourceOptions(
+        retain_on_delete=True,
+        # Importing what the state already holds under this id does nothing.
+        import_=args.import_releases,
+        # CLI 3.125 refuses an import with any difference. The provider reads no label back as its
+        # own, so its attribution label and the user's default labels would each be one.
+        ignore_changes=["pulumiLabels", "effectiveLabels"],
+    )
+    return gcp.artifactregistry.Repository(
+        name,
+        repository_id=repository_id,
+        location=args.location,
+        project=args.project,
+        format="DOCKER",
+        description=releases_description(plain.stack, plain.engine),
+        docker_config={"immutable_tags": True},
+        opts=opts.merge(retained),
+    )

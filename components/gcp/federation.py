@@ -1,12 +1,14 @@
 """Keyless sign-in for the Actions runs of one GitHub repository, trusted by its numeric id."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import pulumi
 import pulumi_gcp as gcp
 
+from greenflag.components.arguments import Problems, is_plain, refuse
 from greenflag.names import fit
 
 ISSUER = "https://token.actions.githubusercontent.com"
@@ -18,12 +20,12 @@ SUBJECT = "assertion.repository_id + ':' + assertion.run_id + ':' + assertion.ru
 
 
 def cel_text(text: str) -> str:
-    """A CEL literal that stands for `text`, whatever it holds. CEL has all of JSON's escapes."""
+    """Returns `text` as a CEL string literal. CEL has all of JSON's escapes."""
     return json.dumps(text, ensure_ascii=False)
 
 
 def runs_of(workflow_path: str, branch: str, environment: str | None = None) -> str:
-    """The CEL test for the jobs of one workflow file on one branch, and in one environment."""
+    """Returns the CEL test for the jobs of one workflow on one branch, and in one environment."""
     ref = f"refs/heads/{branch}"
     tests = [
         f"assertion.ref == {cel_text(ref)}",
@@ -35,30 +37,47 @@ def runs_of(workflow_path: str, branch: str, environment: str | None = None) -> 
     return " && ".join(tests)
 
 
-@dataclass(frozen=True)
+def repository_id_problems(repository_id: pulumi.Input[int]) -> Problems:
+    """Refuses a plain value that is not a repository's numeric id. It becomes part of CEL."""
+    if is_plain(repository_id) and not re.fullmatch(r"[1-9][0-9]*", str(repository_id)):
+        remedy = "Give its number, as `gh api repos/OWNER/NAME --jq .id` prints it."
+        yield "repository_id", f"{repository_id!r} is not a repository's id. {remedy}"
+
+
+@dataclass(frozen=True, kw_only=True)
 class FederationArgs:
     name: str
+    """The start of the workload identity pool's id."""
     seed: pulumi.Input[str]
     """The unique id of a service account that is created and deleted with this component.
 
     A deleted pool blocks its id for 30 days, and this makes the id new at each creation.
     """
-    repository_id: int
+    repository_id: pulumi.Input[int]
+    project: pulumi.Input[str] | None = None
     conditions: Mapping[str, str] = field(default_factory=dict)
     """CEL tests on the token's claims, each under a name of lower-case letters and underscores."""
 
 
 class Federation(pulumi.ComponentResource):
+    """A workload identity pool that accepts the OIDC tokens of one repository's Actions runs."""
+
+    provider_name: pulumi.Output[str]
+    """What a job gives Google as its workload identity provider."""
+
     def __init__(
         self, name: str, args: FederationArgs, opts: pulumi.ResourceOptions | None = None
     ) -> None:
+        refuse(f"Federation {name}", repository_id_problems(args.repository_id))
         super().__init__("greenflag:index:Federation", name, None, opts)
         child = pulumi.ResourceOptions(parent=self)
         prefix = fit(args.name, MAX_POOL_ID - SUFFIX_DIGITS - 1)
 
-        self._repository_id = args.repository_id
+        # A number that another resource gives can arrive as a float.
+        self._repository_id = pulumi.Output.from_input(args.repository_id).apply(int)
         self._pool = gcp.iam.WorkloadIdentityPool(
             name,
+            project=args.project,
             workload_identity_pool_id=pulumi.Output.from_input(args.seed).apply(
                 lambda seed: f"{prefix}-{seed[-SUFFIX_DIGITS:]}"
             ),
@@ -66,10 +85,13 @@ class Federation(pulumi.ComponentResource):
         )
         provider = gcp.iam.WorkloadIdentityPoolProvider(
             name,
+            project=args.project,
             workload_identity_pool_id=self._pool.workload_identity_pool_id,
             workload_identity_pool_provider_id="github",
             oidc={"issuer_uri": ISSUER},
-            attribute_condition=f"assertion.repository_id == '{args.repository_id}'",
+            attribute_condition=pulumi.Output.format(
+                "assertion.repository_id == '{0}'", self._repository_id
+            ),
             # A binding can match one attribute only, so each holds a test and the repository.
             attribute_mapping={
                 "google.subject": SUBJECT,
@@ -86,7 +108,7 @@ class Federation(pulumi.ComponentResource):
         self.register_outputs({"providerName": self.provider_name})
 
     def member(self, condition: str = "repository_id") -> pulumi.Output[str]:
-        """The IAM member for the runs that meet a condition. By default, for every run."""
+        """Returns the IAM member for the runs that meet a condition, or by default for all."""
         return pulumi.Output.format(
             "principalSet://iam.googleapis.com/{0}/attribute.{1}/{2}",
             self._pool.name,

@@ -1,47 +1,67 @@
-"""The dashboard and alert policies of the stack's cluster, in Cloud Monitoring."""
+"""The dashboard and alert policies of a cluster, in Cloud Monitoring."""
 
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pulumi
 import pulumi_gcp as gcp
 
-from greenflag.components.gcp.alert_recipients import alert_recipients
+from greenflag.components.arguments import validate
 from greenflag.names import slug
-from greenflag.settings.stack import Settings
-from greenflag.stack.monitoring.alerts import alerts
-from greenflag.stack.monitoring.dashboard import dashboard
+from greenflag.settings.cloud import Alerts
+from greenflag.stack.monitoring.alerts import CONNECT, Alert
+
+CONSOLE = "https://console.cloud.google.com/monitoring/dashboards/builder"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class MonitoringArgs:
-    settings: Settings
+    title: str
+    """The start of each alert's and channel's display name."""
+    project: pulumi.Input[str]
+    """The id of the provider's project."""
+    location: pulumi.Input[str]
+    cluster: pulumi.Input[str]
+    dashboard: Mapping[str, Any]
+    """In Cloud Monitoring's format."""
+    alerts: Sequence[Alert] = ()
+    emails: Sequence[str] = ()
+    """Where alerts go. With none, they show only in the console."""
 
 
 class Monitoring(pulumi.ComponentResource):
+    """A dashboard, PromQL alert policies, and an email channel for each recipient."""
+
+    dashboard_url: pulumi.Output[str]
+
     def __init__(
         self, name: str, args: MonitoringArgs, opts: pulumi.ResourceOptions | None = None
     ) -> None:
+        emails = validate(f"Monitoring {name}", Alerts, args).emails or ()
         super().__init__("greenflag:index:Monitoring", name, None, opts)
         child = pulumi.ResourceOptions(parent=self)
-        settings = args.settings
+        connect = pulumi.Output.format(
+            CONNECT, cluster=args.cluster, project=args.project, location=args.location
+        )
 
         channels = [
             gcp.monitoring.NotificationChannel(
                 f"{name}/{email}",
-                display_name=f"greenflag {settings.name}: {email}",
+                display_name=f"{args.title}: {email}",
                 type="email",
                 labels={"email_address": email},
                 # Otherwise a policy that someone pointed at it by hand would block its removal.
                 force_delete=True,
                 opts=child,
             ).name
-            for email in alert_recipients(settings, self)
+            for email in emails
         ]
-        for alert in alerts(settings):
+        for alert in args.alerts:
             gcp.monitoring.AlertPolicy(
                 f"{name}/{slug(alert.title)}",
-                display_name=f"greenflag {settings.name}: {alert.title}",
+                display_name=f"{args.title}: {alert.title}",
                 severity=alert.severity,
                 combiner="OR",
                 conditions=[
@@ -57,20 +77,18 @@ class Monitoring(pulumi.ComponentResource):
                     }
                 ],
                 documentation={
-                    "content": alert.documentation(settings),
+                    "content": connect.apply(alert.documentation),
                     "mime_type": "text/markdown",
                 },
                 notification_channels=channels,
                 opts=child,
             )
-        board = gcp.monitoring.Dashboard(
-            name, dashboard_json=json.dumps(dashboard(settings)), opts=child
+        dashboard = gcp.monitoring.Dashboard(
+            name, dashboard_json=json.dumps(args.dashboard), opts=child
         )
 
-        self.dashboard_url = board.id.apply(
-            lambda path: (
-                "https://console.cloud.google.com/monitoring/dashboards/builder/"
-                f"{path.rpartition('/')[2]}?project={settings.project}"
-            )
+        dashboard_id = dashboard.id.apply(lambda path: path.rpartition("/")[2])
+        self.dashboard_url = pulumi.Output.concat(
+            CONSOLE, "/", dashboard_id, "?project=", args.project
         )
         self.register_outputs({"dashboardUrl": self.dashboard_url})

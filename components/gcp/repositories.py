@@ -1,15 +1,15 @@
-"""Artifact Registry repositories: how long each kind keeps images, and how one is adopted."""
+"""Artifact Registry repositories: how long each kind keeps images, and the support repository."""
 
-from collections.abc import Collection
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import pulumi
 import pulumi_gcp as gcp
 
-from greenflag.components.gcp.apis import when_active
-from greenflag.runtime.steps.build_cache import LATEST as LATEST_BUILD_CACHE
-from greenflag.settings.stack import Settings
-from greenflag.stack.fleet.gcp_requirements import FIRST_APIS, REGISTRY_API
+from greenflag.components.arguments import child_options
+from greenflag.contract.images import LATEST_BUILD_CACHE
+
+Access = Literal["reader", "writer"]
 
 DAY = 86_400
 ALWAYS_KEPT = 10
@@ -33,40 +33,67 @@ CLEANUP = {
     "support": Cleanup("UNTAGGED", 30),
 }
 
-Existing = Collection[tuple[str, str]]
-"""The name and description of each repository in the region."""
+
+@dataclass(frozen=True, kw_only=True)
+class SupportRepositoryArgs:
+    name: pulumi.Input[str]
+    """The repository's name in Artifact Registry."""
+    location: pulumi.Input[str]
+    nodes: pulumi.Input[str]
+    """The IAM member that the cluster's nodes pull images as."""
 
 
-def existing_repositories(settings: Settings, parent: pulumi.Resource) -> Existing:
-    """It blocks, because whether a resource is imported must be known before it is registered."""
-    opts = pulumi.InvokeOptions(parent=parent)
-    try:
-        # Listing fails while the API is off, as in a new project. This answer then has no id.
-        if not gcp.projects.get_project_service(service=REGISTRY_API, opts=opts).id:
-            return ()
-        found = when_active(
-            lambda: gcp.artifactregistry.get_repositories(location=str(settings.region), opts=opts)
+class SupportRepository(pulumi.ComponentResource):
+    """The repository for the runner, sidecar and base images, which the nodes may read."""
+
+    name: pulumi.Output[str]
+    resources: list[pulumi.Resource]
+    """The repository and the nodes' grant, for the `depends_on` of images that are pushed there."""
+
+    def __init__(
+        self, name: str, args: SupportRepositoryArgs, opts: pulumi.ResourceOptions | None = None
+    ) -> None:
+        super().__init__("greenflag:index:Registry", name, None, opts)
+        child = child_options(self, opts)
+        repository = expiring_repository(
+            f"{name}/support",
+            repository_id=args.name,
+            location=args.location,
+            cleanup=CLEANUP["support"],
+            opts=child,
         )
-    except Exception as error:  # The SDK has no narrower type for a provider's refusal.
-        raise pulumi.RunError(
-            f"Cannot read the GCP project {settings.project}: {error}\n"
-            "Sign in with `gcloud auth application-default login`, and turn on the first APIs "
-            f"with `gcloud services enable {' '.join(FIRST_APIS)}`. `greenflag doctor` names "
-            "any missing role."
-        ) from None
-    return {(each.repository_id, each.description) for each in found.repositories}
+        self.name = repository.repository_id
+        # A privileged job can act as its node, so nodes read nothing else.
+        nodes = grant(
+            f"{name}/nodes",
+            repository_id=self.name,
+            location=args.location,
+            access="reader",
+            member=args.nodes,
+            opts=child,
+        )
+        self.resources = [repository, nodes]
+        self.register_outputs({"name": self.name})
 
 
-def cleaned_repository(
-    name: str, repository_id: str, kind: str, settings: Settings, opts: pulumi.ResourceOptions
+def expiring_repository(
+    name: str,
+    *,
+    repository_id: pulumi.Input[str],
+    location: pulumi.Input[str],
+    project: pulumi.Input[str] | None = None,
+    cleanup: Cleanup,
+    opts: pulumi.ResourceOptions,
 ) -> gcp.artifactregistry.Repository:
+    """Declares a Docker repository whose old images are deleted."""
     return gcp.artifactregistry.Repository(
         name,
         repository_id=repository_id,
-        location=settings.region,
+        location=location,
+        project=project,
         format="DOCKER",
         cleanup_policy_dry_run=False,
-        cleanup_policies=_cleanup_policies(CLEANUP[kind]),
+        cleanup_policies=_cleanup_policies(cleanup),
         opts=opts,
     )
 
@@ -74,7 +101,7 @@ def cleaned_repository(
 def _cleanup_policies(
     cleanup: Cleanup,
 ) -> "list[gcp.artifactregistry.RepositoryCleanupPolicyArgsDict]":
-    """Where a version matches both a DELETE and a KEEP policy, Artifact Registry keeps it."""
+    """Returns the policies. Artifact Registry keeps a version that matches DELETE and KEEP."""
     policies: list[gcp.artifactregistry.RepositoryCleanupPolicyArgsDict] = [
         {
             "id": "delete-old",
@@ -98,44 +125,23 @@ def _cleanup_policies(
     return policies
 
 
-def releases_repository(
-    name: str, engine: str, existing: Existing, settings: Settings, opts: pulumi.ResourceOptions
-) -> gcp.artifactregistry.Repository:
-    """Outlives the stack. Importing what the state already holds under this id does nothing."""
-    repository_id = settings.names.repository(engine, "releases")
-    # Marks it as this stack's, so never reword it. Anyone else's fails as a name that is taken.
-    description = f"Releases of engine {engine} in greenflag stack {settings.name}"
-    path = f"projects/{settings.project}/locations/{settings.region}/repositories/{repository_id}"
-    lasting = pulumi.ResourceOptions(
-        retain_on_delete=True,
-        import_=path if (repository_id, description) in existing else None,
-        # CLI 3.125 refuses an import with any difference. The provider reads no label back as its
-        # own, so its attribution label and the user's default labels would each be one.
-        ignore_changes=["pulumiLabels", "effectiveLabels"],
-    )
-    return gcp.artifactregistry.Repository(
-        name,
-        repository_id=repository_id,
-        location=settings.region,
-        format="DOCKER",
-        description=description,
-        docker_config={"immutable_tags": True},
-        opts=opts.merge(lasting),
-    )
-
-
 def grant(
     name: str,
-    repository: gcp.artifactregistry.Repository,
-    right: str,
+    *,
+    repository_id: pulumi.Input[str],
+    location: pulumi.Input[str],
+    project: pulumi.Input[str] | None = None,
+    access: Access,
     member: pulumi.Input[str],
     opts: pulumi.ResourceOptions,
 ) -> gcp.artifactregistry.RepositoryIamMember:
+    """Lets an IAM member read or write a repository."""
     return gcp.artifactregistry.RepositoryIamMember(
         name,
-        location=repository.location,
-        repository=repository.repository_id,
-        role=f"roles/artifactregistry.{right}",
+        repository=repository_id,
+        location=location,
+        project=project,
+        role=f"roles/artifactregistry.{access}",
         member=member,
         opts=opts,
     )

@@ -1,1 +1,1 @@
-"""What the stack puts on GitHub."""
+"""Components for GitHub: workflows, their secrets and variables, and runner groups."""

@@ -1,16 +1,24 @@
-"""Stops the updates that would get round the limits: partial ones, and those with no pack."""
+"""Enforces the limits in the program itself, since an update can be run with no policy pack."""
 
 import pulumi
 
 from greenflag.clients.pulumi_cli.invocation import Invocation
 from greenflag.errors import UserError
+from greenflag.settings.problems import SettingsError
 from greenflag.settings.stack import Settings
-from greenflag.stack.validation.rules.limits import excesses
+from greenflag.stack.validation.rules import limits
 
 PIPELINE_TYPE = "greenflag:index:Pipeline"
 
 
-def refuse_partial_excess(settings: Settings) -> None:
+def check_limits(settings: Settings) -> None:
+    """Ends the program if this update could take the stack over a GPU limit or its cost ceiling."""
+    if problems := list(limits.problems(settings)):
+        raise pulumi.RunError(str(SettingsError(problems)))
+    _check_partial_update(settings)
+
+
+def _check_partial_update(settings: Settings) -> None:
     """Ends the program if `--target` or `--exclude` could leave the stack over a limit."""
     invocation = Invocation.current()
     if not invocation or not invocation.is_partial:
@@ -26,7 +34,7 @@ def refuse_partial_excess(settings: Settings) -> None:
     except UserError as error:
         raise pulumi.RunError(str(error)) from None
     state = Inventory(each for each in state_resources(entries) if PIPELINE_TYPE in each.urn)
-    if problems := list(excesses(settings, worst_case(settings, state))):
+    if problems := list(limits.excesses(settings, worst_case(settings, state))):
         raise pulumi.RunError(
             "This update is partial, so what it does not target stays as the state has it. "
             "Run it without --target and --exclude, or also target what shrinks or goes. "
@@ -42,13 +50,13 @@ def require_policy_pack() -> None:
     """
     invocation = Invocation.current()
     if invocation and invocation.is_update and not invocation.policy_packs:
-        pulumi.runtime.register_stack_transformation(_refuse_unjudged)
+        pulumi.runtime.register_stack_transformation(_refuse_outside_pipeline)
 
 
-def _refuse_unjudged(args: pulumi.ResourceTransformationArgs) -> None:
-    # A child has a parent that was let through. Pulumi's and the providers' own create nothing.
-    is_ours = args.type_ == PIPELINE_TYPE or args.opts.parent is not None
-    if not is_ours and not args.type_.startswith("pulumi:"):
+def _refuse_outside_pipeline(args: pulumi.ResourceTransformationArgs) -> None:
+    # A child's parent has passed this test. Pulumi's own types, such as providers, create nothing.
+    is_checked = args.type_ == PIPELINE_TYPE or args.opts.parent is not None
+    if not is_checked and not args.type_.startswith("pulumi:"):
         raise pulumi.RunError(
             f"{args.name} is no part of the pipeline, so only the policy pack can hold it to the "
             "limits and rules. Run `pulumi up --policy-pack policies`."

@@ -5,22 +5,41 @@ from collections.abc import Mapping
 import pulumi
 
 from greenflag.components.github.fork import Fork
+from greenflag.components.github.stack_ci import StackCi
+from greenflag.components.pipeline.workflows import engine_runs_url
 from greenflag.settings.stack import Settings
+from greenflag.stack.workflows.stack_ci import CiNames
 
 
-def next_steps(settings: Settings, forks: Mapping[str, Fork]) -> list[pulumi.Input[str]]:
+def next_steps(
+    settings: Settings, forks: Mapping[str, Fork], stack_ci: StackCi | None = None
+) -> list[pulumi.Input[str]]:
+    """Returns the steps in order, one sentence or two each."""
     stack = f"--stack {pulumi.get_stack()}"
     steps: list[pulumi.Input[str]] = [f"Confirm that the runners are up: greenflag doctor {stack}"]
     for engine, fork in forks.items():
         branch = settings.engines[engine].release_branch
         if fork.pull_request:
             steps.append(pulumi.Output.concat(f"{engine}: merge ", fork.pull_request))
+        runs = engine_runs_url(settings, engine)
         guard = f"require the status check {settings.names.of(engine)}"
         if settings.engines[engine].delivery == "commit":
             # A protected branch refuses the commits of `pulumi up` and `pulumi destroy`.
             guard = f"set the engine's delivery to pull-request, run pulumi up, and then {guard}"
         steps.append(
-            f"{engine}: push to {branch} and follow the run at {fork.workflow_url}. "
-            f"To guard merges, {guard}."
+            f"{engine}: push to {branch} and follow the run at {runs}. To guard merges, {guard}."
         )
-    return [*steps, f"See what has been released: greenflag releases list {stack}"]
+    steps.append(f"See what has been released: greenflag releases list {stack}")
+
+    if settings.ci and stack_ci:
+        names, repository = (
+            CiNames(settings.names),
+            settings.repository_name(settings.ci.repository),
+        )
+        steps.append(
+            f"CI: in {repository}, set the secret {names.secret('preview', 'app-key')}, and in its "
+            f"environment {names.environment} the secret {names.secret('deploy', 'app-key')}, once."
+        )
+        if stack_ci.pull_request:
+            steps.append(pulumi.Output.concat("CI: merge ", stack_ci.pull_request))
+    return steps

@@ -1,18 +1,19 @@
-"""The whole pipeline: cloud, images, runners and forks, in the order that a first job needs."""
+"""The whole pipeline: cloud, images, runners and workflows, in the order that a first job needs."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import pulumi
 
-from greenflag.components.gcp.cloud import GoogleCloud, GoogleCloudArgs
-from greenflag.components.github.fork import Fork, ForkArgs
-from greenflag.components.github.preflight import preflight
-from greenflag.components.github.stack_ci import StackCi, StackCiArgs
-from greenflag.components.pipeline.guards import refuse_partial_excess
+from greenflag.components.github.fork import Fork
+from greenflag.components.github.stack_ci import StackCi
+from greenflag.components.pipeline.google_cloud import CloudResources, declare_google_cloud
+from greenflag.components.pipeline.guards import PIPELINE_TYPE, check_limits
+from greenflag.components.pipeline.lookups import preflight
 from greenflag.components.pipeline.next_steps import next_steps
 from greenflag.components.pipeline.runners import declare_runners
 from greenflag.components.pipeline.secrets import Secrets, load_config
+from greenflag.components.pipeline.workflows import declare_fork, declare_stack_ci, engine_runs_url
 from greenflag.errors import GreenflagError
 from greenflag.settings.stack import Settings
 from greenflag.stack.fleet.footprint import footprint
@@ -25,10 +26,14 @@ class PipelineArgs:
     settings: Settings
     secrets: Secrets
     github: PreflightResult
+    """The ids of the repositories that the settings name."""
 
     @classmethod
     def from_config(cls, opts: pulumi.ResourceOptions | None = None) -> "PipelineArgs":
-        """The stack's own settings. Any problem in them ends the program, with no traceback."""
+        """Reads the stack's config, and checks its repositories with the provider in `opts`.
+
+        Any problem ends the program, with no traceback.
+        """
         try:
             settings, secrets = load_config()
             return cls(settings, secrets, preflight(settings, opts))
@@ -37,6 +42,10 @@ class PipelineArgs:
 
 
 class Pipeline(pulumi.ComponentResource):
+    """Everything that a stack's settings describe. With no `args`, it reads the stack's config."""
+
+    cloud: CloudResources | None = None
+    """The cluster, pools and registries, if the stack has a GKE pool."""
     outputs: dict[str, Any]
     """For the program to export."""
 
@@ -47,57 +56,60 @@ class Pipeline(pulumi.ComponentResource):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         # Before the component itself, so that refused settings leave nothing in the state.
-        self._args = args = args or PipelineArgs.from_config(opts)
-        refuse_partial_excess(args.settings)
-        super().__init__("greenflag:index:Pipeline", name, None, opts)
-        self._prefix = name
-        settings = args.settings
+        args = args or PipelineArgs.from_config(opts)
+        settings, repository_ids = args.settings, args.github.repository_ids
+        check_limits(settings)
+        super().__init__(PIPELINE_TYPE, name, None, opts)
         for key, message in warnings(settings):
             pulumi.warn(f"{key}: {message}")
 
-        self._cloud = cloud = self._google_cloud() if settings.gke_pools else None
-        self._images, runners = declare_runners(
-            self, name, settings, args.secrets, args.github.repository_ids, cloud
+        if settings.gke_pools:
+            child = pulumi.ResourceOptions(parent=self)
+            self.cloud = declare_google_cloud(f"{name}-gcp", settings, repository_ids, child)
+        images, runners = declare_runners(
+            self, name, settings, args.secrets, repository_ids, self.cloud
         )
-        forks = {engine: self._fork(engine, runners) for engine in sorted(settings.engines)}
-        ci = self._stack_ci()
+        registries = self.cloud.registries if self.cloud else {}
+        forks = {
+            engine: declare_fork(
+                f"{name}-{engine}",
+                settings,
+                engine,
+                args.secrets,
+                runner_image=images.runner,
+                base_image=images.bases.get(engine),
+                identity_provider=registries[engine].identity_provider if registries else None,
+                opts=pulumi.ResourceOptions(parent=self, depends_on=runners),
+            )
+            for engine in sorted(settings.engines)
+        }
+        stack_ci = self._stack_ci(f"{name}-stack-ci", args)
 
-        self.outputs = {
-            "nextSteps": [*next_steps(settings, forks), *(ci.next_steps if ci else ())],
-            "workflows": {engine: fork.workflow_url for engine, fork in forks.items()},
+        self.outputs = self._outputs(settings, forks, stack_ci)
+        self.register_outputs(self.outputs)
+
+    def _stack_ci(self, name: str, args: PipelineArgs) -> StackCi | None:
+        settings, repository_id = args.settings, args.github.ci_repository_id
+        if not settings.ci or not repository_id:
+            return None
+        in_turn = pulumi.ResourceOptions(
+            parent=self, depends_on=[self.cloud.last_account] if self.cloud else []
+        )
+        return declare_stack_ci(name, settings, settings.ci, repository_id, in_turn)
+
+    def _outputs(
+        self, settings: Settings, forks: dict[str, Fork], stack_ci: StackCi | None
+    ) -> dict[str, Any]:
+        outputs: dict[str, Any] = {
+            "nextSteps": next_steps(settings, forks, stack_ci),
+            "workflows": {engine: engine_runs_url(settings, engine) for engine in forks},
             "releases": {
                 engine: settings.names.image(settings.registry_url, engine, "releases")
                 for engine in forks
             },
             "runnerLabels": {runner: settings.label(runner) for runner in sorted(settings.runners)},
-            "footprint": footprint(settings).record(),
-            **({"kubeconfig": cloud.kubeconfig, "dashboard": cloud.dashboard_url} if cloud else {}),
+            "footprint": footprint(settings).to_record().to_output(),
         }
-        self.register_outputs(self.outputs)
-
-    def _google_cloud(self) -> GoogleCloud:
-        args = GoogleCloudArgs(self._args.settings, self._args.github.repository_ids)
-        return GoogleCloud(f"{self._prefix}-gcp", args, self._child())
-
-    def _fork(self, engine: str, runners: list[pulumi.Resource]) -> Fork:
-        args = ForkArgs(
-            self._args.settings,
-            engine,
-            self._args.secrets,
-            self._images.runner,
-            self._images.bases.get(engine),
-            self._cloud.identity_providers.get(engine) if self._cloud else None,
-            after=runners,
-        )
-        return Fork(f"{self._prefix}-{engine}", args, self._child())
-
-    def _stack_ci(self) -> StackCi | None:
-        settings, repository_id = self._args.settings, self._args.github.ci_repository_id
-        if not settings.ci or not repository_id:
-            return None
-        args = StackCiArgs(settings, settings.ci, repository_id)
-        after = [self._cloud.last_account] if self._cloud else []
-        return StackCi(f"{self._prefix}-stack-ci", args, self._child(*after))
-
-    def _child(self, *after: pulumi.Resource) -> pulumi.ResourceOptions:
-        return pulumi.ResourceOptions(parent=self, depends_on=list(after))
+        if self.cloud:
+            outputs |= {"kubeconfig": self.cloud.kubeconfig, "dashboard": self.cloud.dashboard_url}
+        return outputs

@@ -1,4 +1,4 @@
-"""The stack's settings and secrets, as the engine hands them to the program."""
+"""Loads the stack's settings and secrets from the config that Pulumi gives the program."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,14 +10,14 @@ from pulumi.runtime import config as runtime_config
 from greenflag.clients.pulumi_cli.project import Project
 from greenflag.errors import UserError
 from greenflag.settings import secrets
-from greenflag.settings.files import check_stack_file
+from greenflag.settings.reading.stack_file import check_stack_file
 from greenflag.settings.stack import Settings
 from greenflag.stack.validation.parse import decode, parse_settings
 
 
 @dataclass(frozen=True)
 class Secrets:
-    """Each is marked secret, so the engine encrypts whatever is derived from it."""
+    """The stack's secrets, marked so that Pulumi encrypts whatever is derived from them."""
 
     github_app_key: pulumi.Output[str]
     registry_password: pulumi.Output[str] | None
@@ -27,7 +27,7 @@ class Secrets:
 
 
 def load_config() -> tuple[Settings, Secrets]:
-    """Raises SettingsError with every problem in the settings and the secrets."""
+    """Returns the settings and secrets, or raises SettingsError with every problem in them."""
     _check_stack_file()
     # pulumi.Config cannot list keys, and a misspelt key has to be seen to be refused.
     config = decode({**runtime_config.get_config_env(), **runtime_config.CONFIG.get()})
@@ -44,7 +44,7 @@ def load_config() -> tuple[Settings, Secrets]:
 
 
 def _check_stack_file() -> None:
-    """Reads the file itself, since the engine hands over `0.10` as 0.1 and drops stray keys."""
+    """Checks the stack file itself, since Pulumi passes `0.10` as 0.1 and drops misplaced keys."""
     try:
         project = Project.around(Path.cwd())
     except UserError:

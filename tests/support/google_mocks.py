@@ -1,4 +1,4 @@
-"""Runs GoogleCloud in this process and records what it registers."""
+"""Declares a stack's GCP resources in this process, and records what is registered."""
 
 import asyncio
 import json
@@ -10,7 +10,7 @@ import pulumi
 from pulumi.runtime.mocks import MockMonitor
 from pulumi.runtime.stack import run_pulumi_func
 
-from greenflag.components.gcp.cloud import GoogleCloud, GoogleCloudArgs
+from greenflag.components.pipeline.google_cloud import declare_google_cloud
 
 PROJECT_NUMBER = 424242
 ACCESS_TOKEN = "ya29.deployer-token"
@@ -36,9 +36,12 @@ class Declared:
 
 
 class Google(pulumi.runtime.Mocks):
-    """`repositories`: inputs of those that exist. None means that the registry API is off."""
+    """Mocks of the GCP provider.
 
-    def __init__(self, settings, repositories, generation):
+    `repositories` has the inputs of those that exist, or is None if the registry API is off.
+    """
+
+    def __init__(self, settings, repositories=None, generation=0):
         self.settings, self.repositories, self.generation = settings, repositories, generation
         self.options = {}
         self.declared = []
@@ -114,16 +117,18 @@ def fork_ids(settings):
 
 
 def declare(settings, repositories=None, generation=0, preview=False):
-    """The stand-in after a run, with the component's resolved outputs as `.outputs`."""
+    """Returns the mocks after a run, with the resolved outputs as `.outputs`."""
     google = Google(settings, repositories, generation)
 
     def program():
-        cloud = GoogleCloud("gcp", GoogleCloudArgs(settings, fork_ids(settings)))
+        cloud = declare_google_cloud("gcp", settings, fork_ids(settings))
         pulumi.Output.all(
             kubeconfig=cloud.kubeconfig,
             login=cloud.registry_login,
             login_is_secret=cloud.registry_login and cloud.registry_login.is_secret(),
-            identity_providers=cloud.identity_providers,
+            identity_providers={
+                key: each.identity_provider for key, each in cloud.registries.items()
+            },
         ).apply(lambda outputs: setattr(google, "outputs", outputs))
 
     run_program(google, program, preview)

@@ -4,10 +4,10 @@ from collections import Counter
 
 import pytest
 
-from greenflag.components.gcp import apis
+from greenflag.components.gcp import project
 from greenflag.components.gcp.ci_identity import CiIdentity, CiIdentityArgs
+from greenflag.stack.workflows.stack_ci import CiNames
 from tests.support.google_mocks import Google, declare, run_program
-from tests.support.stack_ci import CI
 from tests.support.stacks import stack_config, stack_settings
 
 NOT_ACTIVE = "googleapi: Error 403: Some API has not been used in project 1 before"
@@ -39,16 +39,23 @@ def test_the_order_of_engines_in_the_settings_does_not_move_an_account():
 
 
 def test_the_two_accounts_of_the_stacks_own_ci_take_turns_too():
-    settings = stack_settings("dev", ci=CI)
-    google = Google(settings, None, 0)
-    run_program(google, lambda: CiIdentity("ci", CiIdentityArgs(settings, settings.ci, 1)))
+    settings = stack_settings("dev")
+    google = Google(settings)
+    args = CiIdentityArgs(
+        names=CiNames(settings.names),
+        project="p",
+        repository_id=1,
+        state_bucket="b",
+        secrets_key="k",
+    )
+    run_program(google, lambda: CiIdentity("ci", args))
     assert account_order(google) == {"ci/preview": [], "ci/deploy": ["ci/preview"]}
 
 
 @pytest.fixture
 def refuse(monkeypatch):
     """Makes each API refuse its first reads. Returns what had been created at each read."""
-    monkeypatch.setattr(apis.when_active.retry, "sleep", lambda _: None)
+    monkeypatch.setattr(project.when_active.retry, "sleep", lambda _: None)
     answer, counts, created = Google.call, Counter(), []
 
     def start(times, message):

@@ -1,7 +1,7 @@
 import pulumi
 import pytest
 
-from greenflag.runtime.steps.build_cache import LATEST
+from greenflag.contract.images import LATEST_BUILD_CACHE
 from greenflag.settings.ci import Ci
 from tests.support.google_mocks import ACCESS_TOKEN, Google, declare, fork_ids
 from tests.support.stacks import stack_settings
@@ -34,7 +34,7 @@ def test_releases_are_immutable_and_all_else_is_cleaned_up(first):
         ("release-cache", ["build-0123abcd"], 31, True),
         ("release-cache", [], 31, True),
         ("release-cache", ["build-0123abcd"], 29, False),
-        ("release-cache", ["build-0123abcd", LATEST], 900, False),
+        ("release-cache", ["build-0123abcd", LATEST_BUILD_CACHE], 900, False),
         ("cache", ["build-0123abcd"], 15, True),
         ("candidates", ["0123abcd"], 15, True),
     ],

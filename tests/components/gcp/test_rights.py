@@ -172,5 +172,5 @@ def test_the_subject_and_expressions_fit_googles_limits_with_the_longest_names()
 
 
 def test_the_manual_asks_for_every_role_and_api_that_a_first_up_takes():
-    manual = (ROOT / "docs/first-deployment.md").read_text()
+    manual = (ROOT / "docs/guides/first-deployment.md").read_text()
     assert [name for name in (*DEPLOY_ROLES, *FIRST_APIS) if name not in manual] == []

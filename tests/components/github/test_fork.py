@@ -27,16 +27,17 @@ PROGRAM = f"""
 import sys
 sys.path.insert(0, {str(ROOT)!r})
 import pulumi
-from greenflag.components.github.fork import Fork, ForkArgs
-from greenflag.components.github.preflight import preflight
 from greenflag.components.github.runner_group import RunnerGroup, RunnerGroupArgs
+from greenflag.components.pipeline.lookups import preflight
 from greenflag.components.pipeline.secrets import load_config
+from greenflag.components.pipeline.workflows import declare_fork
 from greenflag.stack.fleet.topology import topology
 
 settings, secrets = load_config()
 ids = preflight(settings).repository_ids
 group = RunnerGroup("site", RunnerGroupArgs(settings, next(iter(topology(settings))), ids))
-fork = Fork("e", ForkArgs(settings, "e", secrets, "runner@sha256:1", after=[group]))
+last = pulumi.ResourceOptions(depends_on=[group])
+fork = declare_fork("e", settings, "e", secrets, runner_image="runner@sha256:1", opts=last)
 pulumi.export("pullRequest", fork.pull_request)
 """
 SECRETS = {
@@ -141,7 +142,7 @@ def test_a_branch_that_becomes_protected_takes_each_later_change_by_pull_request
     assert github.fake_cloud.of_type(PULL_REQUEST) == []
     up.stack.preview("--expect-no-changes").check()
     up.stack.destroy().check()
-    assert [thing.type for thing in github.fake_cloud.resources.values()] == [FILE]
+    assert [each.type for each in github.fake_cloud.resources.values()] == [FILE]
 
 
 def test_a_pull_request_that_is_still_open_is_not_opened_again(up, github):
@@ -157,7 +158,7 @@ provider = pulumi_github.Provider("theirs", owner="theirs")
 opts = pulumi.ResourceOptions(providers=[provider])
 settings, secrets = load_config()
 preflight(settings, opts)
-Fork("e", ForkArgs(settings, "e", secrets, "runner@sha256:1"), opts)
+declare_fork("e", settings, "e", secrets, runner_image="runner@sha256:1", opts=opts)
 """
 
 

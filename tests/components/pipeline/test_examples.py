@@ -11,8 +11,8 @@ from ruamel.yaml import YAML
 
 from greenflag.commands.rehearsal.fake_cloud import FakeCloud
 from greenflag.commands.rehearsal.run import prepare, rehearse, stage
-from greenflag.settings.files import read_stack_file
 from greenflag.settings.problems import SettingsError
+from greenflag.settings.reading.stack_file import read_stack_file
 from tests.support.rehearsal import copy_project
 from tests.support.stacks import ROOT, STACK_FILES, stack_config
 
@@ -24,7 +24,7 @@ def find_examples():
         yield str(file.relative_to(ROOT)), read_stack_file(file)
     for page in [
         ROOT / "README.md",
-        *sorted(ROOT.glob("docs/*.md")),
+        *sorted(ROOT.glob("docs/**/*.md")),
         *ROOT.glob("examples/*/*.md"),
     ]:
         text = page.read_text()

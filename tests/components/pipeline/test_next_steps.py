@@ -16,6 +16,6 @@ from tests.stack.workflows.test_engine import settings_with
     ],
 )
 def test_the_branch_is_protected_only_once_the_stack_no_longer_commits_to_it(delivery, first):
-    fork = SimpleNamespace(pull_request=None, workflow_url="URL")
+    fork = SimpleNamespace(pull_request=None)
     steps = next_steps(settings_with("prod", delivery=delivery), {"e": fork})
     assert steps[1].endswith(f"To guard merges, {first}require the status check gf-prod-e.")

@@ -290,6 +290,7 @@ def test_the_dashboard_leads_with_the_gpus_and_its_tiles_do_not_overlap():
 
 
 def test_each_alert_has_a_runbook_and_each_runbook_an_alert():
-    headings = re.findall(r"^## (.*)", (ROOT / "docs/runbooks.md").read_text(), re.MULTILINE)
-    headings.remove("A removal that does not finish")  # Pulumi reports this one itself.
+    page = (ROOT / "docs/guides/operations.md").read_text()
+    section = page.partition("\n## Alerts\n")[2].partition("\n## ")[0]
+    headings = re.findall(r"^### (.*)", section, re.MULTILINE)
     assert list(dict.fromkeys(each.runbook for each in alerts(stack_settings()))) == headings

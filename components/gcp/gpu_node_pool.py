@@ -1,0 +1,189 @@
+"""An autoscaling pool of GPU nodes in any GKE cluster."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import pulumi
+import pulumi_gcp as gcp
+
+from greenflag.components.arguments import Problems, child_options, require_plain, validate
+from greenflag.components.gcp.node_pools import (
+    autoscaling,
+    node_config,
+    pool_options,
+    upgrade_settings,
+)
+from greenflag.hardware.gpus import GPUS, Capacity
+from greenflag.hardware.zones import region_of
+from greenflag.settings.pools import GkePool, Sharing
+from greenflag.stack.fleet.compute_classes import CLASS_LABEL
+from greenflag.stack.fleet.node_labels import POOL_LABEL, ROLE_LABEL
+from greenflag.stack.validation.rules.pools import pool_problems
+
+STRATEGIES = {"time-slicing": "TIME_SHARING", "mps": "MPS"}
+WEEK = "604800s"
+POOL_NAME = re.compile(r"[a-z]([-a-z0-9]{0,38}[a-z0-9])?")
+INPUTS = ("cluster", "location", "service_account", "project")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GpuNodePoolArgs:
+    """The first four are Inputs. The rest decide the pool's shape or size, so they are plain."""
+
+    cluster: pulumi.Input[str]
+    """The cluster's name or id."""
+    location: pulumi.Input[str]
+    """The cluster's region or zone."""
+    service_account: pulumi.Input[str]
+    """The email of the account that the nodes run as."""
+    project: pulumi.Input[str] | None = None
+    """By default the provider's."""
+    gpu: str
+    """The GPU model, such as `b200`. It decides the machine type and its disks."""
+    zones: Sequence[str]
+    """Zones of the cluster's region that have this GPU."""
+    capacity: Capacity = "on-demand"
+    reservation: str | None = None
+    """For `capacity="reservation"`: its name, or `projects/P/reservations/N` for a shared one."""
+    min_nodes: int = 0
+    """Nodes that stay up when idle, over all zones."""
+    max_nodes: int = 1
+    """The most nodes, over all zones."""
+    gpus_per_node: int | None = None
+    """Chooses the machine type, where a GPU has several."""
+    sharing: Sharing | None = None
+    """Divides each GPU by MIG, time-slicing or MPS."""
+    check_zones: bool = True
+    """Turn it off for a zone that gained the GPU after greenflag's table was made."""
+    protect: bool = False
+    """Refuses to delete or replace the pool, which would end the pods on it."""
+    name: str | None = None
+    """The pool's name in GKE. By default the component's name."""
+    label: str | None = None
+    """The value of the nodes' `greenflag.dev/pool` label. By default the pool's name in GKE."""
+    compute_class: str | None = None
+    """The custom compute class that the pool joins."""
+
+
+class GpuNodePool(pulumi.ComponentResource):
+    """A GKE node pool whose machine type, disks and driver follow from its GPU model.
+
+    The nodes are tainted `nvidia.com/gpu`, and never number more than `max_nodes`.
+    """
+
+    name: pulumi.Output[str]
+    """The pool's name in GKE."""
+    machine_type: str
+    max_gpus: int
+    """Whole GPUs at `max_nodes`."""
+    node_labels: dict[str, str]
+    """For the node selector of a pod that should run on the pool."""
+    node_pool: gcp.container.NodePool
+
+    def __init__(
+        self, name: str, args: GpuNodePoolArgs, opts: pulumi.ResourceOptions | None = None
+    ) -> None:
+        pool_name = args.name or name
+        pool = _validated(f"GpuNodePool {name}", pool_name, args)
+        super().__init__("greenflag:index:GpuNodePool", name, None, opts)
+
+        machine, is_flex = pool.machine, pool.capacity == "flex-start"
+        in_class = {CLASS_LABEL: args.compute_class} if args.compute_class else {}
+        self.node_labels = {ROLE_LABEL: "gpu", POOL_LABEL: args.label or pool_name, **in_class}
+        options = pool_options(protect=args.protect).merge(child_options(self, opts))
+        if is_flex:
+            # GKE gives flex-start an upgrade strategy that the provider cannot express.
+            options = options.merge(pulumi.ResourceOptions(ignore_changes=["upgradeSettings"]))
+        self.node_pool = gcp.container.NodePool(
+            name,
+            name=pool_name,
+            project=args.project,
+            cluster=args.cluster,
+            location=args.location,
+            node_locations=pool.zones,
+            # This count is for each zone. The autoscaler adds the rest of the minimum on demand.
+            initial_node_count=pool.min_nodes // len(pool.zones),
+            autoscaling=autoscaling(pool.min_nodes, pool.max_nodes),
+            management={"auto_repair": not is_flex, "auto_upgrade": True},
+            upgrade_settings=None if is_flex else upgrade_settings(surge=False),
+            node_config={
+                **node_config(
+                    service_account=args.service_account,
+                    labels=self.node_labels,
+                    taints={"nvidia.com/gpu": "present", **in_class},
+                    local_ssds=machine.local_ssds,
+                ),
+                **_capacity(pool),
+                "machine_type": machine.name,
+                "disk_type": machine.boot_disk,
+                "disk_size_gb": machine.boot_disk_gb,
+                "guest_accelerators": [_accelerator(pool)],
+            },
+            opts=options,
+        )
+
+        self.name = self.node_pool.name
+        self.machine_type = machine.name
+        self.max_gpus = pool.max_nodes * machine.gpus
+        self.register_outputs(
+            {
+                "name": self.name,
+                "machineType": self.machine_type,
+                "maxGpus": self.max_gpus,
+                "nodeLabels": self.node_labels,
+            }
+        )
+
+
+def _validated(component: str, pool_name: str, args: GpuNodePoolArgs) -> GkePool:
+    """Checks the arguments by the rules for a pool in the stack file."""
+    plain = [field.name for field in fields(args) if field.name not in INPUTS]
+    require_plain(component, args, plain, "policies count a pool before anything exists")
+    region = region_of(args.location) if isinstance(args.location, str) else None
+
+    def rules(pool: GkePool) -> Problems:
+        for argument, message in pool_problems(pool, region):
+            yield argument, message.replace("gcp:region", "the cluster's region")
+        if not POOL_NAME.fullmatch(pool_name):
+            remedy = "Give up to 40 lower-case letters, digits and dashes, with a letter first."
+            yield "name", f"{pool_name!r} cannot name a node pool. {remedy}"
+
+    return validate(component, GkePool, args, rules)
+
+
+def _capacity(pool: GkePool) -> gcp.container.NodePoolNodeConfigArgsDict:
+    if pool.reservation:
+        return {
+            "reservation_affinity": {
+                "consume_reservation_type": "SPECIFIC_RESERVATION",
+                "key": "compute.googleapis.com/reservation-name",
+                "values": [pool.reservation],
+            }
+        }
+    # On-demand nodes too: by default they would use up any open reservation in the project.
+    config: gcp.container.NodePoolNodeConfigArgsDict = {
+        "reservation_affinity": {"consume_reservation_type": "NO_RESERVATION"},
+        "spot": pool.capacity == "spot",
+    }
+    if pool.capacity == "flex-start":
+        # GKE's default is stated, since a value that it filled in would replace the pool.
+        config |= {"flex_start": True, "max_run_duration": WEEK}
+    return config
+
+
+def _accelerator(pool: GkePool) -> gcp.container.NodePoolNodeConfigGuestAcceleratorArgsDict:
+    accelerator: gcp.container.NodePoolNodeConfigGuestAcceleratorArgsDict = {
+        "type": GPUS[pool.gpu].accelerator,
+        "count": pool.machine.gpus,
+        # The default driver can be too old for current CUDA images.
+        "gpu_driver_installation_config": {"gpu_driver_version": "LATEST"},
+    }
+    if pool.sharing and pool.sharing.profile:
+        accelerator["gpu_partition_size"] = pool.sharing.profile
+    elif pool.sharing and pool.sharing.clients:
+        accelerator["gpu_sharing_config"] = {
+            "gpu_sharing_strategy": STRATEGIES[pool.sharing.strategy],
+            "max_shared_clients_per_gpu": pool.sharing.clients,
+        }
+    return accelerator

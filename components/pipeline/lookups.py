@@ -1,0 +1,116 @@
+"""Reads from GitHub and Google what decides which resources a stack declares.
+
+Each lookup blocks, since its answer is needed before those resources are registered.
+"""
+
+import json
+from collections.abc import Mapping
+from functools import partial
+
+import pulumi
+import pulumi_gcp as gcp
+
+from greenflag.components.gcp.engine_registry import releases_description
+from greenflag.components.gcp.project import when_active
+from greenflag.components.github.rest_api import read
+from greenflag.settings.cloud import MAX_ALERT_EMAILS
+from greenflag.settings.problems import SettingsError
+from greenflag.settings.stack import Settings
+from greenflag.stack.fleet.gcp_requirements import FIRST_APIS, REGISTRY_API
+from greenflag.stack.validation.preflight import PreflightResult, inspect
+
+ALERTS_REMEDY = (
+    "Set it to the addresses that alerts go to, or to [] for Cloud Monitoring's console only."
+)
+
+
+def preflight(settings: Settings, opts: pulumi.ResourceOptions | None = None) -> PreflightResult:
+    """Checks the repositories on GitHub, and returns their ids. It raises SettingsError.
+
+    `opts` are those of the component that will write, and decide which provider is asked.
+    """
+    invoke_options = _github_options(opts or pulumi.ResourceOptions())
+    result = inspect(settings, partial(read, opts=invoke_options))
+    if result.problems:
+        raise SettingsError(result.problems)
+    for key, message in result.warnings:
+        pulumi.warn(f"{key}: {message}")
+    return result
+
+
+def _github_options(opts: pulumi.ResourceOptions) -> pulumi.InvokeOptions:
+    """Picks the provider as a component's children would: its own, or else its parent's."""
+    given = opts.providers or ()
+    providers = [*(given.values() if isinstance(given, Mapping) else given), opts.provider]
+    github = next((each for each in providers if each and each.package == "github"), None)
+    return pulumi.InvokeOptions(provider=github, parent=opts.parent)
+
+
+def retained_releases(settings: Settings, parent: pulumi.Resource) -> dict[str, str]:
+    """Returns, by engine, the id of each releases repository that this stack has created before.
+
+    Someone else's repository of the same name is left out, and so fails as a name that is taken.
+    """
+    existing = _existing_repositories(settings, pulumi.InvokeOptions(parent=parent))
+    location = f"projects/{settings.project}/locations/{settings.region}"
+    retained = {}
+    for engine in settings.engines:
+        name = settings.names.repository(engine, "releases")
+        if existing.get(name) == releases_description(settings.name, engine):
+            retained[engine] = f"{location}/repositories/{name}"
+    return retained
+
+
+def _existing_repositories(settings: Settings, opts: pulumi.InvokeOptions) -> dict[str, str]:
+    """Returns the description of each repository in the stack's region, by name."""
+    try:
+        # Listing fails while the API is off, as in a new project. This answer then has no id.
+        if not gcp.projects.get_project_service(service=REGISTRY_API, opts=opts).id:
+            return {}
+        listing = when_active(
+            lambda: gcp.artifactregistry.get_repositories(location=str(settings.region), opts=opts)
+        )
+    except Exception as error:  # The SDK has no narrower type for a provider's refusal.
+        raise pulumi.RunError(
+            f"Cannot read the GCP project {settings.project}: {error}\n"
+            "Sign in with `gcloud auth application-default login`, and turn on the first APIs "
+            f"with `gcloud services enable {' '.join(FIRST_APIS)}`. `greenflag doctor` names "
+            "any missing role."
+        ) from None
+    return {each.repository_id: each.description for each in listing.repositories}
+
+
+def alert_recipients(settings: Settings, parent: pulumi.Resource) -> tuple[str, ...]:
+    """Returns the addresses that alerts go to: the configured ones, or the project's owners."""
+    if settings.alerts.emails is not None:
+        return settings.alerts.emails
+
+    def warn(consequence: str) -> None:
+        pulumi.log.warn(f"greenflag:alerts.emails is missing, and {consequence} {ALERTS_REMEDY}")
+
+    project = str(settings.project)
+    try:
+        policy = gcp.projects.get_iam_policy(project, pulumi.InvokeOptions(parent=parent))
+    except Exception as error:  # The SDK has no narrower type for a provider's refusal.
+        warn(f"the owners of {project} cannot be read, so alerts reach nobody: {error}\n")
+        return ()
+    # For a project that it cannot find, the provider answers with no data and no error.
+    owners = _owners(policy.policy_data or "{}")
+    if not owners:
+        warn(f"no user or group owns {project} directly, so alerts reach nobody.")
+    elif len(owners) > MAX_ALERT_EMAILS:
+        warn(f"alerts reach only the first {MAX_ALERT_EMAILS} of {project}'s {len(owners)} owners.")
+    return owners[:MAX_ALERT_EMAILS]
+
+
+def _owners(policy_json: str) -> tuple[str, ...]:
+    """Returns the sorted addresses of the users and groups with the Owner role."""
+    emails = set()
+    for binding in json.loads(policy_json).get("bindings", []):
+        if binding["role"] != "roles/owner":
+            continue
+        for member in binding.get("members", []):
+            kind, _, email = member.partition(":")
+            if kind in ("user", "group"):
+                emails.add(email.lower())
+    return tuple(sorted(emails))
