@@ -9,10 +9,10 @@ demo: setup
 	greenflag rehearse --stack prod
 
 test: lint .tools/test.done .tools/bin/promtool
-	pytest --numprocesses 2 --dist loadgroup
+	pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 quick: lint .tools/test.done .tools/bin/promtool
-	pytest --numprocesses 2 --dist loadgroup -m "not slow and not lab"
+	pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder -m "not slow and not lab"
 
 lint: setup
 	ruff check .

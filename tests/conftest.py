@@ -25,10 +25,17 @@ def unavailable(reason):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share a costly fixture run on one worker: a file, or a group that is named."""
+    """Groups tests by file, and starts the slowest groups first.
+
+    A group runs on one worker, so its fixtures are made once. With the quick groups last, the
+    workers finish together.
+    """
     for item in items:
         if not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}.{item.path.stem}"))
+    lab_files = {item.path for item in items if item.get_closest_marker("lab")}
+    slow_files = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: (item.path not in lab_files, item.path not in slow_files))
 
 
 def pytest_runtest_setup(item):

@@ -44,6 +44,8 @@ def main() -> None:
             lab.hub.add_model(downloads.MODEL, model)
             deploy(lab, base)
             push_commits(lab, fork)
+            console.print("\nThe last announcement:", style="bold")
+            console.print(lab.chat.messages[-1]["text"])
     console.print("\nSGLang was real, on the CPU. The GPUs were simulated, and nothing was timed.")
 
 

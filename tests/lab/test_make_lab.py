@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -25,6 +26,15 @@ def machine():
     )
 
 
+def names(processes):
+    """Leaves out the processes that have ended since they were listed."""
+    found = set()
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            found.add(process.name())
+    return found
+
+
 def test_ctrl_c_in_the_middle_of_a_push_leaves_the_machine_as_it_was():
     prepare_host()
     before = machine()
@@ -43,7 +53,7 @@ def test_ctrl_c_in_the_middle_of_a_push_leaves_the_machine_as_it_was():
         assert any("build, in pod" in line for line in lab.stdout)
         started = psutil.Process(lab.pid).children(recursive=True)
         sandboxes = [folder.name for folder in Path(scratch).glob("greenflag-lab-*")]
-        assert {"kubelet", "kube-apiserver", "containerd"} <= {each.name() for each in started}
+        assert {"kubelet", "kube-apiserver", "containerd"} <= names(started)
         os.killpg(lab.pid, signal.SIGINT)
 
         assert "The lab is gone" in lab.stdout.read()

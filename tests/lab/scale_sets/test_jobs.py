@@ -72,7 +72,7 @@ echo "image=$(docker image inspect "$BASE_IMAGE" --format kept)"
     left = {"containers": "1", "volumes": "1", "logins": "1", "files": "3"}
     assert first.items() >= {**left, "tokens": "0", "image": "kept"}.items()
     wait_for(
-        "the pod's end", lambda: not deployed.node.box.processes("greenflag.runtime.pod.sidecar")
+        "the pod's end", lambda: not deployed.node.box.processes("greenflag.runtime.pod.sidecar\0")
     )
 
     second = output(deployed.job("x1", look))
