@@ -11,7 +11,7 @@ from typing import Any
 
 import psutil
 
-from greenflag.clients.pulumi_cli.outcome import EngineStep
+from greenflag.clients.pulumi_cli.result import EngineStep
 from greenflag.commands.rehearsal.fake_cloud import FakeCloud
 from greenflag.commands.rehearsal.fake_providers.base import FakeProvider
 from greenflag.commands.rehearsal.run import prepare, stage

@@ -37,10 +37,10 @@ class Docker(docker.FakeDockerProvider):
         self.images, self.push = images, push
 
     def put(self, resource: ResourceRequest, *, overwrite: bool) -> FakeResource:
-        thing, name = super().put(resource, overwrite=overwrite), resource.inputs["imageName"]
+        stored, name = super().put(resource, overwrite=overwrite), resource.inputs["imageName"]
         with _refusing():
-            thing.outputs["repoDigest"] = self.push(self.images[name.rpartition("/")[2]], name)
-        return thing
+            stored.outputs["repoDigest"] = self.push(self.images[name.rpartition("/")[2]], name)
+        return stored
 
 
 class GitHub(github.FakeGitHubProvider):
@@ -51,13 +51,13 @@ class GitHub(github.FakeGitHubProvider):
         self.actions, self.repositories = actions, repositories
 
     def put(self, resource: ResourceRequest, *, overwrite: bool) -> FakeResource:
-        thing, inputs = super().put(resource, overwrite=overwrite), resource.inputs
+        stored, inputs = super().put(resource, overwrite=overwrite), resource.inputs
         if resource.type == github.RUNNER_GROUP:
             allowed = set(inputs["selectedRepositoryIds"])
-            self.actions.groups[int(thing.id)] = (inputs["name"], allowed)
+            self.actions.groups[int(stored.id)] = (inputs["name"], allowed)
         elif entry := self._entry(resource):
             entry[0][entry[1]] = inputs["content" if resource.type == github.FILE else "value"]
-        return thing
+        return stored
 
     def delete(self, resource: ResourceRequest) -> None:
         if resource.type == github.RUNNER_GROUP:

@@ -52,4 +52,4 @@ def command(stack: str | None, markdown: Path | None, **options: Any) -> None:
     if markdown:
         write_output(markdown, report(preview, COMMENT_BYTES))
     show(report(preview))
-    sys.exit(0 if preview.outcome.ok else 1)
+    sys.exit(0 if preview.result.ok else 1)

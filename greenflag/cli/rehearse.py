@@ -1,3 +1,5 @@
+"""The `greenflag rehearse` command."""
+
 import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,10 +26,11 @@ def command(stack: str | None, config_file: Path | None, out: Path | None) -> No
 
     It previews with policies, runs `up`, and previews again, which must show no change. It needs
     no account, gives the program no credential, and leaves your state and stack files alone.
+
+    The program may be a whole Pipeline, or use single components with no greenflag settings.
     """
     # Imported here so that --help does not wait for Pulumi's SDK.
     from greenflag.commands.rehearsal import output
-    from greenflag.commands.rehearsal.fake_cloud import FakeCloud
     from greenflag.commands.rehearsal.report import report
     from greenflag.commands.rehearsal.run import prepare, rehearse, stage
 
@@ -45,7 +48,7 @@ def command(stack: str | None, config_file: Path | None, out: Path | None) -> No
     source = f", with the settings in {config_file}" if config_file else ""
     click.echo(f"Rehearsing stack {name}{source}")
     with TemporaryDirectory(prefix="greenflag-") as folder:
-        staged = stage(project.root, name, Path(folder), inputs, FakeCloud())
+        staged = stage(project.root, name, Path(folder), inputs)
         rehearsal = rehearse(staged, inputs, lambda phase: click.echo(f"  {phase}"))
     written = map(os.path.relpath, output.write(rehearsal.state, out))
     click.echo(f"\n{report(rehearsal, written)}")

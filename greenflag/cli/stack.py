@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from greenflag.clients.pulumi_cli.project import Project, stack_of
-from greenflag.clients.pulumi_cli.real_stack import RealStack, is_stack_reference, short_name
+from greenflag.clients.pulumi_cli.stack import PulumiStack, is_stack_reference, short_name
 from greenflag.errors import UserError
 from greenflag.settings.base import suggest
 from greenflag.settings.files import read_stack_file
@@ -33,7 +33,7 @@ def select_stack(project: Project, stack: str | None, file: Path | None = None) 
     if from_environment := os.environ.get("PULUMI_STACK"):
         return _checked(project, from_environment, "PULUMI_STACK")
     try:
-        return RealStack(project.root, None).selected()
+        return PulumiStack(project.root, None).selected()
     except UserError as error:
         known = list(project.stack_files)
         if len(known) == 1:

@@ -1,4 +1,4 @@
-"""Which stack a command acts on."""
+"""How a command chooses the stack that it acts on."""
 
 import shutil
 from contextlib import contextmanager
@@ -11,16 +11,16 @@ from click.testing import CliRunner
 
 from greenflag.cli import caches, main
 from greenflag.cli.stack import NoStackSelected, select_stack, settings_of
-from greenflag.clients.pulumi_cli import real_stack
+from greenflag.clients.pulumi_cli import stack as pulumi_stack
 from greenflag.clients.pulumi_cli.project import Project
-from greenflag.clients.pulumi_cli.real_stack import RealStack
+from greenflag.clients.pulumi_cli.stack import PulumiStack
 from greenflag.errors import UserError
 from tests.support.rehearsal import isolate_pulumi
 from tests.support.stacks import ROOT
 
 
-def greenflag(*words):
-    return CliRunner().invoke(main, words, catch_exceptions=False)
+def greenflag(*argv):
+    return CliRunner().invoke(main, argv, catch_exceptions=False)
 
 
 @pytest.fixture
@@ -35,8 +35,8 @@ def project(tmp_path, monkeypatch, program):
 
 
 def select(project, name):
-    done = RealStack(project.root, name).run("stack", "select", "--create")
-    assert done.returncode == 0, done.stderr
+    done = PulumiStack(project.root, name).run("stack", "select", "--create")
+    assert done.ok, done.stderr
 
 
 def test_each_way_to_name_a_stack_outranks_the_next(project, monkeypatch):
@@ -59,7 +59,7 @@ def test_the_only_stack_is_used_unless_another_is_selected(project):
 
 
 @pytest.mark.parametrize(
-    "words",
+    "argv",
     [
         "caches reset",
         "caches reset --config-file trial.yaml",
@@ -70,9 +70,9 @@ def test_the_only_stack_is_used_unless_another_is_selected(project):
         "drift",
     ],
 )
-def test_no_command_guesses_between_two_stacks(project, words):
+def test_no_command_guesses_between_two_stacks(project, argv):
     shutil.copy("Pulumi.prod.yaml", "trial.yaml")
-    result = greenflag(*words.split())
+    result = greenflag(*argv.split())
     assert result.exit_code == 2
     assert "Give --stack, one of: dev, prod." in result.stderr
     assert "pulumi stack select" in result.stderr
@@ -82,7 +82,7 @@ def test_a_reset_goes_to_the_selected_stack_and_says_so(project, monkeypatch):
     applied = []
 
     @contextmanager
-    def kubectl_for(site, kubeconfig):
+    def kubectl_for(namespace, kubeconfig):
         yield SimpleNamespace(run=lambda *args, stdin: applied.append(stdin))
 
     monkeypatch.setattr(caches, "kubectl_for", kubectl_for)
@@ -115,12 +115,12 @@ def test_a_pulumi_that_cannot_answer_selects_nothing(project, monkeypatch, scrip
     fake = project.root / "pulumi"
     fake.write_text(script)
     fake.chmod(0o755)
-    monkeypatch.setattr(real_stack, "find_pulumi", lambda: str(fake))
-    monkeypatch.setattr(real_stack, "READ_SECONDS", 0.5)
+    monkeypatch.setattr(pulumi_stack, "find_pulumi", lambda: str(fake))
+    monkeypatch.setattr(pulumi_stack, "READ_SECONDS", 0.5)
     with pytest.raises(NoStackSelected):
         select_stack(project, None)
     with pytest.raises(UserError, match=f"{cause}.*`pulumi login`"):
-        RealStack(project.root, "dev").outputs()
+        PulumiStack(project.root, "dev").outputs()
 
 
 @pytest.mark.parametrize("command", ["preview", "drift"])

@@ -9,10 +9,12 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from greenflag.clients.pulumi_cli.project import Project
 from greenflag.commands.rehearsal.fake_cloud import FakeCloud
 from greenflag.commands.rehearsal.run import Rehearsal, committed_files, prepare, rehearse, stage
 from greenflag.commands.rehearsal.stack import RehearsalStack
 from greenflag.errors import UserError
+from greenflag.settings.files import read_stack_file
 from tests.support.stacks import ROOT, stack_config
 
 PACK = ROOT / "policies"
@@ -38,8 +40,30 @@ def program_stack(folder, source, config=None, secrets=None, **options):
     return stack
 
 
+def rehearse_project(source, folder, name="dev", config=None):
+    """Rehearses a copy of the project in `source`, as `greenflag rehearse --stack NAME` does.
+
+    `config` replaces keys of the stack file, which need not exist.
+    """
+    project = Project(shutil.copytree(source, folder / "project"))
+    file = project.stack_files.get(name)
+    stored = read_stack_file(file, project.name) if file else {}
+    return _rehearse(name, folder, project.defaults | stored | (config or {}))
+
+
+def destroy(stack, *flags):
+    return stack.run_with_events("destroy", "--yes", "--skip-preview", *flags)
+
+
+def restore(stack, state):
+    """Imports an exported state into the stack."""
+    file = stack.folder / "imported.json"
+    file.write_text(json.dumps(state))
+    stack.run("stack", "import", "--file", str(file)).check()
+
+
 def copy_project(folder):
-    """This repository's program. It writes build contexts beside itself, so tests run a copy."""
+    """Copies this repository's program, since it writes build contexts beside itself."""
     folder.mkdir(parents=True)
     for name in ("Pulumi.yaml", "__main__.py"):
         shutil.copy(ROOT / name, folder)
@@ -58,6 +82,8 @@ def our_stack(folder, name, config=None, **options):
 
 @dataclass
 class Rehearsed:
+    """A stack after a rehearsal that passed."""
+
     name: str
     folder: Path
     rehearsal: Rehearsal
@@ -78,10 +104,14 @@ class Rehearsed:
         return committed_files(self.rehearsal.state)
 
     def fake_cloud(self):
-        return FakeCloud.load(self.folder / "world.json")
+        """A new copy of the fake cloud as the rehearsal left it."""
+        fake_cloud = FakeCloud(assume_existing=self.rehearsal.inputs.settings is None)
+        saved = (self.folder / "cloud.pickle").read_bytes()
+        fake_cloud.resources, fake_cloud.deletions = pickle.loads(saved)
+        return fake_cloud
 
     def fork(self, folder, config=None, secrets=None):
-        """A copy of the deployed stack and its world. Secrets keep their values unless given."""
+        """A copy of the deployed stack and its fake cloud. Secrets stay the same unless given."""
         shutil.copytree(self.folder / "stack", folder / "stack")
         stack = RehearsalStack(
             self.folder / "project", self.name, folder / "stack", self.fake_cloud()
@@ -97,13 +127,15 @@ class Rehearsed:
 
 
 def rehearse_once(name, shared):
-    """Whichever worker asks first runs it, and the others read its result."""
+    """Rehearses one of this repository's stacks in the first worker that asks, for all of them."""
     folder = shared / f"rehearsed-{name}"
     result = folder.with_suffix(".pickle")
     with FileLock(f"{folder}.lock"):
         if not result.exists():
             try:
-                outcome = _rehearse(name, folder)
+                shutil.rmtree(folder, ignore_errors=True)
+                copy_project(folder / "project")
+                outcome = _rehearse(name, folder, stack_config(name))
             except UserError as error:
                 outcome = UserError(str(error))
             result.write_bytes(pickle.dumps(outcome))
@@ -113,23 +145,23 @@ def rehearse_once(name, shared):
     return outcome
 
 
-def _rehearse(name, folder):
-    inputs = prepare(stack_config(name), name)
-    shutil.rmtree(folder, ignore_errors=True)
-    stack = stage(copy_project(folder / "project"), name, folder / "stack", inputs, FakeCloud())
+def _rehearse(name, folder, config):
+    inputs = prepare(config, name)
+    stack = stage(folder / "project", name, folder / "stack", inputs)
     rehearsal = rehearse(stack, inputs)
-    stack.fake_cloud.save(folder / "world.json")
-    return Rehearsed(name, folder, rehearsal, _opened(stack.export("--show-secrets")))
+    saved = stack.fake_cloud.resources, stack.fake_cloud.deletions
+    (folder / "cloud.pickle").write_bytes(pickle.dumps(saved))
+    return Rehearsed(name, folder, rehearsal, _decrypted(stack.export("--show-secrets")))
 
 
-def _opened(value):
+def _decrypted(value):
     if isinstance(value, list):
-        return [_opened(item) for item in value]
+        return [_decrypted(item) for item in value]
     if not isinstance(value, dict):
         return value
     if SECRET_SIGNATURE in value and "plaintext" in value:
-        return _opened(json.loads(value["plaintext"]))
-    return {key: _opened(item) for key, item in value.items()}
+        return _decrypted(json.loads(value["plaintext"]))
+    return {key: _decrypted(item) for key, item in value.items()}
 
 
 def leaks(text, secrets):

@@ -1,1 +1,1 @@
-"""Driving the Pulumi CLI: finding it and a project, and reading what a command did."""
+"""Runs the Pulumi CLI, and reads its projects, state and event log."""

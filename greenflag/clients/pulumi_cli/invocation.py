@@ -1,4 +1,4 @@
-"""The `pulumi` command that started this process.
+"""Reads the command line of the `pulumi` process that started this one.
 
 Pulumi tells neither a program nor a policy pack that an update is partial, that it has no preview,
 or what the state holds. The command line of the CLI's own process has the first two.
@@ -12,11 +12,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import psutil
 
-from greenflag.clients.pulumi_cli.real_stack import RealStack
+from greenflag.clients.pulumi_cli.stack import PulumiStack
+from greenflag.clients.pulumi_cli.state import StateEntry, entries_of
 from greenflag.errors import UserError
 
 CLI_NAME = re.compile(r"pulumi(?!-(language|analyzer|resource)).*")
@@ -41,13 +41,15 @@ FALSE = ("false", "False", "FALSE", "f", "F", "0")
 
 @dataclass(frozen=True)
 class Invocation:
+    """A `pulumi` command: its arguments, working directory and environment."""
+
     arguments: Sequence[str]
     folder: Path
     environment: Mapping[str, str]
 
     @classmethod
     def current(cls) -> "Invocation | None":
-        """None if the CLI did not start this process, or the system does not let us read it."""
+        """The command that started this process. None if there is none, or it cannot be read."""
         with suppress(psutil.Error, OSError):
             # One parent at a time: those above the CLI may be another user's, and hidden.
             process = psutil.Process().parent()
@@ -81,35 +83,35 @@ class Invocation:
         return next((config for each, config in pairs if each == pack.resolve()), None)
 
     def values(self, flag: str) -> list[str]:
-        """All that is given for a flag. Since version 3.208, the environment can give it too."""
+        """Every value given for a flag. Since Pulumi 3.208, the environment can give one too."""
         variable = f"PULUMI_OPTION_{flag.upper().replace('-', '_')}"
         found = [value for name, value in self._parsed if name == flag]
         return [value for value in (self.environment.get(variable), *found) if value]
 
-    def lasting_state(self, stack: str) -> list[dict[str, Any]]:
-        """The state's entries that may outlast the next resource that this run creates.
+    def lasting_state(self, stack: str) -> list[StateEntry]:
+        """The state's entries that may still exist when this run creates its next resource.
 
-        A whole update with a preview has none: the preview has judged where it ends. A partial
-        one updates or deletes only what it targets, and one with no preview may stop anywhere.
+        A full update with a preview has none, since the preview checked its end state. A partial
+        update changes only its targets, and an update with no preview may stop at any point.
         """
         if not self.is_partial and not self.skips_preview:
             return []
-        done = RealStack(self.folder, stack).run("stack", "export", "--show-secrets")
-        if done.returncode:
+        done = PulumiStack(self.folder, stack).run("stack", "export", "--show-secrets")
+        if not done.ok:
             raise UserError(
                 "With --target, --exclude or --skip-preview, the limits need the stack's state, "
                 f"and `pulumi stack export` failed: {' '.join(done.stderr.split())}. "
                 "Correct that, or run without the flag."
             )
-        entries = (json.loads(done.stdout).get("deployment") or {}).get("resources") or []
-        settled = [] if self.skips_preview else self.values("target")
+        entries = entries_of(json.loads(done.stdout))
+        targets = [] if self.skips_preview else self.values("target")
         # A provider stays, since it says which cluster the other entries are in.
-        return [e for e in entries if e["urn"] not in settled or e["type"].startswith("pulumi:")]
+        return [e for e in entries if e["urn"] not in targets or e["type"].startswith("pulumi:")]
 
     @property
     def _command(self) -> str | None:
-        words = (value for name, value in self._parsed if name is None)
-        return next((word for word in words if word in COMMANDS), None)
+        positional = (value for name, value in self._parsed if name is None)
+        return next((value for value in positional if value in COMMANDS), None)
 
     @cached_property
     def _parsed(self) -> list[tuple[str | None, str]]:
@@ -121,7 +123,7 @@ class Invocation:
 
 
 def _parse(arguments: Sequence[str]) -> Iterator[tuple[str | None, str]]:
-    """Each flag's long name with its value, and None with each other word.
+    """Yields each flag's long name with its value, and None with each positional argument.
 
     argparse would refuse a value that starts with a dash, which Pulumi accepts.
     """

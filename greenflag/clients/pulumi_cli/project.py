@@ -1,4 +1,4 @@
-"""A Pulumi Python project, as its Pulumi.yaml declares it."""
+"""Finds a Pulumi Python project and reads its Pulumi.yaml."""
 
 import sys
 from importlib import resources
@@ -10,13 +10,18 @@ from ruamel.yaml.error import YAMLError
 
 from greenflag.errors import UserError
 
-SHAPES: dict[str, tuple[type, str]] = {
-    **dict.fromkeys(("config", "options"), (dict, "a map of keys")),
-    **dict.fromkeys(("main", "stackConfigDir"), (str, "a path")),
+KEY_TYPES: dict[str, tuple[type, str]] = {
+    "config": (dict, "a map of keys"),
+    "options": (dict, "a map of keys"),
+    "main": (str, "a path"),
+    "stackConfigDir": (str, "a path"),
 }
+"""The type that each key must have, and how an error message names that type."""
 
 
 class Project:
+    """The Pulumi project in the folder `root`."""
+
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
         declared = read_declaration(self.root / "Pulumi.yaml")
@@ -28,7 +33,7 @@ class Project:
 
     @classmethod
     def around(cls, start: Path) -> "Project":
-        """The nearest one, as the Pulumi CLI finds it."""
+        """The nearest project in or above `start`, as the Pulumi CLI finds it."""
         for folder in (start, *start.parents):
             if (folder / "Pulumi.yaml").is_file():
                 return cls(folder)
@@ -38,13 +43,13 @@ class Project:
 
     @property
     def python(self) -> str:
-        """Its own, once its environment exists."""
+        """The project's interpreter, or this process's if it has no virtual environment yet."""
         own = self.root / self._options.get("virtualenv", ".venv") / "bin/python"
         return str(own) if own.exists() else sys.executable
 
     @property
     def policy_pack(self) -> Path:
-        """Its own, or else greenflag's."""
+        """The project's policy pack, or greenflag's if it has none."""
         if (self.root / "policies/PulumiPolicy.yaml").is_file():
             return self.root / "policies"
         return Path(str(resources.files("greenflag.policies")))
@@ -66,11 +71,12 @@ class Project:
 
 
 def stack_of(file: Path) -> str:
+    """The STACK in a file name of the form Pulumi.STACK.yaml."""
     return file.stem.removeprefix("Pulumi.")
 
 
 def read_declaration(path: Path) -> dict[str, Any]:
-    """A Pulumi.yaml or PulumiPolicy.yaml, with `runtime` in its long form."""
+    """Reads a Pulumi.yaml or PulumiPolicy.yaml, and returns it with `runtime` in its long form."""
     try:
         declared = YAML(typ="safe", pure=True).load(path)
     except (OSError, ValueError, YAMLError) as error:
@@ -80,7 +86,7 @@ def read_declaration(path: Path) -> dict[str, Any]:
     if runtime.get("name") != "python":
         raise UserError(f"{path} does not declare `runtime: python`. greenflag needs a Python one.")
     given = {**runtime, **declared}
-    for key, (kind, wording) in SHAPES.items():
+    for key, (kind, wording) in KEY_TYPES.items():
         if not isinstance(given.get(key), kind | None):
             raise UserError(f"{path}: `{key}` is not {wording}. Correct it.")
     return {**{k: v for k, v in declared.items() if v is not None}, "runtime": runtime}

@@ -1,11 +1,5 @@
-"""The parts of `urn:pulumi:STACK::PROJECT::PARENT$TYPE::NAME`."""
+"""Moved to `state`."""
 
-STACK = "pulumi:pulumi:Stack"
+from greenflag.clients.pulumi_cli.state import STACK, name_of, type_of
 
-
-def type_of(urn: str) -> str:
-    return urn.split("::", 3)[2].rpartition("$")[2]
-
-
-def name_of(urn: str) -> str:
-    return urn.split("::", 3)[3]
+__all__ = ["STACK", "name_of", "type_of"]

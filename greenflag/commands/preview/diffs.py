@@ -1,4 +1,4 @@
-"""One resource's change as a unified diff."""
+"""Shows one resource's change as a unified diff."""
 
 import difflib
 from typing import Any
@@ -8,7 +8,8 @@ import yaml
 from greenflag.audit.model import UNKNOWN, Resource
 from greenflag.audit.pods import read_pods
 from greenflag.audit.tokens import FILE_TYPE
-from greenflag.commands.preview.preview import Entry, ResourceChange, inputs_of
+from greenflag.clients.pulumi_cli.result import EngineStep
+from greenflag.clients.pulumi_cli.state import StateEntry, inputs_of
 from greenflag.settings.credentials import SECRET, is_named_secret
 from greenflag.settings.policy_config import decoded
 from greenflag.settings.secret_scan import mask
@@ -18,15 +19,18 @@ MAX_LINES = 5_000
 """Longer texts are not compared: the time that takes grows with the square of their length."""
 
 
-def diff(change: ResourceChange) -> str:
-    """Empty for a deletion, and for a new resource that is neither a file nor a runner."""
+def diff(change: EngineStep) -> str:
+    """The diff of a change's inputs. Empty for a deletion, and for most new resources.
+
+    Of new resources, only files and runners are shown.
+    """
     old, new = _shown(change.old), _shown(change.new)
     pods = read_pods(Resource(change.type, change.name, change.urn, new))
     is_file = change.type == FILE_TYPE
     if change.op == "delete" or not (old or is_file or (pods and pods.is_runner)):
         return ""
     if is_file:
-        texts = (str(side.pop("content", "")).splitlines() for side in (old, new))
+        texts = (str(inputs.pop("content", "")).splitlines() for inputs in (old, new))
         text = _unified(*texts)
         return "\n".join([*_unified(_yaml(old), _yaml(new)), *text] if old else text)
     return "\n".join(_unified(_yaml(old), _yaml(new)))
@@ -41,25 +45,23 @@ def _unified(old: list[str], new: list[str]) -> list[str]:
 
 
 def _yaml(inputs: dict[str, Any]) -> list[str]:
-    return (
-        yaml.dump(inputs, Dumper=yaml.CSafeDumper, allow_unicode=True).splitlines()
-        if inputs
-        else []
-    )
+    if not inputs:
+        return []
+    return yaml.dump(inputs, Dumper=yaml.CSafeDumper, allow_unicode=True).splitlines()
 
 
-def _shown(entry: Entry) -> dict[str, Any]:
-    """JSON text, such as a dashboard or an IAM policy, is unfolded so that its diff is short."""
+def _shown(entry: StateEntry) -> dict[str, Any]:
+    """The inputs to show, masked. JSON text, such as a dashboard, is parsed for a short diff."""
     inputs = inputs_of(entry, SECRET)
     return dict(_masked({k: v if k == "content" else decoded(v) for k, v in inputs.items()}))
 
 
 def _masked(value: Any) -> Any:
-    """Hides what should have been a Pulumi secret, so that mending a leak does not repeat it."""
+    """Masks credentials that are in plain text, so that the fix for a leak does not repeat it."""
     if isinstance(value, list):
         return [_masked(item) for item in value]
     if isinstance(value, str):
-        # Before the diff, which could cut a key off from the line that says what it is.
+        # Masked before the diff, which could separate a key from the header that identifies it.
         return "[known after the update]" if value == UNKNOWN else mask(value)
     if not isinstance(value, dict):
         return value

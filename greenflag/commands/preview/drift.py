@@ -1,10 +1,10 @@
-"""The nightly report: what a deployed stack needs from a person, if anything."""
+"""Writes the nightly report on a deployed stack: drift, errors and approaching end dates."""
 
 import math
 from datetime import UTC, datetime
 
 from greenflag.commands.preview.markdown import code, size, within
-from greenflag.commands.preview.preview import Preview
+from greenflag.commands.preview.preview import Preview, is_retained
 from greenflag.commands.preview.report import changes, errors, section, unread_report
 from greenflag.stack.validation.preflight import NOTICE, RUNNER_KEY
 
@@ -15,21 +15,21 @@ UNDO = (
 
 
 def drift_report(preview: Preview, budget: float = math.inf) -> str | None:
-    """From a preview with a refresh. None when there is nothing to do."""
+    """The report on a preview that was run with a refresh. None when there is nothing to do."""
     if not preview.is_state_read:
         return unread_report(preview, budget)
     # Forgetting a retained resource, such as a merged pull request, changes nothing real.
-    drifted = [change for change in preview.changes if not change.is_retained]
+    drifted = [change for change in preview.changes if not is_retained(change)]
     soon = datetime.now(UTC).date() + NOTICE
-    # Other warnings are advice on a working stack, and would make every night red.
+    # Other warnings are advice on a working stack, and would fail every nightly run.
     warnings = [text for text in preview.warnings if text.startswith(RUNNER_KEY)]
     warnings += [
         f"The waiver of {waiver.rule} for {waiver.resource} ends on {waiver.until}. "
         "Mend the cause, or renew it."
-        for waiver in (preview.terms.waivers if preview.terms else ())
+        for waiver in (preview.policy_config.waivers if preview.policy_config else ())
         if not waiver.expired and waiver.until <= soon
     ]
-    if preview.outcome.ok and not drifted and not warnings:
+    if preview.result.ok and not drifted and not warnings:
         return None
     parts = [
         f"## {code(preview.stack)} needs attention",

@@ -35,7 +35,7 @@ def cost_figures(preview: Preview, budget: float) -> Figures:
     try:
         new = totals.after(preview)
     except SettingsError as error:
-        if preview.outcome.ok:  # Otherwise the preview's own errors give the cause.
+        if preview.result.ok:  # Otherwise the preview's own errors give the cause.
             cause = block(str(error), most=None if math.isinf(budget) else MAX_CAUSE)
             notes.append(f"⚠️ The totals are unknown, because of these settings.\n\n{cause}")
     if left_out := sorted({*old.left_out, *(new.left_out if new else ())}):
@@ -44,20 +44,20 @@ def cost_figures(preview: Preview, budget: float) -> Figures:
             f"⚠️ These figures are too low. A count or a price is unknown or secret for: {names}."
         )
     notes.append(f"List prices of {AS_OF} unless overridden, for machines only.")
-    table = within(_table(old, new, preview.terms or PolicyConfig()), budget, "rows")
+    table = within(_table(old, new, preview.policy_config or PolicyConfig()), budget, "rows")
     return Figures("\n\n".join([table, *notes]), is_complete=bool(new and not new.left_out))
 
 
-def _table(old: Totals, new: Totals | None, terms: PolicyConfig) -> Iterator[str]:
+def _table(old: Totals, new: Totals | None, policy_config: PolicyConfig) -> Iterator[str]:
     yield "| | Before | After | Limit |\n|---|--:|--:|--:|"
-    limits = gpu_limits(terms)
+    limits = gpu_limits(policy_config)
     for label in sorted({*old.gpus, *(new.gpus if new else ())}):
         peak = new.gpus[label] if new else UNKNOWN
         yield _row(f"{label} GPUs at peak", old.gpus[label], peak, limits.get(label), str)
     old_idle, old_peak = _costs(old)
     new_idle, new_peak = _costs(new)
     yield _row("A month, idle", old_idle, new_idle, None, usd)
-    yield _row("A month at peak", old_peak, new_peak, terms.limits.monthly_usd, usd)
+    yield _row("A month at peak", old_peak, new_peak, policy_config.limits.monthly_usd, usd)
 
 
 def _costs(total: Totals | None) -> tuple[Figure, Figure]:

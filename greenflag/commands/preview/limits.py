@@ -8,9 +8,9 @@ from greenflag.stack.fleet.capacity import usage
 from greenflag.stack.fleet.cost import usd
 
 
-def gpu_limits(terms: PolicyConfig) -> dict[str, int | None]:
+def gpu_limits(policy_config: PolicyConfig) -> dict[str, int | None]:
     """By label: a GPU model, or for a narrower quota a model with its region or capacity type."""
-    return {row.label: row.limit for row in usage((), terms.limits.bounds)}
+    return {row.label: row.limit for row in usage((), policy_config.limits.bounds)}
 
 
 def raised_limits(old: PolicyConfig, new: PolicyConfig) -> Iterator[str]:
@@ -51,5 +51,5 @@ def _describe(waiver: Waiver) -> str:
     )
 
 
-def _prices(terms: PolicyConfig) -> str:
-    return terms.prices.model_dump_json(exclude_defaults=True).replace("{}", "list prices")
+def _prices(policy_config: PolicyConfig) -> str:
+    return policy_config.prices.model_dump_json(exclude_defaults=True).replace("{}", "list prices")

@@ -1,14 +1,15 @@
-"""The report on a preview: the verdict, GPUs and cost, raised limits, risks, then the changes."""
+"""Writes the report on a preview: the verdict, GPUs and cost, raised limits, risks and changes."""
 
 import math
 from collections import Counter, defaultdict
 
-from greenflag.clients.pulumi_cli.urns import STACK, name_of, type_of
+from greenflag.clients.pulumi_cli.result import EngineStep
+from greenflag.clients.pulumi_cli.state import STACK, kind_of, name_of, type_of
 from greenflag.commands.preview.diffs import diff
 from greenflag.commands.preview.figures import cost_figures
 from greenflag.commands.preview.limits import raised_limits
 from greenflag.commands.preview.markdown import block, code, size, within
-from greenflag.commands.preview.preview import CHANGING, Preview, ResourceChange
+from greenflag.commands.preview.preview import CHANGING, Preview, is_retained
 from greenflag.commands.preview.risks import risk
 
 MAX_ERROR = 3_000
@@ -18,7 +19,7 @@ CLOSING_LINES = 500
 
 
 def report(preview: Preview, budget: float = math.inf) -> str:
-    """Markdown of at most `budget` bytes. The earlier a section, the surer it is of its room."""
+    """The report as Markdown of at most `budget` bytes. The list of changes gets what is left."""
     if not preview.is_state_read:
         return unread_report(preview, budget)
     figures = cost_figures(preview, budget / 10)
@@ -55,21 +56,22 @@ def unread_report(preview: Preview, budget: float) -> str:
 
 
 def errors(preview: Preview, budget: float) -> str:
+    """The preview's errors, each in a code block."""
     most = None if math.isinf(budget) else MAX_ERROR
-    causes = (block(error, most=most) for error in preview.outcome.errors)
+    causes = (block(error, most=most) for error in preview.result.errors)
     return within(causes, budget, "errors", "\n\n")
 
 
-def changes(steps: list[ResourceChange], budget: float) -> str:
-    """A list by component, and then the diffs: those of workflows and runners first."""
-    by_component: dict[str, list[ResourceChange]] = defaultdict(list)
+def changes(steps: list[EngineStep], budget: float) -> str:
+    """Lists the changes by component, and then their diffs, with workflows and runners first."""
+    by_component: dict[str, list[EngineStep]] = defaultdict(list)
     for change in sorted(steps, key=lambda change: change.urn):
         by_component[_component(change)].append(change)
-    lines = (
-        f"\n**{component}**\n\n" * (change is group[0]) + f"- {_line(change)}"
-        for component, group in sorted(by_component.items())
-        for change in group
-    )
+    lines = []
+    for component, (first, *others) in sorted(by_component.items()):
+        # The heading is joined to its first line, so that the budget never cuts between them.
+        lines.append(f"\n**{component}**\n\n- {_line(first)}")
+        lines += [f"- {_line(change)}" for change in others]
     budget -= CLOSING_LINES
     overview = within(lines, budget / 2, "changes").lstrip()
 
@@ -86,7 +88,7 @@ def changes(steps: list[ResourceChange], budget: float) -> str:
 
 
 def _verdict(preview: Preview, cautions: list[str]) -> str:
-    if not preview.outcome.ok:
+    if not preview.result.ok:
         return "❌ refused by policy" if preview.is_complete else "❌ the preview failed"
     counts = Counter(change.op for change in preview.changes)
     steps = ", ".join(f"{counts[op]:,} to {op}" for op in CHANGING if counts[op])
@@ -95,33 +97,33 @@ def _verdict(preview: Preview, cautions: list[str]) -> str:
 
 
 def _raised_limits(preview: Preview) -> list[str] | None:
-    """None if either side's limits are unknown. A first deployment raises none."""
+    """The limits that the change raises. None if the old or the new ones are unknown."""
     if not preview.is_deployed:
         return []
-    if preview.deployed_terms is None or preview.terms is None:
+    if preview.deployed_policy_config is None or preview.policy_config is None:
         return None
-    return list(raised_limits(preview.deployed_terms, preview.terms))
+    return list(raised_limits(preview.deployed_policy_config, preview.policy_config))
 
 
 def _limit_lines(preview: Preview, raised: list[str] | None, budget: float) -> str:
     if raised is not None:
         return within((f"- {code(line)}" for line in raised), budget, "lines")
-    if preview.terms is None:
+    if preview.policy_config is None:
         return "Unknown: the limits of this change could not be read."
     return "Unknown: the deployed stack has no readable record of its limits. Compare them by hand."
 
 
-def _line(change: ResourceChange) -> str:
+def _line(change: EngineStep) -> str:
     why = f", because of {code(', '.join(change.forced_by))}" if change.forced_by else ""
-    kept = " (it stays, unmanaged)" * change.is_retained
+    kept = " (it stays, unmanaged)" if is_retained(change) else ""
     return f"{change.op} {code(change.kind)} {code(change.name)}{why}{kept}"
 
 
-def _component(change: ResourceChange) -> str:
+def _component(change: EngineStep) -> str:
     parent = (change.new or change.old).get("parent")
     if not parent or type_of(parent) == STACK:
         return "Outside any component"
-    return f"{code(type_of(parent).rpartition(':')[2])} {code(name_of(parent))}"
+    return f"{code(kind_of(type_of(parent)))} {code(name_of(parent))}"
 
 
 def section(title: str, body: str) -> str:

@@ -1,10 +1,11 @@
-"""Which changes would kill running jobs or lose images."""
+"""Finds the changes that would kill running jobs or lose images."""
 
 from greenflag.audit.model import UNKNOWN, Resource
 from greenflag.audit.pods import read_pods
 from greenflag.audit.properties import differences, is_within
 from greenflag.audit.tokens import CLUSTER_TYPE, POOL_TYPE, REPOSITORY_TYPE
-from greenflag.commands.preview.preview import ResourceChange, inputs_of
+from greenflag.clients.pulumi_cli.result import EngineStep
+from greenflag.clients.pulumi_cli.state import inputs_of
 
 ON_REMOVAL = {
     CLUSTER_TYPE: "kills every running job, and drops every cache",
@@ -30,7 +31,8 @@ NEW_NODES = (
 )
 
 
-def risk(change: ResourceChange) -> str | None:
+def risk(change: EngineStep) -> str | None:
+    """Says what harm the change does, or None if it does none."""
     old, new = inputs_of(change.old, UNKNOWN), inputs_of(change.new, UNKNOWN)
     if change.op in ("replace", "delete"):
         if change.old.get("retainOnDelete"):

@@ -11,8 +11,9 @@ from dataclasses import dataclass, replace
 from greenflag.audit.inventory import Inventory
 from greenflag.audit.model import UNKNOWN, Resource
 from greenflag.audit.state import state_dependencies, state_resources
-from greenflag.clients.pulumi_cli.real_stack import short_name
-from greenflag.commands.preview.preview import Entry, Preview, inputs_of
+from greenflag.clients.pulumi_cli.stack import short_name
+from greenflag.clients.pulumi_cli.state import StateEntry, inputs_of
+from greenflag.commands.preview.preview import Preview
 from greenflag.hardware.gpus import GPUS
 from greenflag.settings.policy_config import PolicyConfig, read_policy_config
 from greenflag.stack.fleet.capacity import NodeGroup
@@ -42,10 +43,10 @@ class Totals:
 
 def before(preview: Preview) -> Totals:
     """What the deployed stack adds up to."""
-    record, terms = preview.deployed_footprint, preview.deployed_terms
-    if record is None or terms is None:
-        return _totals(preview, preview.state, preview.terms or PolicyConfig())
-    others = _totals(preview, preview.state, terms, ours=())
+    record, policy_config = preview.deployed_footprint, preview.deployed_policy_config
+    if record is None or policy_config is None:
+        return _totals(preview, preview.state, preview.policy_config or PolicyConfig())
+    others = _totals(preview, preview.state, policy_config, ours=())
     others.gpus.update({label: int(peak) for label, peak in record["gpus"].items()})
     idle, peak = others.idle_usd + record["idleUsd"], others.peak_usd + record["peakUsd"]
     return replace(others, idle_usd=idle, peak_usd=peak)
@@ -56,20 +57,20 @@ def after(preview: Preview) -> Totals | None:
 
     Raises SettingsError if the settings cannot be read.
     """
-    if (config := preview.config) is None:
+    if (config := preview.result.config) is None:
         return None
-    terms = read_policy_config(config)
+    policy_config = read_policy_config(config)
     if "greenflag:pools" not in config:
-        return _totals(preview, preview.planned, terms) if preview.is_complete else None
+        return _totals(preview, preview.planned, policy_config) if preview.is_complete else None
     settings = parse_settings({**config, **NO_LIMITS}, short_name(preview.stack))
     entries = preview.planned if preview.is_complete else preview.state
-    return _totals(preview, entries, terms, ours=footprint(settings).groups)
+    return _totals(preview, entries, policy_config, ours=footprint(settings).groups)
 
 
 def _totals(
     preview: Preview,
-    entries: Iterable[Entry],
-    terms: PolicyConfig,
+    entries: Iterable[StateEntry],
+    policy_config: PolicyConfig,
     ours: Iterable[NodeGroup] | None = None,
 ) -> Totals:
     """`ours`, if given, stands for the resources of greenflag's components."""
@@ -84,17 +85,19 @@ def _totals(
     unknown = [
         *(inventory.resources[urn] for urn in inventory.uncountable),
         *reasons,
-        *(each for g, each in sources.items() if node_hour_usd(g, terms.prices) is None),
+        *(each for g, each in sources.items() if node_hour_usd(g, policy_config.prices) is None),
     ]
-    total = Footprint(tuple(groups), terms.limits, terms.prices, terms.waivers)
+    total = Footprint(
+        tuple(groups), policy_config.limits, policy_config.prices, policy_config.waivers
+    )
     gpus = Counter({row.label: row.peak for row in total.gpus})
     left_out = tuple(sorted({each.name for each in unknown if is_counted(each)}))
     return Totals(gpus, round(total.idle_usd), round(total.peak_usd), left_out)
 
 
-def _inventory(preview: Preview, entries: Iterable[Entry]) -> Inventory:
+def _inventory(preview: Preview, entries: Iterable[StateEntry]) -> Inventory:
     # A preview's events leave out the default provider, and what each input is made from.
-    default = {key: (preview.config or {}).get(f"gcp:{key}") for key in ("region", "zone")}
+    default = {key: (preview.result.config or {}).get(f"gcp:{key}") for key in ("region", "zone")}
     resources = state_resources([{**e, "inputs": inputs_of(e, UNKNOWN)} for e in entries])
     inventory = Inventory(replace(each, provider=each.provider or default) for each in resources)
     inventory.link(state_dependencies(preview.state))

@@ -1,1 +1,1 @@
-"""A stack on the real Pulumi engine, with stand-ins in place of the providers."""
+"""`greenflag rehearse`: runs a stack on the real Pulumi engine, with fake providers."""

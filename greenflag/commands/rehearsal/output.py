@@ -1,4 +1,4 @@
-"""What a rehearsal leaves behind: its state, and the files that it would commit."""
+"""Writes a rehearsal's state, and the files that it would commit, to the output folder."""
 
 import json
 from collections.abc import Mapping

@@ -8,7 +8,7 @@ from greenflag.commands.rehearsal.fake_providers.github import DEFAULT_BRANCH, F
 from greenflag.settings.stack import Settings
 
 
-class Branch(NamedTuple):
+class WorkflowBranch(NamedTuple):
     """A branch that the stack puts a workflow on."""
 
     repository: str
@@ -27,7 +27,7 @@ def add_existing_registry(settings: Settings, fake_cloud: FakeCloud) -> None:
 
 
 def github_for(settings: Settings, fake_cloud: FakeCloud) -> FakeGitHubProvider:
-    """A GitHub stand-in whose default and protected branches suit the settings."""
+    """A fake GitHub whose default and protected branches suit the settings."""
     branches = _branches(settings)
     protected = {(b.repository, b.name) for b in branches if b.delivery == "pull-request"}
     defaults: dict[str, str] = {}
@@ -37,17 +37,19 @@ def github_for(settings: Settings, fake_cloud: FakeCloud) -> FakeGitHubProvider:
     return FakeGitHubProvider(fake_cloud, protected, defaults)
 
 
-def _branches(settings: Settings) -> list[Branch]:
+def _branches(settings: Settings) -> list[WorkflowBranch]:
     branches = []
     for engine in settings.engines.values():
         repository = settings.repository_name(engine.repository)
         is_nightly = any(check.nightly for check in engine.checks)
-        branches.append(Branch(repository, engine.release_branch, engine.delivery, is_nightly))
+        branches.append(
+            WorkflowBranch(repository, engine.release_branch, engine.delivery, is_nightly)
+        )
     if ci := settings.ci:
         repository = settings.repository_name(ci.repository)
-        branches.append(Branch(repository, ci.branch, ci.delivery, has_schedule=True))
+        branches.append(WorkflowBranch(repository, ci.branch, ci.delivery, has_schedule=True))
     return branches
 
 
-def _default_first(branch: Branch) -> tuple[bool, bool, str]:
+def _default_first(branch: WorkflowBranch) -> tuple[bool, bool, str]:
     return not branch.has_schedule, branch.name != DEFAULT_BRANCH, branch.name

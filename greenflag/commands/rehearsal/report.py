@@ -7,7 +7,7 @@ from typing import Any
 
 from click import style
 
-from greenflag.clients.pulumi_cli.urns import name_of
+from greenflag.clients.pulumi_cli.state import name_of
 from greenflag.commands.rehearsal.run import Rehearsal
 from greenflag.settings.secrets import remedy
 from greenflag.settings.stack import Settings

@@ -1,11 +1,12 @@
-"""A rehearsal: preview with policies, `up`, and a second preview that must be empty."""
+"""Runs a rehearsal: a preview with policies, `up`, and a second preview that must be empty."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from greenflag.clients.pulumi_cli.outcome import PulumiResult
+from greenflag.clients.pulumi_cli.result import PulumiResult
+from greenflag.clients.pulumi_cli.state import entries_of
 from greenflag.commands.rehearsal.fake_cloud import FakeCloud
 from greenflag.commands.rehearsal.fake_providers.github import FILE
 from greenflag.commands.rehearsal.prerequisites import add_existing_registry, github_for
@@ -14,17 +15,20 @@ from greenflag.commands.rehearsal.throwaway import OPTIONAL, replace_secrets
 from greenflag.errors import UserError
 from greenflag.settings import secrets
 from greenflag.settings.bounds import is_ciphertext
+from greenflag.settings.policy_config import PolicyConfig, read_policy_config
 from greenflag.settings.stack import Settings
 from greenflag.stack.validation.parse import parse_settings
 
 TOKENS = "greenflag:tokens"
 
 
-@dataclass(frozen=True)
-class Inputs:
-    """What the engine is given."""
+@dataclass(frozen=True, kw_only=True)
+class RehearsalInputs:
+    """A stack's validated config, with throwaway values in place of its secrets."""
 
-    settings: Settings
+    settings: Settings | None
+    """The `Pipeline`'s settings. None for a program that uses only single components."""
+    policy_config: PolicyConfig
     config: dict[str, Any]
     secrets: dict[str, str]
     missing: list[str]
@@ -33,55 +37,90 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Rehearsal:
-    inputs: Inputs
-    outcomes: list[PulumiResult]
+    """A rehearsal that passed: the result of each Pulumi command, and the final state."""
+
+    inputs: RehearsalInputs
+    results: list[PulumiResult]
     state: dict[str, Any]
+    assumed: tuple[str, ...] = ()
+    """The addresses of resources outside the stack that were taken to exist."""
+
+    @property
+    def outcomes(self) -> list[PulumiResult]:
+        return self.results
 
 
-def prepare(config: Mapping[str, Any], stack: str) -> Inputs:
-    """Raises SettingsError, so that bad settings are refused before the engine starts."""
-    settings = parse_settings(config, stack, known=secrets.in_plain_text(config))
-    required, given = secrets.required(settings), secrets.given(config)
-    unset = [path for path in (*required, *OPTIONAL) if path not in given]
-    missing = [path for path in required if path in unset]
+def prepare(config: Mapping[str, Any], stack: str) -> RehearsalInputs:
+    """Validates a stack's config and replaces its secrets, before the engine starts.
+
+    A config with no `greenflag:` key but the policy pack's is taken for a program of single
+    components. If the program has a `Pipeline` after all, that refuses the missing settings itself.
+    """
+    keys = {key.removeprefix("greenflag:") for key in config if key.startswith("greenflag:")}
+    settings, unset, missing = None, [], []
+    if keys - PolicyConfig.model_fields.keys():
+        settings = parse_settings(config, stack, known=secrets.in_plain_text(config))
+        required, given = secrets.required(settings), secrets.given(config)
+        unset = [path for path in (*required, *OPTIONAL) if path not in given]
+        missing = [path for path in required if path in unset]
     if is_ciphertext(config.get(TOKENS)):
-        # Encrypted as a whole, so its names cannot be read.
+        # It is encrypted as a whole, so the tokens' names cannot be read.
         config = {key: value for key, value in config.items() if key != TOKENS}
         missing = [path for path in missing if not path.startswith("tokens.")]
-    return Inputs(settings, *replace_secrets(config, unset), missing)
+    plain_config, throwaway_secrets = replace_secrets(config, unset)
+    return RehearsalInputs(
+        settings=settings,
+        policy_config=read_policy_config(config),
+        config=plain_config,
+        secrets=throwaway_secrets,
+        missing=missing,
+    )
 
 
 def stage(
-    project: Path, name: str, folder: Path, inputs: Inputs, fake_cloud: FakeCloud
+    project: Path,
+    name: str,
+    folder: Path,
+    inputs: RehearsalInputs,
+    fake_cloud: FakeCloud | None = None,
 ) -> RehearsalStack:
-    """The stack with its settings, in a world that has what those settings take for granted."""
-    add_existing_registry(inputs.settings, fake_cloud)
-    stack = RehearsalStack(
-        project, name, folder, fake_cloud, [github_for(inputs.settings, fake_cloud)]
-    )
+    """Creates and configures the stack, and sets up the fake services for it.
+
+    A `Pipeline` must work in an empty project, so only what its settings name exists beforehand.
+    For any other program, whatever it refers to and does not create is taken to exist.
+    """
+    fake_cloud = fake_cloud or FakeCloud(assume_existing=inputs.settings is None)
+    fake_providers = []
+    if inputs.settings:
+        add_existing_registry(inputs.settings, fake_cloud)
+        fake_providers.append(github_for(inputs.settings, fake_cloud))
+    stack = RehearsalStack(project, name, folder, fake_cloud, fake_providers)
     stack.configure(inputs.config, inputs.secrets)
     return stack
 
 
 def rehearse(
-    stack: RehearsalStack, inputs: Inputs, progress: Callable[[str], object] = lambda _: None
+    stack: RehearsalStack,
+    inputs: RehearsalInputs,
+    progress: Callable[[str], object] = lambda _: None,
 ) -> Rehearsal:
+    """Runs the three commands. Raises UserError if one fails or the last shows a change."""
     pack = stack.sandbox.project.policy_pack
     progress("Preview, with policies")
-    outcomes = [stack.preview(pack=pack).check()]
+    results = [stack.preview(pack=pack).check()]
     progress("Up, with policies")
-    outcomes.append(stack.up("--skip-preview", pack=pack).check())
+    results.append(stack.up("--skip-preview", pack=pack).check())
     progress("Second preview, which must be empty")
-    outcomes.append(stack.preview().check())
-    if changes := outcomes[-1].changes:
+    results.append(stack.preview().check())
+    if changes := results[-1].changes:
         lines = "".join(f"\n  {step}" for step in changes)
         raise UserError(f"The second preview is not empty, so each `up` would do this:{lines}")
-    return Rehearsal(inputs, outcomes, stack.export())
+    return Rehearsal(inputs, results, stack.export(), tuple(sorted(stack.fake_cloud.assumed)))
 
 
 def committed_files(state: Mapping[str, Any]) -> dict[str, str]:
     """The text of each file in a state, by `repository/path`. One with a secret is left out."""
-    files = (each["inputs"] for each in state["deployment"]["resources"] if each["type"] == FILE)
+    files = (each["inputs"] for each in entries_of(state) if each["type"] == FILE)
     return {
         f"{file['repository']}/{file['file']}": file["content"]
         for file in files

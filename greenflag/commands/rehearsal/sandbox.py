@@ -1,4 +1,4 @@
-"""A folder in which the engine runs a project, apart from the user's state and credentials."""
+"""Sets up the folder and environment that keep a rehearsal from real state and credentials."""
 
 import os
 import shutil
@@ -11,12 +11,13 @@ from ruamel.yaml import YAML
 from greenflag.clients.pulumi_cli.project import Project, read_declaration
 
 PASSPHRASE = "rehearsal"
-"""It guards only throwaway values, and lets anyone open a rehearsal's state."""
+"""Public, so that anyone can open a rehearsal's state. It encrypts only throwaway values."""
 INHERITED = ("PATH", "LANG", "LC_ALL", "TMPDIR", "PYTHONPATH")
 RUNTIME = {"name": "python", "options": {"toolchain": "pip"}}
 
 
 def write_yaml(path: Path, document: Any) -> None:
+    """Writes block-style YAML with no anchors and no wrapped lines."""
     yaml = YAML(typ="safe", pure=True)
     yaml.default_flow_style = False
     yaml.representer.ignore_aliases = lambda _: True
@@ -25,16 +26,18 @@ def write_yaml(path: Path, document: Any) -> None:
 
 
 class Sandbox:
+    """A Pulumi project in `folder` that runs the program of `project`."""
+
     def __init__(self, project: Project, folder: Path) -> None:
         self.project, self.folder = project, folder
         self.program = project.main.parent if project.main.is_file() else project.main
         (folder / "home").mkdir(parents=True, exist_ok=True)
-        # Its backend and its plugins are left out, so nothing real can be reached through them.
+        # The project's backend and plugins are left out, since they lead to real services.
         kept = {"name": project.name, "config": project.config, "main": str(project.main)}
         write_yaml(folder / "Pulumi.yaml", {**kept, "runtime": RUNTIME})
 
     def environment(self) -> dict[str, str]:
-        """Built from nothing, with an empty home, since credentials hide in both."""
+        """Only listed variables and an empty home, since either could hold credentials."""
         return {
             **{name: os.environ[name] for name in INHERITED if name in os.environ},
             "HOME": str(self.folder / "home"),
@@ -42,17 +45,15 @@ class Sandbox:
             "PIP_DISABLE_PIP_VERSION_CHECK": "1",
             "PULUMI_BACKEND_URL": f"file://{self.folder}",
             "PULUMI_CONFIG_PASSPHRASE": PASSPHRASE,
-            "PULUMI_DEBUG_COMMANDS": "true",  # For --event-log.
             "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
             "PULUMI_HOME": str(self.folder / "home/.pulumi"),  # Pulumi does not go by HOME.
             "PULUMI_IGNORE_AMBIENT_PLUGINS": "true",
             "PULUMI_PYTHON_CMD": self.project.python,
             "PULUMI_SKIP_CHECKPOINTS": "true",  # Saving after each step doubles the time of `up`.
-            "PULUMI_SKIP_UPDATE_CHECK": "true",
         }
 
     def policy_pack(self, source: Path) -> Path:
-        """The pack as it is, but run by the program's Python: its own may not be set up yet."""
+        """Copies a policy pack to run on the program's Python, since its own may not exist yet."""
         pack = self.folder / "packs" / source.name
         shutil.rmtree(pack, ignore_errors=True)
         shutil.copytree(source, pack, ignore=shutil.ignore_patterns(".*", "venv", "__pycache__"))

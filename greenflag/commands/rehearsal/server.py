@@ -1,4 +1,4 @@
-"""Serves stand-ins to the engine from this process, over Pulumi's provider protocol."""
+"""Runs the fake providers in this process, as gRPC servers of Pulumi's provider protocol."""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -21,8 +21,8 @@ WORKERS = 16
 
 
 @contextmanager
-def serve(fake_providers: Iterable[FakeProvider]) -> Iterator[str]:
-    """Yields the value of PULUMI_DEBUG_PROVIDERS that makes the engine use them."""
+def serve_providers(fake_providers: Iterable[FakeProvider]) -> Iterator[str]:
+    """Starts a server for each, and yields their ports in the form of PULUMI_DEBUG_PROVIDERS."""
     with ExitStack() as servers:
         ports = []
         for fake_provider in fake_providers:
@@ -36,7 +36,9 @@ def serve(fake_providers: Iterable[FakeProvider]) -> Iterator[str]:
         yield ",".join(ports)
 
 
-def _refusals_as_errors(method: Callable[[Any, Any, Any], Any]) -> Callable[[Any, Any, Any], Any]:
+def _with_grpc_errors(method: Callable[[Any, Any, Any], Any]) -> Callable[[Any, Any, Any], Any]:
+    """Turns a UserError into a failed call, which the engine reports as a provider's error."""
+
     def call(self: Any, request: Any, context: Any) -> Any:
         try:
             return method(self, request, context)
@@ -47,10 +49,12 @@ def _refusals_as_errors(method: Callable[[Any, Any, Any], Any]) -> Callable[[Any
 
 
 class Servicer(provider_pb2_grpc.ResourceProviderServicer):
+    """Translates the provider protocol's calls for one `FakeProvider`."""
+
     def __init__(self, fake_provider: FakeProvider) -> None:
         self.fake_provider = fake_provider
         # Each provider resource has a connection of its own, which is all that tells them apart.
-        self.providers: dict[str, Props] = {}
+        self.configs: dict[str, Props] = {}
 
     def Attach(self, request: Any, context: Any) -> Empty:
         return Empty()
@@ -62,69 +66,72 @@ class Servicer(provider_pb2_grpc.ResourceProviderServicer):
         return rpc.CheckResponse(inputs=request.news)
 
     def DiffConfig(self, request: Any, context: Any) -> rpc.DiffResponse:
-        return _reply(
+        return _diff_response(
             self.fake_provider.diff_provider(_plain(request.old_inputs), _plain(request.news))
         )
 
     def Configure(self, request: Any, context: Any) -> rpc.ConfigureResponse:
         config = {key.partition(":config:")[2]: value for key, value in request.variables.items()}
-        self.providers[context.peer()] = config
+        self.configs[context.peer()] = config
         return rpc.ConfigureResponse(supportsPreview=True)
 
-    @_refusals_as_errors
+    @_with_grpc_errors
     def Check(self, request: Any, context: Any) -> rpc.CheckResponse:
         resource = self._resource(request.urn, request.news, context)
         return rpc.CheckResponse(inputs=_struct(self.fake_provider.check(resource)))
 
     def Diff(self, request: Any, context: Any) -> rpc.DiffResponse:
         resource = self._resource(request.urn, request.news, context)
-        return _reply(self.fake_provider.diff(_plain(request.old_inputs), resource))
+        return _diff_response(self.fake_provider.diff(_plain(request.old_inputs), resource))
 
-    @_refusals_as_errors
+    @_with_grpc_errors
     def Create(self, request: Any, context: Any) -> rpc.CreateResponse:
         resource = self._resource(request.urn, request.properties, context)
         if request.preview:
             return rpc.CreateResponse(
                 properties=_struct(self.fake_provider.preview(resource, None))
             )
-        thing = self.fake_provider.create(resource)
-        return rpc.CreateResponse(id=thing.id, properties=_state(thing))
+        stored = self.fake_provider.create(resource)
+        return rpc.CreateResponse(id=stored.id, properties=_state(stored))
 
-    @_refusals_as_errors
+    @_with_grpc_errors
     def Update(self, request: Any, context: Any) -> rpc.UpdateResponse:
         resource = self._resource(request.urn, request.news, context)
         if request.preview:
             outputs = self.fake_provider.preview(resource, _plain(request.olds))
             return rpc.UpdateResponse(properties=_struct(outputs))
-        thing = self.fake_provider.update(_plain(request.old_inputs), resource)
-        return rpc.UpdateResponse(properties=_state(thing))
+        stored = self.fake_provider.update(_plain(request.old_inputs), resource)
+        return rpc.UpdateResponse(properties=_state(stored))
 
-    @_refusals_as_errors
+    @_with_grpc_errors
     def Delete(self, request: Any, context: Any) -> Empty:
         self.fake_provider.delete(self._resource(request.urn, request.old_inputs, context))
         return Empty()
 
     def Read(self, request: Any, context: Any) -> rpc.ReadResponse:
         resource = self._resource(request.urn, request.inputs, context)
-        if not (thing := self.fake_provider.read(resource.type, request.id)):
+        if not (stored := self.fake_provider.read(resource.type, request.id)):
             return rpc.ReadResponse()
-        return rpc.ReadResponse(id=thing.id, properties=_state(thing), inputs=_struct(thing.inputs))
+        return rpc.ReadResponse(
+            id=stored.id, properties=_state(stored), inputs=_struct(stored.inputs)
+        )
 
-    @_refusals_as_errors
+    @_with_grpc_errors
     def Invoke(self, request: Any, context: Any) -> rpc.InvokeResponse:
-        provider = self.providers[context.peer()]
+        provider = self.configs[context.peer()]
         result = self.fake_provider.invoke(request.tok, _plain(request.args), provider)
         fields: dict[str, Any] = {"return": _struct(result)}
         return rpc.InvokeResponse(**fields)
 
     def _resource(self, urn: str, inputs: Struct, context: Any) -> ResourceRequest:
-        return ResourceRequest(urn, _plain(inputs), self.providers[context.peer()])
+        return ResourceRequest(urn, _plain(inputs), self.configs[context.peer()])
 
 
-def _reply(diff: Diff) -> rpc.DiffResponse:
+def _diff_response(diff: Diff) -> rpc.DiffResponse:
     detailed = {}
     for path, change in diff.changes.items():
-        kind = rpc.PropertyDiff.Kind.Value(change + "_REPLACE" * (path in diff.replaces))
+        name = f"{change}_REPLACE" if path in diff.replaces else change
+        kind = rpc.PropertyDiff.Kind.Value(name)
         detailed[path] = rpc.PropertyDiff(kind=kind, inputDiff=True)
     return rpc.DiffResponse(
         changes=rpc.DiffResponse.DIFF_SOME if detailed else rpc.DiffResponse.DIFF_NONE,
@@ -140,8 +147,8 @@ def _top_keys(paths: Iterable[str]) -> list[str]:
     return sorted({path.partition(".")[0].partition("[")[0] for path in paths})
 
 
-def _state(thing: FakeResource) -> Struct:
-    return _struct(merged(thing.inputs, thing.outputs))
+def _state(stored: FakeResource) -> Struct:
+    return _struct(merged(stored.inputs, stored.outputs))
 
 
 def _struct(props: Props) -> Struct:
@@ -151,7 +158,7 @@ def _struct(props: Props) -> Struct:
 
 
 def _plain(value: Any) -> Any:
-    """The protocol has only floats, which a real API would refuse for a count."""
+    """Converts to dicts and lists. Whole numbers become ints: the protocol has only floats."""
     if isinstance(value, Struct):
         return {key: _plain(item) for key, item in sorted(value.items())}
     if isinstance(value, ListValue):

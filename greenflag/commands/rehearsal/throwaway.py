@@ -1,4 +1,4 @@
-"""Values for secrets, so that a rehearsal needs no real one and never decrypts any."""
+"""Makes throwaway values for secrets, so that a rehearsal needs and decrypts no real one."""
 
 import json
 import secrets
@@ -11,13 +11,13 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from greenflag.settings.bounds import is_ciphertext, walk
 
 OPTIONAL = ("hubToken", "webhookUrl")
-"""Rehearsed even when they are not set, so that the resources that hold them are too."""
+"""Secrets that get a value even when unset, so that the resources that hold them are rehearsed."""
 
 
 def replace_secrets(
     config: Mapping[str, Any], wanted: Iterable[str]
 ) -> tuple[dict[str, Any], dict[str, str]]:
-    """`config` without its encrypted values, and throwaway ones by their paths.
+    """Returns `config` with its encrypted values emptied, and a throwaway value for each by path.
 
     `wanted` are paths under `greenflag:` that get a value too.
     """
@@ -29,6 +29,7 @@ def replace_secrets(
 
 
 def rsa_key() -> str:
+    """A new private key as PEM, in the form that GitHub gives an App's key."""
     key = rsa.generate_private_key(65537, 2048)
     form = serialization.PrivateFormat.TraditionalOpenSSL
     return key.private_bytes(
@@ -45,7 +46,7 @@ def _emptied(value: Any) -> Any:
 
 
 def _value(path: str) -> str:
-    if path == "greenflag:githubAppKey":
+    if path.endswith(":githubAppKey"):
         return rsa_key()
     token = f"throwaway-{secrets.token_hex(8)}"
     return f"https://chat.invalid/{token}" if path == "greenflag:webhookUrl" else token

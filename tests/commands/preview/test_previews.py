@@ -27,7 +27,7 @@ class Run:
 def run(stack, command="preview", name=None):
     file = stack.folder / "report.md"
     options = ["--stack", name or stack.name, "--policy-pack", stack.sandbox.policy_pack(PACK)]
-    with stack.attached() as env:
+    with stack.environment() as env:
         done = subprocess.run(
             [shutil.which("greenflag"), command, *options, "--markdown", file],
             cwd=stack.folder,

@@ -11,10 +11,11 @@ from markdown_it import MarkdownIt
 
 from greenflag.audit.model import UNKNOWN
 from greenflag.audit.tokens import CLUSTER_TYPE, FILE_TYPE, POOL_TYPE, REPOSITORY_TYPE
-from greenflag.clients.pulumi_cli.outcome import PulumiResult
+from greenflag.clients.pulumi_cli.result import PulumiResult
+from greenflag.clients.pulumi_cli.state import SECRET_SIGNATURE
 from greenflag.commands.preview import markdown
 from greenflag.commands.preview.drift import drift_report
-from greenflag.commands.preview.preview import PIPELINE, SECRET_SIGNATURE, Preview
+from greenflag.commands.preview.preview import PIPELINE, Preview
 from greenflag.commands.preview.report import report
 from tests.support.policies import container, deployment, pool, template
 from tests.support.stacks import stack_config
@@ -34,7 +35,7 @@ RECORD_V1 = {
     "waivers": [{"rule": "gpu-quota", "resource": "a", "reason": "Trial", "until": "2999-01-01"}],
 }
 STACK = {"type": "pulumi:pulumi:Stack", "urn": "urn:pulumi:s::p::pulumi:pulumi:Stack::p-s"}
-SAME_TERMS = {f"greenflag:{key}": RECORD_V1[key] for key in ("limits", "waivers")}
+SAME_POLICY_CONFIG = {f"greenflag:{key}": RECORD_V1[key] for key in ("limits", "waivers")}
 WAIVER = RECORD_V1["waivers"][0]
 
 
@@ -51,7 +52,7 @@ def diagnostic(severity, message):
 
 def preview(*events, config=None, code=0):
     state = [STACK | {"outputs": {"footprint": RECORD_V1}}]
-    prelude = {"preludeEvent": {"config": SAME_TERMS | (config or {})}}
+    prelude = {"preludeEvent": {"config": SAME_POLICY_CONFIG | (config or {})}}
     return Preview("prod", state, PulumiResult(code, "", "", [prelude, *events]))
 
 

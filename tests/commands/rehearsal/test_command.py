@@ -8,7 +8,7 @@ from click import unstyle
 from click.testing import CliRunner
 
 from greenflag.cli import main
-from greenflag.clients.pulumi_cli.urns import STACK
+from greenflag.clients.pulumi_cli.state import STACK
 from greenflag.commands.rehearsal import output
 from greenflag.commands.rehearsal.fake_providers.github import FILE
 from greenflag.commands.rehearsal.report import report

@@ -1,1 +1,1 @@
-"""One stand-in a provider. Each creates nothing, and refuses what the real service would."""
+"""A fake for each Pulumi provider. Each creates nothing, and refuses what the real one would."""

@@ -1,4 +1,4 @@
-"""What every stand-in does. Raising `UserError` fails the step, as a provider's error does."""
+"""The base class of the fake providers."""
 
 import hashlib
 import json
@@ -7,13 +7,15 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from greenflag.audit.properties import Change, Props, differences, is_within, merged, unknown
-from greenflag.clients.pulumi_cli.urns import name_of, type_of
+from greenflag.clients.pulumi_cli.state import name_of, type_of
 from greenflag.commands.rehearsal.fake_cloud import FakeCloud, FakeResource
 from greenflag.errors import UserError
 
 
 @dataclass(frozen=True)
 class ResourceRequest:
+    """The resource that the engine asks a provider to check, create, update or delete."""
+
     urn: str
     inputs: Props
     """Secrets are in clear here. The engine marks the outputs of secret inputs as secret."""
@@ -31,6 +33,8 @@ class ResourceRequest:
 
 @dataclass(frozen=True)
 class Diff:
+    """A provider's answer to how a resource's inputs have changed."""
+
     changes: dict[str, Change]
     replaces: list[str]
     """The changed paths that force a replacement."""
@@ -42,16 +46,20 @@ class Diff:
 
 
 def digest(*values: Any) -> str:
-    """Stands for what a service would choose at random, so that rehearsals repeat exactly."""
+    """A hash to use where a service would choose a random id, so that rehearsals repeat."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
 def number(*values: Any) -> int:
+    """A repeatable numeric id of nine digits."""
     return 10**8 + int(digest(*values), 16) % 10**8
 
 
 class FakeProvider:
-    """As it stands, it accepts any resource. A subclass adds what its service would refuse."""
+    """A provider that accepts any resource. A subclass adds what its service would refuse.
+
+    Raising `UserError` fails the step, as a real provider's error does.
+    """
 
     package: ClassVar[str]
     replacing: ClassVar[dict[str, list[str]]] = {}
@@ -61,11 +69,11 @@ class FakeProvider:
         self.fake_cloud = fake_cloud
 
     def describe(self, resource: ResourceRequest) -> FakeResource:
-        """Its address, parents and computed outputs."""
+        """Works out a resource's address, parents and computed outputs."""
         return FakeResource(f"{resource.type}/{resource.inputs.get('name', resource.name)}")
 
     def check(self, resource: ResourceRequest) -> Props:
-        """The inputs with the provider's defaults."""
+        """Validates the inputs, and returns them with the provider's defaults."""
         return resource.inputs
 
     def diff(self, old: Props, resource: ResourceRequest) -> Diff:
@@ -86,23 +94,33 @@ class FakeProvider:
 
     def update(self, old: Props, resource: ResourceRequest) -> FakeResource:
         before = self.describe(replace(resource, inputs=old)).address
-        thing = self.put(resource, overwrite=self.describe(resource).address == before)
-        if thing.address != before:
+        stored = self.put(resource, overwrite=self.describe(resource).address == before)
+        if stored.address != before:
             self.fake_cloud.remove(before)
-        return thing
+        return stored
 
     def delete(self, resource: ResourceRequest) -> None:
         self.fake_cloud.remove(self.describe(resource).address)
 
     def read(self, type: str, id: str) -> FakeResource | None:
-        return next((thing for thing in self.fake_cloud.of_type(type) if thing.id == id), None)
+        """Finds a resource by id, for an import, a refresh or a program's `get`."""
+        found = next((each for each in self.fake_cloud.of_type(type) if each.id == id), None)
+        if found is None and self.fake_cloud.assume_existing:
+            return FakeResource(id, outputs=self.existing_outputs(type, id), type=type)
+        return found
+
+    def existing_outputs(self, type: str, id: str) -> Props:
+        """Makes up the outputs of a resource that is taken to exist outside the stack."""
+        return {"name": id.rpartition("/")[2]}
 
     def invoke(self, token: str, args: Props, provider: Props) -> Props:
+        """Answers a provider function, such as `gcp.organizations.get_project`."""
         raise UserError(
             f"A rehearsal cannot answer {token}. Use `pulumi preview` for this program."
         )
 
     def put(self, resource: ResourceRequest, *, overwrite: bool) -> FakeResource:
-        thing = replace(self.describe(resource), type=resource.type, inputs=resource.inputs)
-        self.fake_cloud.add(thing, overwrite=overwrite)
-        return thing
+        """Stores the resource in the fake cloud. Both `create` and `update` end here."""
+        stored = replace(self.describe(resource), type=resource.type, inputs=resource.inputs)
+        self.fake_cloud.add(stored, overwrite=overwrite)
+        return stored

@@ -1,4 +1,4 @@
-"""pulumi-docker's `Image`: it builds nothing, and its digest follows the build context."""
+"""A fake of pulumi-docker's `Image`."""
 
 import hashlib
 import re
@@ -27,6 +27,8 @@ ARTIFACT_IMAGE = re.compile(
 
 
 class FakeDockerProvider(FakeProvider):
+    """Builds nothing. An image's digest is a hash of its build context and arguments."""
+
     package = "docker"
 
     def __init__(self, fake_cloud: FakeCloud, program: Path) -> None:
@@ -89,7 +91,7 @@ def artifact_repository(image: str) -> str | None:
 
 
 def _files(context: Path) -> Iterator[Path]:
-    """Without what .dockerignore names. Its exceptions are not followed."""
+    """The context's files, less those in .dockerignore. Its `!` exceptions are not supported."""
     listing = context / ".dockerignore"
     ignored = [line.strip("/") for line in listing.read_text().split()] if listing.exists() else []
     folders = [context]

@@ -1,4 +1,4 @@
-"""pulumi-gcp, in a new project: no API is on, and nothing exists."""
+"""A fake of pulumi-gcp."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from greenflag.audit.model import UNKNOWN
-from greenflag.audit.properties import Props
+from greenflag.audit.properties import Props, merged
 from greenflag.commands.rehearsal.fake_cloud import FakeResource
 from greenflag.commands.rehearsal.fake_providers import gcp_resources as kinds
 from greenflag.commands.rehearsal.fake_providers.base import (
@@ -19,8 +19,8 @@ from greenflag.commands.rehearsal.fake_providers.base import (
 from greenflag.errors import UserError
 
 TOKEN_PREFIX = "ya29.rehearsal-"
-WHERE = ["project", "region", "location", "name"]
-GRANT = [*WHERE, "role", "member", "condition", "repository", "serviceAccountId", "bucket"]
+IDENTITY = ["project", "region", "location", "name"]
+GRANT = [*IDENTITY, "role", "member", "condition", "repository", "serviceAccountId", "bucket"]
 NODE_CONFIG = [
     f"nodeConfig.{field}"
     for field in (
@@ -37,7 +37,7 @@ LISTINGS = {
     "gcp:container/getEngineVersions:getEngineVersions": ("container", "validMasterVersions"),
     "gcp:serviceaccount/getS:getS": ("iam", "accounts"),
 }
-"""Reads that the program makes only to learn whether an API answers: that API, and the list."""
+"""The functions that only test whether an API is on, each with that API and its result's key."""
 ID_RULES = {
     kinds.ACCOUNT: ("accountId", r"[a-z][-a-z0-9]{4,28}[a-z0-9]"),
     kinds.POOL: ("workloadIdentityPoolId", r"(?!gcp-)[-a-z0-9]{4,32}"),
@@ -49,27 +49,29 @@ ID_RULES = {
 
 
 class FakeGcpProvider(FakeProvider):
+    """Acts as a new project in which no API is on, unless the cloud has `assume_existing`."""
+
     package = "gcp"
     replacing: ClassVar = {
         kinds.SERVICE: ["project", "service"],
-        kinds.NETWORK: [*WHERE, "autoCreateSubnetworks", "description"],
-        kinds.SUBNETWORK: [*WHERE, "network", "description"],
-        kinds.ROUTER: [*WHERE, "network"],
-        kinds.NAT: [*WHERE, "router"],
+        kinds.NETWORK: [*IDENTITY, "autoCreateSubnetworks", "description"],
+        kinds.SUBNETWORK: [*IDENTITY, "network", "description"],
+        kinds.ROUTER: [*IDENTITY, "network"],
+        kinds.NAT: [*IDENTITY, "router"],
         kinds.CLUSTER: [
-            *WHERE,
+            *IDENTITY,
             *NODE_CONFIG,
             *("description", "network", "subnetwork", "networkingMode", "ipAllocationPolicy"),
             *("datapathProvider", "initialNodeCount", "defaultMaxPodsPerNode", "nodePools"),
             "privateClusterConfig.masterIpv4CidrBlock",
         ],
         kinds.NODE_POOL: [
-            *WHERE,
+            *IDENTITY,
             *NODE_CONFIG,
             *("cluster", "initialNodeCount", "maxPodsPerNode", "placementPolicy"),
             "queuedProvisioning",
         ],
-        kinds.REPOSITORY: [*WHERE, "repositoryId", "format", "mode", "kmsKeyName"],
+        kinds.REPOSITORY: [*IDENTITY, "repositoryId", "format", "mode", "kmsKeyName"],
         kinds.ACCOUNT: ["project", "accountId"],
         kinds.POOL: ["project", "workloadIdentityPoolId"],
         kinds.POOL_PROVIDER: [
@@ -80,9 +82,17 @@ class FakeGcpProvider(FakeProvider):
     }
 
     def describe(self, resource: ResourceRequest) -> FakeResource:
-        return kinds.ProjectResource(resource, self.fake_cloud).describe() or super().describe(
-            resource
-        )
+        modelled = kinds.ProjectResource(resource, self.fake_cloud).describe()
+        return modelled or super().describe(resource)
+
+    def existing_outputs(self, type: str, id: str) -> Props:
+        path = re.search(r"projects/(?P<project>[^/]+)(/locations/(?P<location>[^/]+))?", id)
+        outputs = super().existing_outputs(type, id) | (path.groupdict() if path else {})
+        if type == kinds.CLUSTER:
+            return outputs | kinds.cluster_outputs(id)
+        if type == kinds.ACCOUNT:
+            return outputs | kinds.account_outputs(id)
+        return outputs
 
     def check(self, resource: ResourceRequest) -> Props:
         key, pattern = ID_RULES.get(resource.type, ("", ""))
@@ -134,7 +144,14 @@ class FakeGcpProvider(FakeProvider):
                 return {"projectId": project, "number": str(number(project))}
             case "gcp:projects/getProjectService:getProjectService":
                 address = f"{project}/{args['service']}"
-                return {"id": address} if address in self.fake_cloud else {}
+                return {"id": address} if self._is_enabled(address) else {}
+            case "gcp:container/getCluster:getCluster":
+                location = args.get("location") or provider.get("zone") or provider.get("region")
+                address = f"projects/{project}/locations/{location}/clusters/{args['name']}"
+                return self._look_up(kinds.CLUSTER, address)
+            case "gcp:serviceaccount/getAccount:getAccount":
+                address = kinds.account_address(str(project), args["accountId"].rpartition("/")[2])
+                return self._look_up(kinds.ACCOUNT, address)
             case "gcp:artifactregistry/getRepositories:getRepositories":
                 return {"repositories": self._repositories(str(project), args["location"])}
             case "gcp:projects/getIamPolicy:getIamPolicy":
@@ -145,14 +162,22 @@ class FakeGcpProvider(FakeProvider):
                 return {key: []}
         return super().invoke(token, args, provider)
 
+    def _look_up(self, type: str, address: str) -> Props:
+        if found := self.read(type, address):
+            return merged(found.inputs, {"id": found.id, **found.outputs})
+        raise UserError(f"404: {address} does not exist")
+
+    def _is_enabled(self, service: str) -> bool:
+        return service in self.fake_cloud or self.fake_cloud.assume_existing
+
     def _require_api(self, project: str, api: str) -> None:
-        if f"{project}/{api}.googleapis.com" not in self.fake_cloud:
+        if not self._is_enabled(f"{project}/{api}.googleapis.com"):
             raise UserError(f"403: the {api} API has not been used in {project}")
 
     def _repositories(self, project: str, location: str) -> list[Props]:
         self._require_api(project, "artifactregistry")
         return [
-            {"id": thing.id, "description": "", **thing.inputs}
-            for thing in self.fake_cloud.of_type(kinds.REPOSITORY)
-            if thing.address.startswith(f"projects/{project}/locations/{location}/")
+            {"id": stored.id, "description": "", **stored.inputs}
+            for stored in self.fake_cloud.of_type(kinds.REPOSITORY)
+            if stored.address.startswith(f"projects/{project}/locations/{location}/")
         ]

@@ -1,5 +1,8 @@
-"""For each kind of GCP resource: where it lives, what it stands on, and what Google fills in."""
+"""Works out the address, parents and computed outputs of each modelled kind of GCP resource."""
 
+from base64 import b64encode
+
+from greenflag.audit.properties import Props
 from greenflag.commands.rehearsal.fake_cloud import FakeCloud, FakeResource
 from greenflag.commands.rehearsal.fake_providers.base import ResourceRequest, digest, number
 
@@ -17,7 +20,37 @@ POOL_PROVIDER = "gcp:iam/workloadIdentityPoolProvider:WorkloadIdentityPoolProvid
 
 
 def endpoint(cluster: str) -> str:
+    """The host name of the control plane of the cluster at this address."""
     return f"gke-{digest(cluster)[:36]}.gke.goog"
+
+
+def cluster_outputs(address: str) -> Props:
+    """The outputs from which a program writes a kubeconfig."""
+    return {
+        "controlPlaneEndpointsConfig": {"dnsEndpointConfig": {"endpoint": endpoint(address)}},
+        "endpoint": endpoint(address),
+        "masterAuth": {"clusterCaCertificate": b64encode(b"rehearsal").decode()},
+    }
+
+
+def account_address(project: str, account: str) -> str:
+    """The address of a service account, given by its id or its email."""
+    if "@" not in account:
+        prefix, _, suffix = project.partition(":")
+        host = f"{suffix}.{prefix}" if suffix else project
+        account = f"{account}@{host}.iam.gserviceaccount.com"
+    return f"projects/{project}/serviceAccounts/{account}"
+
+
+def account_outputs(address: str, deletions: int = 0) -> Props:
+    """A service account's outputs. One that is deleted and made again gets a new unique id."""
+    email = address.rpartition("/")[2]
+    return {
+        "name": address,
+        "email": email,
+        "member": f"serviceAccount:{email}",
+        "uniqueId": f"100000000000{number(address, deletions)}",
+    }
 
 
 def is_grant(type: str) -> bool:
@@ -25,7 +58,7 @@ def is_grant(type: str) -> bool:
 
 
 class ProjectResource:
-    """A resource in its project."""
+    """A GCP resource, with its project and location taken from its inputs or its provider."""
 
     def __init__(self, resource: ResourceRequest, fake_cloud: FakeCloud) -> None:
         self.urn, self.type, self.inputs = resource.urn, resource.type, resource.inputs
@@ -38,14 +71,19 @@ class ProjectResource:
         self.located = f"{self.root}/locations/{location}"
 
     def describe(self) -> FakeResource | None:
-        """None for a kind that is not modelled."""
+        """The resource as Google would store it. None for a kind that is not modelled."""
         if is_grant(self.type):
             return self._grant()
         if self.type.startswith("gcp:monitoring/"):
             return self._monitoring()
         if self.type == SERVICE:
             return FakeResource(f"{self.project}/{self.inputs['service']}")
-        return self._network() or self._container() or self._identity()
+        stored = self._network() or self._container() or self._identity()
+        if stored:
+            # The real provider fills these in when the program leaves them out.
+            for key in {"name", "project"} - self.inputs.keys():
+                stored.outputs.setdefault(key, self.values.get(key))
+        return stored
 
     def _network(self) -> FakeResource | None:
         networks, routers = f"{self.root}/global/networks", f"{self.regional}/routers"
@@ -76,20 +114,13 @@ class ProjectResource:
         parents = self._links(
             network=f"{self.root}/global/networks", subnetwork=f"{self.regional}/subnetworks"
         )
-        dns = {"dnsEndpointConfig": {"endpoint": endpoint(address)}}
-        outputs = {"controlPlaneEndpointsConfig": dns}
-        return FakeResource(address, [self._api("container"), *parents], outputs)
+        return FakeResource(address, [self._api("container"), *parents], cluster_outputs(address))
 
     def _identity(self) -> FakeResource | None:
         if self.type == ACCOUNT:
-            name, _, domain = str(self.project).partition(":")
-            host = f"{domain}.{name}" if domain else name
-            email = f"{self.inputs['accountId']}@{host}.iam.gserviceaccount.com"
-            address = f"{self.root}/serviceAccounts/{email}"
-            # An account that is made again under its old name is another account.
-            unique = f"100000000000{number(address, self.fake_cloud.deletions[address])}"
-            outputs = {"email": email, "member": f"serviceAccount:{email}", "uniqueId": unique}
-            return FakeResource(address, [self._api("iam")], {**outputs, "name": address})
+            address = account_address(str(self.project), self.inputs["accountId"])
+            outputs = account_outputs(address, self.fake_cloud.deletions[address])
+            return FakeResource(address, [self._api("iam")], outputs)
         if self.type not in (POOL, POOL_PROVIDER):
             return None
         pools = f"{self.root}/locations/global/workloadIdentityPools"
@@ -111,7 +142,7 @@ class ProjectResource:
         return FakeResource("/".join(filter(None, grant)), parents)
 
     def _monitoring(self) -> FakeResource:
-        """Google names these, so they never collide."""
+        """Google chooses the ids of monitoring resources, so two never collide."""
         kind = self.type.partition("/")[2].partition(":")[0]
         address = f"{self.root}/{kind}/{number(self.urn)}"
         parents = [self._api("monitoring"), *self.inputs.get("notificationChannels", [])]
@@ -121,7 +152,7 @@ class ProjectResource:
         return f"{self.project}/{name}.googleapis.com"
 
     def _link(self, key: str, collection: str) -> str:
-        """A reference may be a name, a path or a URL."""
+        """The address that the input `key` refers to, whether by name, path or URL."""
         value = str(self.values.get(key))
         return (
             value[value.index("projects/") :] if "projects/" in value else f"{collection}/{value}"

@@ -1,4 +1,4 @@
-"""pulumi-github, in an organisation where every repository exists and is private."""
+"""A fake of pulumi-github."""
 
 import base64
 import hashlib
@@ -33,6 +33,8 @@ DEFAULT_BRANCH = "main"
 
 
 class FakeGitHubProvider(FakeProvider):
+    """Acts as an organisation in which every repository exists and is private."""
+
     package = "github"
     replacing: ClassVar = {
         FILE: ["repository", "file", "branch"],
@@ -93,7 +95,7 @@ class FakeGitHubProvider(FakeProvider):
         inputs = resource.inputs
         if resource.type == PULL_REQUEST:
             head = self.describe(resource).parents[0]
-            if not any(thing.type == FILE for thing in self.fake_cloud.children(head)):
+            if not any(stored.type == FILE for stored in self.fake_cloud.children(head)):
                 raise UserError(f"422: No commits between {inputs['baseRef']} and {head}")
         is_put = resource.type in (BRANCH, ENVIRONMENT, SECRET, ENVIRONMENT_SECRET)
         return self.put(resource, overwrite=is_put or inputs.get("overwriteOnCreate", False))
@@ -109,6 +111,17 @@ class FakeGitHubProvider(FakeProvider):
         super().delete(resource)
 
     def invoke(self, token: str, args: Props, provider: Props) -> Props:
+        if token == "github:index/getRepository:getRepository":
+            full_name = args.get("fullName") or f"{provider.get('owner')}/{args['name']}"
+            name = full_name.rpartition("/")[2]
+            return {
+                "id": name,
+                "name": name,
+                "fullName": full_name,
+                "repoId": number(f"repos/{full_name}".lower()),
+                "private": True,
+                "defaultBranch": self.default_branches.get(name, DEFAULT_BRANCH),
+            }
         if token != "github:index/getRestApi:getRestApi":
             return super().invoke(token, args, provider)
         body = self.answer(args["endpoint"])

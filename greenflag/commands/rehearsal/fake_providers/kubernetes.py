@@ -1,4 +1,4 @@
-"""pulumi-kubernetes: objects and Helm releases, in the stack's own cluster or someone else's."""
+"""A fake of pulumi-kubernetes."""
 
 from dataclasses import replace
 from typing import ClassVar
@@ -31,6 +31,8 @@ SCALE_SET_CHART = "gha-runner-scale-set"
 
 
 class FakeKubernetesProvider(FakeProvider):
+    """Keeps objects and Helm releases, in the stack's own cluster or in an existing one."""
+
     package = "kubernetes"
     replacing: ClassVar = {
         RELEASE: ["name", "namespace"],
@@ -66,6 +68,11 @@ class FakeKubernetesProvider(FakeProvider):
             outputs = {"metadata": {"uid": digest(address)[:32]}}
         return FakeResource(address, parents, outputs)
 
+    def existing_outputs(self, type: str, id: str) -> Props:
+        namespace, _, name = id.rpartition("/")
+        identity = {"name": name, "namespace": namespace} if namespace else {"name": name}
+        return identity if type == RELEASE else {"metadata": identity}
+
     def check(self, resource: ResourceRequest) -> Props:
         if _identity(resource)[1]:
             return resource.inputs
@@ -91,26 +98,28 @@ class FakeKubernetesProvider(FakeProvider):
 
     def delete(self, resource: ResourceRequest) -> None:
         address = self.describe(resource).address
-        stuck = [
-            t for t in self.fake_cloud.children(address) if _chart(t.inputs) == SCALE_SET_CHART
-        ]
+        children = self.fake_cloud.children(address)
+        stuck = [child for child in children if _chart(child.inputs) == SCALE_SET_CHART]
         if stuck:
             raise UserError(f"{stuck[0].address} needs {address} to clear its finalizers")
         super().delete(resource)
 
     def _cluster(self, provider: Props) -> str:
+        """The address of the cluster that a provider's configuration points at."""
         target = _target(provider)
-        if not target.endswith(".gke.goog"):
-            return f"contexts/{target}"
         for cluster in self.fake_cloud.of_type(CLUSTER):
             if endpoint(cluster.address) == target:
                 return cluster.address
-        raise UserError(f"The cluster at {target} is unreachable")
+        if target.endswith(".gke.goog") and not self.fake_cloud.assume_existing:
+            raise UserError(f"The cluster at {target} is unreachable")
+        return f"contexts/{target}"
 
     def _controller(self, cluster: str) -> str:
-        """The release that brings the scale sets' CRDs."""
+        """The address of the Helm release that installs the scale sets' CRDs."""
         chart = f"{SCALE_SET_CHART}-controller"
-        releases = (t for t in self.fake_cloud.children(cluster) if _chart(t.inputs) == chart)
+        releases = (
+            each for each in self.fake_cloud.children(cluster) if _chart(each.inputs) == chart
+        )
         return next((release.address for release in releases), f"a release of {chart}")
 
 
