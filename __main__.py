@@ -1,11 +1,11 @@
-"""The Pulumi program: one pipeline, built from the stack's settings."""
+"""Deploys the release pipeline that the stack's settings describe, and exports its outputs."""
 
 import pulumi
 
-from greenflag.components import Pipeline, PipelineArgs, require_policy_pack
+from greenflag.components import Pipeline, require_policy_pack
 
 require_policy_pack()
-pipeline = Pipeline("pipeline", PipelineArgs.from_config())
+pipeline = Pipeline("pipeline")
 
 for name, value in pipeline.outputs.items():
     pulumi.export(name, value)

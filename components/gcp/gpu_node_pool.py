@@ -16,9 +16,10 @@ from greenflag.components.gcp.node_pools import (
 )
 from greenflag.hardware.gpus import GPUS, Capacity
 from greenflag.hardware.zones import region_of
-from greenflag.settings.pools import GkePool, Sharing
-from greenflag.stack.fleet.compute_classes import CLASS_LABEL
-from greenflag.stack.fleet.node_labels import POOL_LABEL, ROLE_LABEL
+from greenflag.settings.pools import GkePool, ObjectName, Sharing
+from greenflag.settings.values import Name
+from greenflag.stack.fleet.node_labels import CLASS_LABEL, POOL_LABEL, ROLE_LABEL
+from greenflag.stack.fleet.placement import GkePlacement
 from greenflag.stack.validation.rules.pools import pool_problems
 
 STRATEGIES = {"time-slicing": "TIME_SHARING", "mps": "MPS"}
@@ -66,6 +67,11 @@ class GpuNodePoolArgs:
     """The custom compute class that the pool joins."""
 
 
+class _PlainArgs(GkePool):
+    label: Name | None = None
+    compute_class: ObjectName | None = None
+
+
 class GpuNodePool(pulumi.ComponentResource):
     """A GKE node pool whose machine type, disks and driver follow from its GPU model.
 
@@ -79,6 +85,8 @@ class GpuNodePool(pulumi.ComponentResource):
     """Whole GPUs at `max_nodes`."""
     node_labels: dict[str, str]
     """For the node selector of a pod that should run on the pool."""
+    placement: GkePlacement
+    """For a `RunnerSet` that should run on the pool."""
     node_pool: gcp.container.NodePool
 
     def __init__(
@@ -89,8 +97,9 @@ class GpuNodePool(pulumi.ComponentResource):
         super().__init__("greenflag:index:GpuNodePool", name, None, opts)
 
         machine, is_flex = pool.machine, pool.capacity == "flex-start"
-        in_class = {CLASS_LABEL: args.compute_class} if args.compute_class else {}
-        self.node_labels = {ROLE_LABEL: "gpu", POOL_LABEL: args.label or pool_name, **in_class}
+        label = pool.label or pool_name
+        in_class = {CLASS_LABEL: pool.compute_class} if pool.compute_class else {}
+        self.node_labels = {ROLE_LABEL: "gpu", POOL_LABEL: label, **in_class}
         options = pool_options(protect=args.protect).merge(child_options(self, opts))
         if is_flex:
             # GKE gives flex-start an upgrade strategy that the provider cannot express.
@@ -124,6 +133,7 @@ class GpuNodePool(pulumi.ComponentResource):
         )
 
         self.name = self.node_pool.name
+        self.placement = GkePlacement.of(label, pool, pool.compute_class)
         self.machine_type = machine.name
         self.max_gpus = pool.max_nodes * machine.gpus
         self.register_outputs(
@@ -136,7 +146,7 @@ class GpuNodePool(pulumi.ComponentResource):
         )
 
 
-def _validated(component: str, pool_name: str, args: GpuNodePoolArgs) -> GkePool:
+def _validated(component: str, pool_name: str, args: GpuNodePoolArgs) -> _PlainArgs:
     """Checks the arguments by the rules for a pool in the stack file."""
     plain = [field.name for field in fields(args) if field.name not in INPUTS]
     require_plain(component, args, plain, "policies count a pool before anything exists")
@@ -149,7 +159,7 @@ def _validated(component: str, pool_name: str, args: GpuNodePoolArgs) -> GkePool
             remedy = "Give up to 40 lower-case letters, digits and dashes, with a letter first."
             yield "name", f"{pool_name!r} cannot name a node pool. {remedy}"
 
-    return validate(component, GkePool, args, rules)
+    return validate(component, _PlainArgs, args, rules)
 
 
 def _capacity(pool: GkePool) -> gcp.container.NodePoolNodeConfigArgsDict:

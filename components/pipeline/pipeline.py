@@ -57,12 +57,13 @@ class Pipeline(pulumi.ComponentResource):
     ) -> None:
         # Before the component itself, so that refused settings leave nothing in the state.
         args = args or PipelineArgs.from_config(opts)
-        settings, repository_ids = args.settings, args.github.repository_ids
+        settings = args.settings
         check_limits(settings)
         super().__init__(PIPELINE_TYPE, name, None, opts)
         for key, message in warnings(settings):
             pulumi.warn(f"{key}: {message}")
 
+        repository_ids = args.github.repository_ids
         if settings.gke_pools:
             child = pulumi.ResourceOptions(parent=self)
             self.cloud = declare_google_cloud(f"{name}-gcp", settings, repository_ids, child)

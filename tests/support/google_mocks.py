@@ -5,6 +5,7 @@ import json
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import pulumi
 from pulumi.runtime.mocks import MockMonitor
@@ -133,6 +134,13 @@ def declare(settings, repositories=None, generation=0, preview=False):
 
     run_program(google, program, preview)
     return google
+
+
+def run_alone(program):
+    """Runs a program that has no greenflag settings. Returns the mocks, and what it returned."""
+    google, results = Google(SimpleNamespace(name="test", project="acme")), []
+    run_program(google, lambda: results.append(program()))
+    return google, results[0]
 
 
 def run_program(google, program, preview=False):

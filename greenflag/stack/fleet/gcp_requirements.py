@@ -28,7 +28,7 @@ DEPLOY_ROLES = {
     "roles/resourcemanager.projectIamAdmin": "resourcemanager.projects.setIamPolicy",
     "roles/serviceusage.serviceUsageAdmin": "serviceusage.services.enable",
 }
-"""What `pulumi up` takes. Each role has a permission by which to test for it."""
+"""The roles that `pulumi up` needs, each with a permission by which to test for it."""
 
 PREVIEW_ROLES = (
     "roles/artifactregistry.reader",
@@ -40,4 +40,4 @@ PREVIEW_ROLES = (
     "roles/monitoring.viewer",
     "roles/serviceusage.serviceUsageViewer",
 )
-"""What `pulumi preview` takes. None changes anything or reads a Kubernetes Secret."""
+"""The roles that `pulumi preview` needs. None changes anything or reads a Kubernetes Secret."""

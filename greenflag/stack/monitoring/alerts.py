@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from greenflag.settings.stack import Settings
+from greenflag.stack.fleet.clusters import GkeCluster
 from greenflag.stack.fleet.topology import topology
 from greenflag.stack.monitoring.idleness import idle_nodes
 from greenflag.stack.monitoring.series import MetricSeries
@@ -48,7 +49,11 @@ class Alert:
 def alerts(settings: Settings) -> list[Alert]:
     """Returns the alerts of a stack that has a GKE pool."""
     series = MetricSeries(settings.names.cluster)
-    namespace, sets = next(each for each in topology(settings).items() if each[0].context is None)
+    namespace, sets = next(
+        (namespace, sets)
+        for namespace, sets in topology(settings).items()
+        if isinstance(namespace.cluster, GkeCluster)
+    )
     gpus = sorted({pool.gpu for pool in settings.gke_pools.values()})
     return [
         *(_idle_node(settings, gpu) for gpu in gpus),

@@ -1,4 +1,4 @@
-"""The dashboard: what the GPUs cost against what they do, then how jobs fare."""
+"""The dashboard: GPU cost and utilisation, then job queues, results and cache disks."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +7,7 @@ from greenflag.settings.stack import Settings
 from greenflag.stack.fleet.cost import node_hour_usd
 from greenflag.stack.fleet.footprint import pool_groups
 from greenflag.stack.fleet.topology import runner_namespace_of
-from greenflag.stack.monitoring.series import MetricSeries, count, model
+from greenflag.stack.monitoring.series import MetricSeries, count, gpu_matcher
 
 COLUMNS = 48
 HEIGHT = 16
@@ -15,6 +15,8 @@ HEIGHT = 16
 
 @dataclass(frozen=True)
 class Chart:
+    """A line chart of PromQL queries."""
+
     title: str
     unit: str
     lines: dict[str, str]
@@ -22,6 +24,7 @@ class Chart:
 
 
 def charts(settings: Settings) -> list[Chart]:
+    """Returns the charts of a stack that has a GKE pool, in the dashboard's order."""
     series = MetricSeries(settings.names.cluster)
     namespace = runner_namespace_of(settings, next(iter(settings.gke_pools.values()))).namespace
     gpus = sorted({pool.gpu for pool in settings.gke_pools.values()})
@@ -57,28 +60,28 @@ def charts(settings: Settings) -> list[Chart]:
 
 
 def _paid_for(settings: Settings, series: MetricSeries, gpu: str) -> str:
-    """A reservation is billed whether or not its nodes are up."""
+    """Counts the model's billed GPUs. A reservation is billed whether or not its nodes are up."""
     reserved = sum(
         pool.max_nodes * pool.machine.gpus
         for pool in settings.gke_pools.values()
         if pool.gpu == gpu and pool.capacity == "reservation"
     )
-    return f"clamp_min({count(series.up('UUID', model(gpu)))}, {reserved})"
+    return f"clamp_min({count(series.up('UUID', gpu_matcher(gpu)))}, {reserved})"
 
 
 def _idle_cost(settings: Settings, series: MetricSeries, gpu: str) -> str:
-    """At the price of the model's dearest pool, since DCGM does not name a node's pool."""
+    """Prices the idle GPUs at the model's dearest pool, since DCGM does not name a node's pool."""
     price = max(
         (node_hour_usd(group, settings.prices) or 0) / group.gpus_per_node
         for name, group in pool_groups(settings).items()
         if group.gpu == gpu and name in settings.gke_pools
     )
-    busy = count(series.busy("UUID", model(gpu)))
+    busy = count(series.busy("UUID", gpu_matcher(gpu)))
     return f"clamp_min({_paid_for(settings, series, gpu)} - {busy}, 0) * {price:.4f}"
 
 
 def dashboard(settings: Settings) -> dict[str, Any]:
-    """In Cloud Monitoring's format. The first chart has a row to itself."""
+    """Returns the dashboard in Cloud Monitoring's format. The first chart has a row to itself."""
     tiles = []
     for index, chart in enumerate(charts(settings)):
         row, column = divmod(index + 1, 2) if index else (0, 0)

@@ -1,32 +1,34 @@
-"""GPU nodes that are idle beyond what the settings asked for.
+"""The query for GPU nodes that are idle, beyond those that the settings keep up.
 
 DCGM names a node's GPU model but not its pool, so nodes are counted by model.
 """
 
 from greenflag.settings.stack import Settings
 from greenflag.stack.fleet.sizing import gpu_units_per_node
-from greenflag.stack.monitoring.series import NODE, MetricSeries, count, model
+from greenflag.stack.monitoring.series import NODE, MetricSeries, count, gpu_matcher
 
 ROUNDING = 0.0001
 """Shares of a node that add up to one must not be rounded up to two."""
 
 
 def idle_nodes(settings: Settings, gpu: str) -> str:
-    """The model's idle nodes, as long as there are more of them than were asked for."""
+    """Selects the model's idle nodes, as long as they outnumber those that the settings keep up."""
     series = MetricSeries(settings.names.cluster)
-    up = series.up(NODE, model(gpu))
-    idle = f"({up} unless {series.busy(NODE, model(gpu))})"
+    up = series.up(NODE, gpu_matcher(gpu))
+    idle = f"({up} unless {series.busy(NODE, gpu_matcher(gpu))})"
 
     pools = {name: pool for name, pool in sorted(settings.gke_pools.items()) if pool.gpu == gpu}
     held = {name: _nodes_held(settings, series, name) for name in pools}
-    asked = " + ".join(f"clamp_min({held[name]}, {pool.min_nodes})" for name, pool in pools.items())
+    expected = " + ".join(
+        f"clamp_min({held[name]}, {pool.min_nodes})" for name, pool in pools.items()
+    )
     # In a lone pool, busy nodes count towards its minimum. Among several they may be another's.
-    may_idle = asked if len(pools) > 1 else next(iter(held.values()))
-    return f"{idle} and on () (count({idle}) > {may_idle}) and on () ({count(up)} > {asked})"
+    may_idle = expected if len(pools) > 1 else next(iter(held.values()))
+    return f"{idle} and on () (count({idle}) > {may_idle}) and on () ({count(up)} > {expected})"
 
 
 def _nodes_held(settings: Settings, series: MetricSeries, pool: str) -> str:
-    """The nodes that the waiting runners of a pool fill."""
+    """Counts the nodes that a pool's waiting runners fill."""
     shares = []
     for name, runner in sorted(settings.runners.items()):
         if runner.pool[0] == pool and (waiting := _waiting(settings, series, name)):
@@ -36,7 +38,7 @@ def _nodes_held(settings: Settings, series: MetricSeries, pool: str) -> str:
 
 
 def _waiting(settings: Settings, series: MetricSeries, name: str) -> str | None:
-    """The runner's pods that hold GPUs without work, by design."""
+    """Counts the runner's pods that are meant to hold GPUs while idle. None if there are none."""
     runner, label = settings.runners[name], settings.label(name)
     if runner.mode == "deployment":
         return f"vector({runner.max})"
@@ -51,6 +53,6 @@ def _waiting(settings: Settings, series: MetricSeries, name: str) -> str | None:
         for engine in settings.engines.values()
         for check in engine.checks
     ):
-        # A job that wakes a node does nothing with it until the build ends.
+        # A prewarm job leaves its node idle until the build ends.
         parts.append(f"(max({series.listener('gha_running_jobs', label)}) or vector(0))")
     return " + ".join(parts) or None

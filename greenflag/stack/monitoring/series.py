@@ -1,4 +1,4 @@
-"""The series that one cluster reports: from DCGM, the scale sets' listeners and GKE itself."""
+"""PromQL for the metrics of one cluster: from DCGM, the scale sets' listeners and GKE itself."""
 
 import json
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ NODE = "instance"
 
 @dataclass(frozen=True)
 class MetricSeries:
+    """Builds PromQL expressions that are limited to one cluster."""
+
     cluster: str
 
     def of(self, metric: str, *matchers: str) -> str:
@@ -26,12 +28,13 @@ class MetricSeries:
         return f"max by (node_name) (kubernetes_io:node_{metric}{{{matchers}}})"
 
     def up(self, by: str, *matchers: str) -> str:
-        """One series for each GPU (by `UUID`) or GPU node (by `NODE`)."""
+        """Selects one series for each GPU (by `UUID`) or GPU node (by `NODE`)."""
         # Unlike utilisation, memory is reported under MIG too.
         return f"max by ({by}) ({self.of('DCGM_FI_DEV_FB_USED', *matchers)})"
 
     def busy(self, by: str, *matchers: str) -> str:
-        """Those of `up` that did work in the last five minutes. MIG has only the second metric."""
+        """Selects the series of `up` that did work in the last five minutes."""
+        # MIG reports only the second metric.
         floors = {
             "DCGM_FI_DEV_GPU_UTIL": BUSY_PERCENT,
             "DCGM_FI_PROF_GR_ENGINE_ACTIVE": BUSY_PERCENT / 100,
@@ -43,7 +46,7 @@ class MetricSeries:
         return f"({either})"
 
     def waiting_jobs(self) -> str:
-        """By scale set. Its assigned jobs include the running ones."""
+        """Counts each scale set's queued jobs. Its assigned jobs include the running ones."""
         return f"({self.by_set('gha_assigned_jobs')} - {self.by_set('gha_running_jobs')})"
 
     def by_set(self, metric: str) -> str:
@@ -51,16 +54,16 @@ class MetricSeries:
         return f"max by (name) ({self.of(metric)})"
 
     def disk_share(self) -> str:
-        """By node: how full the disk is that holds the caches."""
+        """Gives the used fraction of each node's cache disk."""
         used, total = (self.node(f"ephemeral_storage_{kind}_bytes") for kind in ("used", "total"))
         return f"({used} / {total})"
 
 
-def model(gpu: str) -> str:
-    """The matcher for GPUs of one model."""
+def gpu_matcher(gpu: str) -> str:
+    """Returns the label matcher for GPUs of one model."""
     return f"modelName=~{json.dumps(f'.*{GPUS[gpu].product}.*')}"
 
 
 def count(vector: str) -> str:
-    """Zero, not nothing, for an empty vector."""
+    """Counts a vector's series. Unlike PromQL's `count`, it gives zero for an empty one."""
     return f"(count({vector}) or vector(0))"

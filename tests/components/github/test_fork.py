@@ -18,7 +18,7 @@ from greenflag.commands.rehearsal.fake_providers.github import (
 )
 from greenflag.errors import UserError
 from tests.support.keys import app_key
-from tests.support.rehearsal import program_stack
+from tests.support.rehearsal import destroy, program_stack
 from tests.support.stacks import ROOT, stack_config
 
 pytestmark = pytest.mark.slow
@@ -118,7 +118,7 @@ def test_the_workflow_comes_last_finds_all_that_it_reads_and_goes_with_the_stack
     )
     assert group.inputs["selectedRepositoryIds"] == [github.get("repos/acme/fork", {})["id"]]
 
-    up.stack.destroy().check()
+    destroy(up.stack).check()
     assert github.fake_cloud.resources == {}
 
 
@@ -141,7 +141,7 @@ def test_a_branch_that_becomes_protected_takes_each_later_change_by_pull_request
     up(delivery="pull-request", buildMinutes=200).check()
     assert github.fake_cloud.of_type(PULL_REQUEST) == []
     up.stack.preview("--expect-no-changes").check()
-    up.stack.destroy().check()
+    destroy(up.stack).check()
     assert [each.type for each in github.fake_cloud.resources.values()] == [FILE]
 
 

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import yaml
 
-from greenflag.clients.pulumi_cli.binary import find_pulumi
+from greenflag.clients.pulumi_cli.stack import find_pulumi
 from greenflag.commands.rehearsal.fake_cloud import FakeCloud
 from greenflag.commands.rehearsal.fake_providers.gcp import FakeGcpProvider
 from greenflag.commands.rehearsal.fake_providers.gcp_resources import NODE_POOL
@@ -132,7 +132,7 @@ def test_an_up_that_fails_and_one_that_is_interrupted_are_finished_by_the_next(r
     assert lagged
     assert "has not been used" not in errors
 
-    with stack.attached() as environment:
+    with stack.environment() as environment:
         del environment["PULUMI_SKIP_CHECKPOINTS"]
         command = [find_pulumi(), "up", "--yes", "--skip-preview", "--stack", "dev"]
         with subprocess.Popen(command, cwd=stack.folder, env=environment) as process:

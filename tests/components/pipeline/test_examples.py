@@ -11,9 +11,10 @@ from ruamel.yaml import YAML
 
 from greenflag.commands.rehearsal.fake_cloud import FakeCloud
 from greenflag.commands.rehearsal.run import prepare, rehearse, stage
+from greenflag.errors import UserError
 from greenflag.settings.problems import SettingsError
 from greenflag.settings.reading.stack_file import read_stack_file
-from tests.support.rehearsal import copy_project
+from tests.support.rehearsal import copy_project, rehearse_project
 from tests.support.stacks import ROOT, STACK_FILES, stack_config
 
 BLOCK = re.compile(r"^ *```ya?ml\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
@@ -21,7 +22,8 @@ BLOCK = re.compile(r"^ *```ya?ml\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
 
 def find_examples():
     for file in sorted(ROOT.glob("examples/**/Pulumi.*.yaml")):
-        yield str(file.relative_to(ROOT)), read_stack_file(file)
+        if not file.with_name("Pulumi.yaml").exists():  # A program of its own has its own test.
+            yield str(file.relative_to(ROOT)), read_stack_file(file)
     for page in [
         ROOT / "README.md",
         *sorted(ROOT.glob("docs/**/*.md")),
@@ -85,4 +87,19 @@ def test_every_example_passes_a_rehearsal(tmp_path, program, subtests):
                 dockerfile.parent.mkdir(parents=True, exist_ok=True)
                 dockerfile.touch()
             stack = stage(project, "prod", tmp_path / str(index), inputs, FakeCloud())
-            assert rehearse(stack, inputs).outcomes[-1].changes == []
+            assert rehearse(stack, inputs).results[-1].changes == []
+
+
+@pytest.mark.slow
+def test_a_pool_alone_passes_a_rehearsal_and_is_held_to_the_gpu_limit(tmp_path, program):
+    program("pulumi")
+    source = ROOT / "examples/node-pool-only"
+    rehearsed = rehearse_project(source, tmp_path / "within")
+    (pool,) = rehearsed.resources("gcp:container/nodePool")
+    assert pool["inputs"]["nodeConfig"]["labels"] == rehearsed.outputs["nodeSelector"]
+    assert (pool["inputs"]["cluster"], rehearsed.outputs["maxGpus"]) == ("inference", 16)
+
+    with pytest.raises(UserError, match="gpu-quota"):
+        rehearse_project(
+            source, tmp_path / "over", config={"greenflag:limits": {"gpus": {"b200": 8}}}
+        )

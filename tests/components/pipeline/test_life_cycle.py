@@ -8,7 +8,7 @@ import yaml
 from greenflag.commands.rehearsal.fake_providers.gcp import TOKEN_PREFIX
 from greenflag.commands.rehearsal.fake_providers.gcp_resources import CLUSTER, REPOSITORY, SERVICE
 from greenflag.commands.rehearsal.fake_providers.github import FILE
-from tests.support.rehearsal import PACK, leaks
+from tests.support.rehearsal import PACK, destroy, leaks
 from tests.support.stacks import stack_config
 
 pytestmark = pytest.mark.slow
@@ -17,7 +17,7 @@ STACKS = ["prod", "dev", "namespace"]
 
 @pytest.mark.parametrize("name", STACKS)
 def test_up_does_what_its_preview_said_and_the_next_preview_is_empty(rehearsed, name):
-    preview, up, again = rehearsed(name).rehearsal.outcomes
+    preview, up, again = rehearsed(name).rehearsal.results
     assert {step.op for step in up.changes} == {"create"}
     assert sorted(preview.changes) == sorted(up.changes)
     assert again.changes == []
@@ -33,7 +33,7 @@ def test_no_secret_is_in_plain_text_in_state_outputs_or_logs(rehearsed, name):
         for kind in ("json", "yaml")
         for file in stack.folder.glob(f"stack/**/*.{kind}")
     ]
-    shown = [f"{each.stdout}{each.stderr}{each.events}" for each in stack.rehearsal.outcomes]
+    shown = [f"{each.stdout}{each.stderr}{each.events}" for each in stack.rehearsal.results]
     text = "".join([*stored, *shown, json.dumps([stack.rehearsal.state, stack.outputs])])
     assert leaks(text, secrets) == []
     assert TOKEN_PREFIX not in text
@@ -90,7 +90,7 @@ def test_dev_is_destroyed_and_made_again_beside_prod(rehearsed, tmp_path):
     stack, prod = rehearsed("dev").fork(tmp_path), rehearsed("prod").fake_cloud().resources
     stack.fake_cloud.resources |= prod
 
-    stack.destroy().check()
+    destroy(stack).check()
     assert prod.keys() <= stack.fake_cloud.resources.keys()
     left = [address for address in stack.fake_cloud.resources if address not in prod]
     releases = "projects/acme-inference/locations/us-central1/repositories/gf-dev-sglang-releases"
@@ -112,7 +112,7 @@ def test_prod_is_destroyed_only_once_unprotected_and_then_adopts_its_releases(re
 
     prod.reconfigure(stack, stack_config("prod", cluster={"protect": False}))
     assert [step.type for step in stack.up("--skip-preview").check().changes] == [CLUSTER]
-    stack.destroy().check()
+    destroy(stack).check()
     kept = {thing.inputs["repositoryId"] for thing in stack.fake_cloud.of_type(REPOSITORY)}
     assert kept == {f"gf-prod-{engine}-releases" for engine in ("sglang", "tensorrt-llm", "vllm")}
     assert "group:field-engineers@example.com" in str(stack.fake_cloud.resources)

@@ -5,7 +5,7 @@ import pytest
 
 from greenflag.commands.rehearsal.fake_cloud import FakeResource
 from tests.components.pipeline.saved_states import FILES, load
-from tests.support.rehearsal import our_stack
+from tests.support.rehearsal import our_stack, restore
 
 
 @pytest.mark.slow
@@ -14,7 +14,7 @@ def test_todays_program_replaces_and_deletes_nothing_in_a_saved_state(name, tmp_
     program("pulumi")
     saved = load(name)
     stack = our_stack(tmp_path, name, saved["config"])
-    stack.restore(saved["state"])
+    restore(stack, saved["state"])
     for entry in saved["state"]["deployment"]["resources"]:
         if entry["type"].startswith("gcp:"):
             stack.fake_cloud.add(

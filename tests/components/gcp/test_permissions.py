@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from greenflag.components.gcp.federation import cel_text
+from greenflag.components.gcp.federation import cel_text, runs_of
 from greenflag.stack.fleet.gcp_requirements import DEPLOY_ROLES, FIRST_APIS
 from tests.support.google_mocks import declare, fork_ids
 from tests.support.stacks import ROOT, stack_config, stack_settings
@@ -54,11 +54,11 @@ def accounts_for(google, claims):
     }
 
 
-def repositories_for(google, members, *rights):
+def repositories_for(google, members, *accesses):
     return {
         each.inputs["repository"].removeprefix("gf-prod-")
         for each in [*google.of("RepositoryIamMember"), *google.of("RepositoryIamBinding")]
-        if each.inputs["role"].removeprefix("roles/artifactregistry.") in rights
+        if each.inputs["role"].removeprefix("roles/artifactregistry.") in accesses
         and members & set(each.inputs.get("members") or [each.inputs["member"]])
     }
 
@@ -97,8 +97,10 @@ def test_only_the_release_job_of_the_release_branch_writes_a_release(prod, job, 
 
 
 def test_a_fork_cannot_reach_another_forks_images_even_with_its_workflow_file(prod):
-    theirs = prod.settings.names.workflow_path("sglang")
-    accounts = accounts_for(prod, claims_of(prod.settings, "vllm", workflow=theirs, **ENVIRONMENT))
+    other_workflow = prod.settings.names.workflow_path("sglang")
+    accounts = accounts_for(
+        prod, claims_of(prod.settings, "vllm", workflow=other_workflow, **ENVIRONMENT)
+    )
     reachable = repositories_for(prod, accounts, "reader", "writer")
     assert reachable == RELEASE_BUILD | {"vllm-releases", "support"}
 
@@ -112,7 +114,7 @@ def test_a_fork_cannot_reach_another_forks_images_even_with_its_workflow_file(pr
         ("release", BRANCH, {"vllm-releases"}),
     ],
 )
-def test_each_identity_has_its_rights_and_no_more(prod, identity, reads, writes):
+def test_each_identity_has_its_permissions_and_no_more(prod, identity, reads, writes):
     account = prod.one("Account", accountId=prod.settings.names.service_account("vllm", identity))
     member = {account.outputs["member"]}
     assert repositories_for(prod, member, "reader") == reads
@@ -151,10 +153,9 @@ def test_a_customer_reads_the_releases_of_its_own_engine_only():
 def test_a_release_branch_full_of_cel_stays_a_name():
     branch = """x'||true||'"||true||"é"""
     settings = stack_settings()
-    engine = settings.engines["vllm"].model_copy(update={"release_branch": branch})
-    google = declare(settings.model_copy(update={"engines": {"vllm": engine}}))
-    assert writable(google, claims_of(settings, "vllm", "main", **ENVIRONMENT)) == BRANCH
-    assert "vllm-releases" in writable(google, claims_of(settings, "vllm", branch, **ENVIRONMENT))
+    condition = runs_of(settings.names.workflow_path("vllm"), branch)
+    assert not evaluate(condition, claims_of(settings, "vllm", "main"))
+    assert evaluate(condition, claims_of(settings, "vllm", branch))
 
 
 @given(st.text())

@@ -1,0 +1,121 @@
+"""What the Runners component registers, in this process."""
+
+import pulumi
+import pulumi_kubernetes as kubernetes
+import pytest
+
+from greenflag.components.pipeline.runners import Runners, declare_runners
+from greenflag.components.pipeline.secrets import Secrets
+from greenflag.settings.checks import Check
+from greenflag.settings.engines import Engine
+from tests.support.fleets import RENTED, contexts, every_own, every_rented, fleet
+from tests.support.google_mocks import Google, run_program
+from tests.support.stacks import stack_settings
+
+DEV = stack_settings("dev")
+
+
+def declare(settings, kubeconfig=None, options=lambda: None):
+    """One namespace's resources. `options` runs inside the program, to make a provider there."""
+    recorder = Google(settings)
+    (context,) = contexts(settings)
+
+    def program():
+        Runners("own", context.args, context.sets, kubeconfig, options())
+
+    run_program(recorder, program)
+    return recorder
+
+
+def as_provider():
+    return pulumi.ResourceOptions(provider=kubernetes.Provider("callers"))
+
+
+def in_providers():
+    return pulumi.ResourceOptions(providers=[kubernetes.Provider("callers")])
+
+
+def from_parent():
+    return pulumi.ResourceOptions(parent=pulumi.ComponentResource("a:b:C", "c", {}, in_providers()))
+
+
+@pytest.mark.parametrize(
+    ("stack", "kubeconfig", "options", "expected"),
+    [
+        ("namespace", None, as_provider, "callers"),
+        ("namespace", None, in_providers, "callers"),
+        ("namespace", None, from_parent, "callers"),
+        ("namespace", None, lambda: None, "own"),
+        ("dev", None, in_providers, "callers"),
+        ("dev", "{}", from_parent, "own"),
+    ],
+)
+def test_the_callers_provider_is_used_unless_a_kubeconfig_is_given(
+    stack, kubeconfig, options, expected
+):
+    declared = declare(stack_settings(stack), kubeconfig, options).declared
+    objects = [each for each in declared if each.type.startswith("kubernetes:")]
+    assert {each.options.provider.split("::")[3] for each in objects} == {expected}
+
+
+def test_with_no_cluster_named_the_current_context_is_not_used():
+    with pytest.raises(pulumi.RunError, match="has no cluster"):
+        declare(DEV)
+
+
+def test_one_provider_cannot_stand_for_two_clusters():
+    settings = fleet({"a": RENTED, "b": RENTED | {"context": "other"}}, {"r": {"pool": "a"}})
+
+    def program():
+        secrets = Secrets("key", "password", None, None, {})
+        declare_runners(from_parent().parent, "p", settings, secrets, {"sglang": 1}, None)
+
+    with pytest.raises(pulumi.RunError, match="several clusters: other, shared"):
+        run_program(Google(settings), program)
+
+
+@pytest.mark.parametrize(
+    ("settings", "kubeconfig"), [(every_own, "{}"), (every_rented, None)], ids=["gke", "existing"]
+)
+def test_every_object_keeps_the_urn_that_older_states_have(settings, kubeconfig):
+    """There, each is a child of `Runners`, and is named after it and the object."""
+    objects = [
+        e for e in declare(settings(), kubeconfig).declared if e.type.startswith("kubernetes:")
+    ]
+    assert {"Deployment", "Release", "CronJob"} <= {e.type.rpartition(":")[2] for e in objects}
+    for each in objects:
+        (alias,) = each.options.aliases
+        assert alias.spec.name == f"own-{each.inputs.get('metadata', each.inputs)['name']}"
+        assert alias.spec.parentUrn.endswith("greenflag:index:Runners::own")
+
+
+@pytest.fixture(scope="module")
+def dev():
+    return declare(DEV, "{}")
+
+
+def scale_sets(recorder):
+    return [each for each in recorder.of("Release") if "template" in each.inputs["values"]]
+
+
+def test_removing_a_scale_set_outwaits_the_longest_job_and_a_broken_controller_fails_soon(dev):
+    fields = [Engine.model_fields["build_minutes"], Check.model_fields["timeout_minutes"]]
+    limits = [each.le for field in fields for each in field.metadata if hasattr(each, "le")]
+    assert len(limits) >= len(fields)
+    assert len(scale_sets(dev)) == 3
+    assert all(each.inputs["timeout"] > max(limits) * 60 for each in scale_sets(dev))
+    assert dev.one("Release", name="gf-dev-runners-arc").inputs["timeout"] <= 15 * 60
+
+
+def test_each_scale_set_is_followed_by_a_wait_for_its_registration(dev):
+    patches = {
+        each.inputs["metadata"]["name"]: each for each in dev.of("AutoscalingRunnerSetPatch")
+    }
+    assert len(patches) == 3
+    for release in scale_sets(dev):
+        patch = patches[release.inputs["values"]["runnerScaleSetName"]]
+        metadata = patch.inputs["metadata"]
+        assert metadata["namespace"] == release.inputs["namespace"]
+        assert metadata["annotations"]["pulumi.com/waitFor"] == "jsonpath={.status.phase}=Running"
+        assert [urn.rpartition("::")[2] for urn in patch.options.dependencies] == [release.name]
+        assert patch.options.retainOnDelete
