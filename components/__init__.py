@@ -9,19 +9,56 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from greenflag.components.gcp.engine_registry import EngineRegistry, EngineRegistryArgs
     from greenflag.components.gcp.gpu_node_pool import GpuNodePool, GpuNodePoolArgs
+    from greenflag.components.github.runner_group import RunnerGroup, RunnerGroupArgs
     from greenflag.components.github.workflow_file import WorkflowFile, WorkflowFileArgs
+    from greenflag.components.images import RegistryLogin, RunnerImages, RunnerImagesArgs
+    from greenflag.components.kubernetes.controllers import (
+        RunnerBroker,
+        RunnerBrokerArgs,
+        RunnerController,
+        RunnerControllerArgs,
+    )
+    from greenflag.components.kubernetes.namespace import RunnerNamespace, RunnerNamespaceArgs
+    from greenflag.components.kubernetes.runner_set import RunnerSet, RunnerSetArgs
     from greenflag.components.pipeline.guards import require_policy_pack
     from greenflag.components.pipeline.pipeline import Pipeline, PipelineArgs
+    from greenflag.settings.engines import BaseImage
     from greenflag.settings.pools import Sharing
+    from greenflag.settings.runners import Warm
+    from greenflag.settings.stack import GitHubApp
+    from greenflag.stack.fleet.clusters import ExistingCluster
+    from greenflag.stack.fleet.placement import Placement
+    from greenflag.stack.fleet.sizing import Resources
+    from greenflag.stack.manifests.context import RunnerImageRefs
 
 __all__ = [
+    "BaseImage",
     "EngineRegistry",
     "EngineRegistryArgs",
+    "ExistingCluster",
+    "GitHubApp",
     "GpuNodePool",
     "GpuNodePoolArgs",
     "Pipeline",
     "PipelineArgs",
+    "Placement",
+    "RegistryLogin",
+    "Resources",
+    "RunnerBroker",
+    "RunnerBrokerArgs",
+    "RunnerController",
+    "RunnerControllerArgs",
+    "RunnerGroup",
+    "RunnerGroupArgs",
+    "RunnerImageRefs",
+    "RunnerImages",
+    "RunnerImagesArgs",
+    "RunnerNamespace",
+    "RunnerNamespaceArgs",
+    "RunnerSet",
+    "RunnerSetArgs",
     "Sharing",
+    "Warm",
     "WorkflowFile",
     "WorkflowFileArgs",
     "require_policy_pack",
@@ -30,10 +67,27 @@ __all__ = [
 _NAMES_BY_MODULE = {
     "components.gcp.engine_registry": ("EngineRegistry", "EngineRegistryArgs"),
     "components.gcp.gpu_node_pool": ("GpuNodePool", "GpuNodePoolArgs"),
+    "components.github.runner_group": ("RunnerGroup", "RunnerGroupArgs"),
     "components.github.workflow_file": ("WorkflowFile", "WorkflowFileArgs"),
+    "components.images": ("RegistryLogin", "RunnerImages", "RunnerImagesArgs"),
+    "components.kubernetes.controllers": (
+        "RunnerBroker",
+        "RunnerBrokerArgs",
+        "RunnerController",
+        "RunnerControllerArgs",
+    ),
+    "components.kubernetes.namespace": ("RunnerNamespace", "RunnerNamespaceArgs"),
+    "components.kubernetes.runner_set": ("RunnerSet", "RunnerSetArgs"),
     "components.pipeline.guards": ("require_policy_pack",),
     "components.pipeline.pipeline": ("Pipeline", "PipelineArgs"),
+    "settings.engines": ("BaseImage",),
     "settings.pools": ("Sharing",),
+    "settings.runners": ("Warm",),
+    "settings.stack": ("GitHubApp",),
+    "stack.fleet.clusters": ("ExistingCluster",),
+    "stack.fleet.placement": ("Placement",),
+    "stack.fleet.sizing": ("Resources",),
+    "stack.manifests.context": ("RunnerImageRefs",),
 }
 
 # Hidden from type checkers, which would otherwise accept any name.

@@ -1,54 +1,89 @@
-"""The images that `pulumi up` builds: the runner, its sidecar, and engines' base images."""
+"""Builds and pushes the runner image, its Docker sidecar, and any base images."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
+from typing import Annotated
 
 import pulumi
 import pulumi_docker as docker
 
-from greenflag.settings.stack import Settings
-from greenflag.stack.images.staging import RUNNER_BASE, Name, stage
+from greenflag.components.arguments import child_options, is_plain, validate
+from greenflag.contract.registry import host_of
+from greenflag.settings.base import Model
+from greenflag.settings.engines import BaseImage
+from greenflag.settings.stack import RUNNER_VERSION, Registry, RunnerVersion
+from greenflag.settings.values import Name
+from greenflag.stack.images import staging
+from greenflag.stack.manifests.context import DeferredInput, RunnerImageRefs, derive
 
-TOKEN_USER = "oauth2accesstoken"
-CONTEXTS = PurePosixPath(".greenflag/stack/images")
+CONTEXTS = PurePosixPath(".greenflag/images")
 """Relative to the project, since the path is an input and would differ between machines."""
 
 
-@dataclass(frozen=True)
-class ImagesArgs:
-    settings: Settings
-    password: pulumi.Input[str] | None
-    """The registry's password or access token. Without one, Docker's own login is used."""
+def deferred(value: pulumi.Input[str]) -> DeferredInput:
+    """Leaves a string as it is, and turns any other input into an Output."""
+    return value if is_plain(value) else pulumi.Output.from_input(value)
 
 
-class Images(pulumi.ComponentResource):
-    """Each attribute is an address by digest."""
+@dataclass(frozen=True, kw_only=True)
+class RegistryLogin:
+    """An account of the registry that holds the runner images."""
 
+    username: pulumi.Input[str]
+    password: pulumi.Input[str] = field(repr=False)
+    """A password or access token. It is stored as a secret."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunnerImagesArgs:
+    repository: pulumi.Input[str]
+    """Where to push, such as `registry.example.com/acme/ci`. Each image's name is added to it."""
+    login: RegistryLogin | None = None
+    """Without it, Docker's own login is used."""
+    runner_version: str = RUNNER_VERSION
+    """The version of GitHub's runner, without a `v`."""
+    base_images: Mapping[str, BaseImage] = field(default_factory=dict)
+    """Further images to build from folders of the project, each pushed as `base-KEY`."""
+
+
+class _PlainArgs(Model):
+    repository: Annotated[str, *Registry.model_fields["url"].metadata] | None = None
+    runner_version: RunnerVersion
+    base_images: dict[Name, BaseImage]
+
+
+class RunnerImages(pulumi.ComponentResource):
+    """The images that runner pods use, built with the local Docker daemon."""
+
+    refs: RunnerImageRefs
+    """For `RunnerNamespaceArgs.images`."""
     runner: pulumi.Output[str]
+    """The runner image's address, by digest."""
     dind: pulumi.Output[str]
+    """The sidecar image's address, by digest."""
     bases: dict[str, pulumi.Output[str]]
-    """By engine."""
+    """Each base image's address, by digest."""
 
     def __init__(
-        self, name: str, args: ImagesArgs, opts: pulumi.ResourceOptions | None = None
+        self, name: str, args: RunnerImagesArgs, opts: pulumi.ResourceOptions | None = None
     ) -> None:
+        plain = validate(f"RunnerImages {name}", _PlainArgs, args)
         super().__init__("greenflag:index:Images", name, None, opts)
-        settings = args.settings
+        repository = deferred(args.repository)
         # The provider leaves the password out of its diff and contacts no registry on refresh, so
         # a new token rebuilds nothing. ignore_changes would have it push with an expired one.
-        login = docker.RegistryArgs(server=settings.registry_url.partition("/")[0])
-        if args.password is not None:
-            login.username = settings.registry.username if settings.registry else TOKEN_USER
-            login.password = pulumi.Output.secret(args.password)
-        # Older CLIs do not pass a component's dependencies on to its children.
-        child = pulumi.ResourceOptions(parent=self, depends_on=opts.depends_on if opts else None)
+        login = docker.RegistryArgs(server=derive(repository, host_of))
+        if args.login:
+            login.username = args.login.username
+            login.password = pulumi.Output.secret(args.login.password)
 
         def build(
             image: str, context: PurePosixPath, dockerfile: str, arguments: dict[str, str]
         ) -> pulumi.Output[str]:
             return docker.Image(
                 f"{name}-{image}",
-                image_name=f"{settings.registry_url}/{settings.names.support_repository}/{image}",
+                image_name=derive(repository, lambda address: f"{address}/{image}"),
                 build=docker.DockerBuildArgs(
                     context=str(context),
                     dockerfile=str(context / dockerfile),
@@ -56,18 +91,24 @@ class Images(pulumi.ComponentResource):
                     platform="linux/amd64",
                 ),
                 registry=login,
-                opts=child,
+                opts=child_options(self, opts),
             ).repo_digest
 
-        def build_ours(image: Name, arguments: dict[str, str]) -> pulumi.Output[str]:
-            stage(image, Path(CONTEXTS / image))
+        def stage_and_build(image: staging.Name, arguments: dict[str, str]) -> pulumi.Output[str]:
+            staging.stage(image, Path(CONTEXTS / image))
             return build(image, CONTEXTS / image, "Dockerfile", arguments)
 
-        self.runner = build_ours("runner", {"BASE": f"{RUNNER_BASE}:{settings.runner_version}"})
-        self.dind = build_ours("dind", {})
+        base = f"{staging.RUNNER_BASE}:{plain.runner_version}"
+        self.runner = stage_and_build("runner", {"BASE": base})
+        self.dind = stage_and_build("dind", {})
         self.bases = {
-            key: build(f"base-{key}", PurePosixPath(base.context), base.dockerfile, base.build_args)
-            for key, engine in sorted(settings.engines.items())
-            if (base := engine.base_image)
+            key: build(f"base-{key}", PurePosixPath(each.context), each.dockerfile, each.build_args)
+            for key, each in sorted(plain.base_images.items())
         }
+        self.refs = RunnerImageRefs(
+            runner=self.runner,
+            dind=self.dind,
+            repository=repository,
+            runner_version=plain.runner_version,
+        )
         self.register_outputs({"runner": self.runner, "dind": self.dind, "bases": self.bases})

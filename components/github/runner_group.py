@@ -1,36 +1,58 @@
-"""The runner group of one site, which only the engines' repositories can use."""
+"""A GitHub runner group that only chosen repositories can use."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 import pulumi
 import pulumi_github as github
+from pydantic import Field
 
-from greenflag.settings.stack import Settings
-from greenflag.stack.fleet.topology import RunnerNamespace
+from greenflag.components.arguments import child_options, is_plain, refuse, validate
+from greenflag.settings.base import Model
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RunnerGroupArgs:
-    settings: Settings
-    site: RunnerNamespace
-    repository_ids: Mapping[str, int]
+    name: pulumi.Input[str]
+    """The group's name in the organisation."""
+    repository_ids: Sequence[pulumi.Input[int]]
+    """GitHub's ids of the private repositories whose jobs may use the group's runners."""
+
+
+class _PlainArgs(Model):
+    name: Annotated[str, Field(min_length=1)] | None = None
 
 
 class RunnerGroup(pulumi.ComponentResource):
+    """A runner group of the GitHub provider's organisation, closed to public repositories."""
+
+    name: pulumi.Output[str]
+    id: pulumi.Output[str]
+
     def __init__(
         self, name: str, args: RunnerGroupArgs, opts: pulumi.ResourceOptions | None = None
     ) -> None:
+        validate(f"RunnerGroup {name}", _PlainArgs, args)
+        refuse(
+            f"RunnerGroup {name}",
+            [
+                ("repository_ids", f"has {each!r}. Give the repository's numeric id, `repo_id`.")
+                for each in args.repository_ids
+                if is_plain(each) and not isinstance(each, int)
+            ],
+        )
         super().__init__("greenflag:index:RunnerGroup", name, None, opts)
+        ids = pulumi.Output.all(*args.repository_ids).apply(lambda found: sorted(set(found)))
         group = github.ActionsRunnerGroup(
             name,
-            name=args.settings.names.of(args.site.name),
+            name=args.name,
             visibility="selected",
-            selected_repository_ids=sorted(set(args.repository_ids.values())),
+            selected_repository_ids=ids,
             # Keeps jobs out if one of the repositories is made public later.
             allows_public_repositories=False,
-            opts=pulumi.ResourceOptions(parent=self),
+            opts=child_options(self, opts),
         )
-        self.name: pulumi.Output[str] = group.name
-        self.id: pulumi.Output[str] = group.id
+        self.name = group.name
+        self.id = group.id
         self.register_outputs({"name": self.name, "id": self.id})

@@ -1,1 +1,1 @@
-"""What the stack declares in Kubernetes clusters."""
+"""The components that run GitHub Actions runners in a Kubernetes cluster."""

@@ -1,16 +1,39 @@
-"""Declares the support images and the runners of a stack from its settings."""
+"""Turns a stack's settings into the arguments of the image and runner components."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pulumi
 
-from greenflag.components.gcp.cloud import GoogleCloud
+from greenflag.components.arguments import child_options
 from greenflag.components.github.runner_group import RunnerGroup, RunnerGroupArgs
-from greenflag.components.images import Images, ImagesArgs
-from greenflag.components.kubernetes.runners import Runners, RunnersArgs
+from greenflag.components.images import RegistryLogin, RunnerImages, RunnerImagesArgs
+from greenflag.components.kubernetes.controllers import (
+    RunnerBroker,
+    RunnerBrokerArgs,
+    RunnerController,
+    RunnerControllerArgs,
+)
+from greenflag.components.kubernetes.namespace import RunnerNamespace, RunnerNamespaceArgs
+from greenflag.components.kubernetes.objects import given_provider, new_provider
+from greenflag.components.kubernetes.runner_set import RunnerSet, RunnerSetArgs
+from greenflag.components.pipeline.google_cloud import CloudResources
 from greenflag.components.pipeline.secrets import Secrets
+from greenflag.contract.registry import ArtifactRegistry, ExternalRegistry, registry_of
+from greenflag.settings.pools import ExistingPool
+from greenflag.settings.runners import Mode
 from greenflag.settings.stack import Settings
-from greenflag.stack.fleet.topology import topology
+from greenflag.stack.fleet.clusters import ExistingCluster, GkeCluster, RunnerCluster
+from greenflag.stack.fleet.footprint import pool_groups
+from greenflag.stack.fleet.runner_sets import RunnerSetSpec
+from greenflag.stack.fleet.topology import (
+    RunnerNamespaceSpec,
+    placement_of,
+    pools_in,
+    topology,
+)
+from greenflag.stack.manifests.context import RunnerImageRefs
 
 
 def declare_runners(
@@ -19,36 +42,180 @@ def declare_runners(
     settings: Settings,
     secrets: Secrets,
     repository_ids: Mapping[str, int],
-    cloud: GoogleCloud | None,
-) -> tuple[Images, list[pulumi.Resource]]:
+    cloud: CloudResources | None,
+) -> tuple[RunnerImages, list[pulumi.Resource]]:
     """Returns the images, and the resources that must exist before a first job is queued."""
 
-    def child(*after: pulumi.Resource) -> pulumi.ResourceOptions:
+    def child(after: Sequence[pulumi.Resource] = ()) -> pulumi.ResourceOptions:
         return pulumi.ResourceOptions(parent=parent, depends_on=list(after))
 
-    password = secrets.registry_password
-    if cloud and not settings.registry:
-        password = cloud.registry_login
-    images = Images(
+    if given_provider(parent):
+        _refuse_several_clusters(settings)
+    images = RunnerImages(
         f"{prefix}-images",
-        ImagesArgs(settings, password),
-        child(*(cloud.support_repository if cloud else ())),
+        _images_args(settings, secrets, cloud),
+        child(cloud.support_repository if cloud else ()),
     )
     runners: list[pulumi.Resource] = []
-    for namespace, sets in topology(settings).items():
-        name = f"{prefix}-{namespace.name}"
-        group = RunnerGroup(name, RunnerGroupArgs(settings, namespace, repository_ids), child())
-        own = None if namespace.context else cloud
-        args = RunnersArgs(
-            settings,
-            secrets,
-            namespace,
-            sets,
-            images.runner,
-            images.dind,
-            group.name,
-            group.id,
-            own.kubeconfig if own else None,
+    for spec, sets in topology(settings).items():
+        name = f"{prefix}-{spec.name}"
+        group_args = RunnerGroupArgs(
+            name=settings.names.of(spec.name), repository_ids=list(repository_ids.values())
         )
-        runners.append(Runners(name, args, child(*(own.node_pools if own else ()))))
+        group = RunnerGroup(name, group_args, child())
+        args = namespace_args(
+            settings, secrets, spec, images=images.refs, group_name=group.name, group_id=group.id
+        )
+        if cloud and isinstance(spec.cluster, GkeCluster):
+            runners.append(Runners(name, args, sets, cloud.kubeconfig, child(cloud.node_pools)))
+        else:
+            runners.append(Runners(name, args, sets, None, child()))
     return images, runners
+
+
+def _images_args(
+    settings: Settings, secrets: Secrets, cloud: CloudResources | None
+) -> RunnerImagesArgs:
+    registry = registry_of(settings)
+    password = secrets.registry_password
+    if cloud and isinstance(registry, ArtifactRegistry):
+        password = cloud.registry_login
+    return RunnerImagesArgs(
+        repository=f"{registry.url}/{settings.names.support_repository}",
+        login=password and RegistryLogin(username=registry.username, password=password),
+        runner_version=settings.runner_version,
+        base_images={
+            name: engine.base_image
+            for name, engine in settings.engines.items()
+            if engine.base_image
+        },
+    )
+
+
+def namespace_args(
+    settings: Settings,
+    secrets: Secrets,
+    spec: RunnerNamespaceSpec,
+    *,
+    images: RunnerImageRefs,
+    group_name: pulumi.Input[str],
+    group_id: pulumi.Input[str],
+) -> RunnerNamespaceArgs:
+    """Returns the arguments for one of the stack's namespaces."""
+    sets, pools = topology(settings)[spec], pools_in(settings, spec)
+    used = {each.name: each for runners in sets for each in runners.placements}
+    unused = {name: placement_of(settings, name) for name in pools if name not in used}
+    # Validation makes the pools of one namespace agree on `pullSecret` and `quota`.
+    first = next(iter(pools.values()))
+    pull_secret = first.pull_secret if isinstance(first, ExistingPool) else None
+
+    registry, pull_login = registry_of(settings), None
+    if isinstance(registry, ExternalRegistry) and secrets.registry_password and not pull_secret:
+        pull_login = RegistryLogin(username=registry.username, password=secrets.registry_password)
+
+    # The quota holds the namespace to the GPUs that the limits were checked against.
+    quota: Counter[str] = Counter()
+    if not isinstance(first, ExistingPool) or first.quota:
+        groups = pool_groups(settings)
+        for name, placement in (used | unused).items():
+            quota[placement.resource] += groups[name].units
+
+    return RunnerNamespaceArgs(
+        namespace=spec.namespace,
+        owner=settings.owner,
+        github_app=settings.github_app,
+        github_app_key=secrets.github_app_key,
+        group_name=group_name,
+        group_id=group_id,
+        images=images,
+        placements=list(used.values()),
+        other_gpu_nodes=list(unused.values()),
+        builders=any(each.role.is_builder for each in sets),
+        cluster=spec.cluster,
+        pull_secret=pull_secret,
+        pull_login=pull_login,
+        gpu_quota=quota,
+        stack=settings.name,
+        identifier=spec.name,
+    )
+
+
+class Runners(pulumi.ComponentResource):
+    """Groups the components of one of the stack's namespaces, and owns their provider.
+
+    `kubeconfig` is that of the stack's own cluster. Without it, the caller's Kubernetes provider
+    is used if there is one, and else the cluster's context in the user's kubeconfig.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        args: RunnerNamespaceArgs,
+        sets: Sequence[RunnerSetSpec],
+        kubeconfig: pulumi.Input[str] | None = None,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__("greenflag:index:Runners", name, None, opts)
+        self._prefix = name
+        child = child_options(self, opts).merge(
+            pulumi.ResourceOptions(
+                providers=self._new_providers(args.cluster, kubeconfig),
+                transformations=[self._with_former_urn],
+            )
+        )
+        namespace = RunnerNamespace(name, args, child)
+        modes = {each.mode for each in sets}
+        controllers: dict[Mode, RunnerController | RunnerBroker] = {}
+        if RunnerController.mode in modes:
+            controller = RunnerController(name, RunnerControllerArgs(namespace=namespace), child)
+            controllers[controller.mode] = controller
+        if RunnerBroker.mode in modes:
+            broker = RunnerBroker(name, RunnerBrokerArgs(namespace=namespace), child)
+            controllers[broker.mode] = broker
+        for each in sets:
+            set_args = RunnerSetArgs(
+                controller=controllers[each.mode],
+                label=each.label,
+                role=each.role.label,
+                placement=each.placements,
+                gpus=each.gpus or 1,
+                max=each.max,
+                min=each.min,
+                warm=each.warm,
+                size=each.size,
+                store=each.name if each.role.is_builder else None,
+            )
+            RunnerSet(f"{name}-{each.label}", set_args, child)
+        self.register_outputs({"labels": [each.label for each in sets]})
+
+    def _new_providers(
+        self, cluster: RunnerCluster, kubeconfig: pulumi.Input[str] | None
+    ) -> list[pulumi.ProviderResource]:
+        if kubeconfig is not None:
+            return [new_provider(self._prefix, self, kubeconfig=kubeconfig)]
+        if isinstance(cluster, ExistingCluster) and not given_provider(self):
+            return [new_provider(self._prefix, self, context=cluster.context)]
+        return []
+
+    def _with_former_urn(
+        self, args: pulumi.ResourceTransformationArgs
+    ) -> pulumi.ResourceTransformationResult | None:
+        """Aliases a Kubernetes object to its URN in older states, as this component's own child."""
+        if not args.type_.startswith("kubernetes:"):
+            return None
+        props: Any = args.props
+        # A Helm release has its name at the top level.
+        object_name = props.get("metadata", props)["name"]
+        alias = pulumi.Alias(name=f"{self._prefix}-{object_name}", parent=self)
+        options = args.opts.merge(pulumi.ResourceOptions(aliases=[alias]))
+        return pulumi.ResourceTransformationResult(args.props, options)
+
+
+def _refuse_several_clusters(settings: Settings) -> None:
+    """Refuses one provider for several clusters, since every namespace would inherit it."""
+    contexts = sorted({pool.context for pool in settings.existing_pools.values()})
+    if len(contexts) > 1:
+        raise pulumi.RunError(
+            f"One Kubernetes provider was given, but the pools are in several clusters: "
+            f"{', '.join(contexts)}. Remove the provider, so that each is reached by its context."
+        )

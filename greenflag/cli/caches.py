@@ -9,7 +9,7 @@ import click
 from greenflag.cli.options import stack_options
 from greenflag.cli.stack import select_stack, settings_of
 from greenflag.clients.pulumi_cli.project import Project
-from greenflag.clients.pulumi_cli.real_stack import RealStack
+from greenflag.clients.pulumi_cli.stack import PulumiStack
 from greenflag.commands.kubectl import KubectlError, kubectl_for
 from greenflag.contract.environment import RESET
 from greenflag.stack.fleet.topology import topology
@@ -31,21 +31,21 @@ def reset(stack: str | None, config_file: Path | None) -> None:
     click.echo(f"Resetting the caches of stack {stack}")
     kubeconfig = None
     if settings.gke_pools:
-        kubeconfig = RealStack(project.root, stack).outputs().get("kubeconfig")
+        kubeconfig = PulumiStack(project.root, stack).outputs().get("kubeconfig")
     marker = {
         "apiVersion": "v1",
         "kind": "ConfigMap",
-        "metadata": {"name": reset_marker(settings)},
+        "metadata": {"name": reset_marker(settings.names)},
         "data": {RESET.name: str(int(time.time()))},
     }
     failures = []
-    for site in topology(settings):
+    for spec in topology(settings):
         try:
-            with kubectl_for(site, kubeconfig) as kubectl:
+            with kubectl_for(spec, kubeconfig) as kubectl:
                 kubectl.run("apply", "--filename=-", stdin=json.dumps(marker))
         except KubectlError as error:
-            failures.append(f"The caches of {site.name} were not reset: {error}")
+            failures.append(f"The caches of {spec.name} were not reset: {error}")
         else:
-            click.echo(f"Reset {site.name}. Runners that are already up notice within two minutes.")
+            click.echo(f"Reset {spec.name}. Runners that are already up notice within two minutes.")
     if failures:
         raise KubectlError("\n".join(failures))

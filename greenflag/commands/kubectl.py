@@ -1,4 +1,4 @@
-"""A site's namespace, through the user's own kubectl, which knows every way to sign in."""
+"""Runs the user's own kubectl against a runner namespace. It supports every sign-in method."""
 
 import json
 import subprocess
@@ -10,7 +10,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from greenflag.errors import RunnerFault
-from greenflag.stack.fleet.topology import RunnerNamespace
+from greenflag.stack.fleet.clusters import ExistingCluster
+from greenflag.stack.fleet.topology import RunnerNamespaceSpec
 
 TIMEOUT_SECONDS = 120
 """For the whole command: `--request-timeout` does not cover a sign-in plugin that hangs."""
@@ -22,9 +23,12 @@ class KubectlError(RunnerFault):
 
 @dataclass(frozen=True)
 class Kubectl:
+    """kubectl with the flags that choose one cluster and namespace."""
+
     flags: tuple[str, ...]
 
     def run(self, *args: str, stdin: str = "") -> str:
+        """Returns a command's output, or raises KubectlError."""
         command = ["kubectl", *self.flags, "--request-timeout=20s", *args]
         try:
             done = subprocess.run(
@@ -47,6 +51,7 @@ class Kubectl:
         return done.stdout
 
     def items(self, kind: str, selector: str = "") -> list[Any]:
+        """Lists the objects of one kind."""
         listing = self.run("get", kind, f"--selector={selector}", "--output=json")
         try:
             return list(json.loads(listing)["items"])
@@ -55,11 +60,11 @@ class Kubectl:
 
 
 @contextmanager
-def kubectl_for(site: RunnerNamespace, kubeconfig: str | None) -> Iterator[Kubectl]:
-    """`kubeconfig` is the stack's output of that name. Only its own cluster needs it."""
-    namespace = f"--namespace={site.namespace}"
-    if site.context:
-        yield Kubectl((f"--context={site.context}", namespace))
+def kubectl_for(spec: RunnerNamespaceSpec, kubeconfig: str | None) -> Iterator[Kubectl]:
+    """Gives a kubectl for the namespace. The stack's own cluster needs its `kubeconfig` output."""
+    namespace = f"--namespace={spec.namespace}"
+    if isinstance(spec.cluster, ExistingCluster):
+        yield Kubectl((f"--context={spec.cluster.context}", namespace))
         return
     if not kubeconfig:
         raise KubectlError("The stack has no cluster yet. Run `pulumi up`.")

@@ -6,7 +6,7 @@ The sidecar's image has no libraries, so this module uses the standard library o
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 RUNNER_UID = 1001
 DOCKER_GID = 123
@@ -38,7 +38,7 @@ GPU_ALLOCATION = SHARED / "handover.json"
 
 
 class Pod(NamedTuple):
-    """Each field is the variable GREENFLAG_POD_<FIELD>."""
+    """What a runner pod knows of itself. Each field is the variable GREENFLAG_POD_<FIELD>."""
 
     name: str
     node: str
@@ -47,34 +47,38 @@ class Pod(NamedTuple):
     memory_mib: int
     gpus: int
     """Whole GPUs, or 1 for a share of one."""
-    gpu: str
-    """The model's name in the GPU table. Empty without GPUs."""
-    sharing: str
-    """`mig`, `time-slicing`, `mps` or empty."""
-    device_plugin: str
-    """`gke`, `nvidia` or empty."""
-    store: str
-    """The family of Docker stores that the sidecar leases from. Empty without a sidecar."""
+    gpu: str | None
+    """The model's name in the GPU table."""
+    sharing: Literal["mig", "time-slicing", "mps"] | None
+    device_plugin: Literal["gke", "nvidia"] | None
+    store: str | None
+    """The family of Docker stores that the sidecar leases from. None without a sidecar."""
     keep_free_percent: int
 
     @property
     def shares_node_ipc(self) -> bool:
-        """GKE's MPS daemon reaches its clients through the node's shared memory."""
+        """Whether the pod needs the node's shared memory, through which GKE's MPS daemon works."""
         return self.sharing == "mps" and self.device_plugin == "gke"
 
 
 def variable(field: str) -> str:
+    """Names the environment variable of one of `Pod`'s fields."""
     return f"GREENFLAG_POD_{field.upper()}"
 
 
 def this_pod(environ: Mapping[str, str] = os.environ) -> Pod | None:
-    """None outside a runner pod, such as on a workstation or a GitHub-hosted runner."""
+    """Reads the pod's variables. Returns None elsewhere, such as on a GitHub-hosted runner."""
     if variable("name") not in environ:
         return None
-    return Pod(*(kind(environ.get(variable(f), "")) for f, kind in Pod.__annotations__.items()))
+    values: dict[str, Any] = {}
+    for field, kind in Pod.__annotations__.items():
+        text = environ.get(variable(field), "")
+        # Every other field is optional text.
+        values[field] = kind(text) if kind in (str, int, float) else text or None
+    return Pod(**values)
 
 
 def report_damaged_store() -> None:
-    """Has the pod's Docker store discarded, so that no later job meets it."""
+    """Marks the pod's Docker store for deletion, so that no later job uses it."""
     if this_pod():
         DAMAGED.touch()

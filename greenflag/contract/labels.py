@@ -1,4 +1,4 @@
-"""The labels and annotations by which manifests, the broker and policies know a runner pod."""
+"""The labels and annotations of runner pods, which the manifests, broker and policies share."""
 
 STACK = "greenflag.dev/stack"
 ROLE = "greenflag.dev/job"
@@ -10,5 +10,5 @@ ADMISSION_GATE = "greenflag.dev/admission-test"
 """The scheduling gate of a pod that is never to start."""
 
 CREDENTIAL = "greenflag.dev/credential"
-"""Sealed, because many may read a pod's annotations, and log collectors copy them."""
+"""The runner's credential, encrypted: many can read annotations, and log collectors copy them."""
 RUNNER_ID = "greenflag.dev/runner-id"

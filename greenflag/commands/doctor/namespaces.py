@@ -1,14 +1,17 @@
-"""A namespace on someone else's cluster: whether it will take what `pulumi up` puts there."""
+"""Checks that a namespace of an existing cluster will accept what `pulumi up` creates there."""
 
 import json
 from collections.abc import Iterator
 
 from greenflag.commands.doctor.finding import Diagnosis, ok, problem
-from greenflag.commands.doctor.runner_sets import Namespace
+from greenflag.commands.doctor.runner_sets import NamespaceStatus
 from greenflag.commands.kubectl import Kubectl, KubectlError
+from greenflag.contract.registry import registry_of
 from greenflag.settings.stack import Settings
-from greenflag.stack.fleet.topology import RunnerNamespace, RunnerSetSpec, runner_namespace_of
-from greenflag.stack.manifests.namespace import admission_test
+from greenflag.stack.fleet.clusters import ExistingCluster
+from greenflag.stack.fleet.runner_sets import RunnerSetSpec
+from greenflag.stack.fleet.topology import RunnerNamespaceSpec, placement_of, pools_in
+from greenflag.stack.manifests.namespace import admission_pod
 
 NEEDED = (
     *("pods", "secrets", "serviceaccounts", "deployments.apps"),
@@ -19,21 +22,20 @@ CACHE_CLEANERS = "daemonsets.apps"
 DEFINITIONS = "customresourcedefinitions.apiextensions.k8s.io"
 
 
-def examine(
-    settings: Settings, site: RunnerNamespace, sets: list[RunnerSetSpec], kubectl: Kubectl
+def check_namespace_access(
+    settings: Settings, spec: RunnerNamespaceSpec, sets: list[RunnerSetSpec], kubectl: Kubectl
 ) -> Iterator[Diagnosis]:
-    subject = f"{site.context}/{site.namespace}"
+    """Checks the user's rights and the Pod Security level. The stack's own cluster has both."""
+    cluster = spec.cluster
+    if not isinstance(cluster, ExistingCluster):
+        return
+    subject = f"{cluster.context}/{spec.namespace}"
     try:
         kubectl.run("get", "--raw=/api")
     except KubectlError as error:
         yield problem(subject, f"does not answer: {error} Check `kubectl config get-contexts`.")
         return
-    pools = [
-        pool
-        for pool in settings.existing_pools.values()
-        if runner_namespace_of(settings, pool) == site
-    ]
-    needed = NEEDED if all(pool.keep_caches for pool in pools) else (*NEEDED, CACHE_CLEANERS)
+    needed = NEEDED if cluster.keep_caches else (*NEEDED, CACHE_CLEANERS)
     if missing := [kind for kind in needed if not _may_create(kubectl, kind)]:
         remedy = "Ask the cluster's owner for the admin role in this namespace."
         yield problem(subject, f"you may not create {', '.join(missing)}. {remedy}")
@@ -44,8 +46,15 @@ def examine(
             subject, "a scale set needs CRDs, and you may add none. Use mode: deployment."
         )
 
-    pod = admission_test(settings, pools[0])
-    pod["metadata"]["name"] = settings.names.of("doctor")
+    host_paths = [placement_of(settings, name).cache_path for name in pools_in(settings, spec)]
+    if cluster.builder_cache_path:
+        host_paths.append(cluster.builder_cache_path)
+    pod = admission_pod(
+        name=settings.names.of("doctor"),
+        namespace=spec.namespace,
+        repository=f"{registry_of(settings).url}/{settings.names.support_repository}",
+        host_paths=host_paths,
+    )
     try:
         kubectl.run("create", "--dry-run=server", "--filename=-", stdin=json.dumps(pod))
     except KubectlError as error:
@@ -56,7 +65,10 @@ def examine(
     else:
         yield ok(subject, "you have the rights, and it allows privileged pods and host paths")
     # Asked even of a stack that is not deployed, since such a pod is what stops a first `up`.
-    yield from (problem(subject, fault) for fault in Namespace(kubectl).trusted_pod_faults())
+    yield from (problem(subject, fault) for fault in NamespaceStatus(kubectl).trusted_pod_faults())
+
+
+examine = check_namespace_access
 
 
 def _may_create(kubectl: Kubectl, kind: str, *flags: str) -> bool:

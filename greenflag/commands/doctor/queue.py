@@ -1,4 +1,4 @@
-"""Jobs that wait for a runner, and why."""
+"""Lists the jobs that are waiting for a runner, and says why."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -15,8 +15,10 @@ MAX_RUNS = 150
 """Of each status and engine. Each costs a request."""
 
 
-def examine(settings: Settings, github: GitHub, reasons: Mapping[str, str]) -> Iterator[Diagnosis]:
-    """`reasons` says, for each label that the stack serves, why a job would wait for it."""
+def check_queue(
+    settings: Settings, github: GitHub, reasons: Mapping[str, str]
+) -> Iterator[Diagnosis]:
+    """Reports queued jobs by label. `reasons` says why a job waits for each of the stack's."""
     waiting: dict[str, list[Any]] = defaultdict(list)
     complete = True
     for engine in sorted(settings.engines):
@@ -42,6 +44,9 @@ def examine(settings: Settings, github: GitHub, reasons: Mapping[str, str]) -> I
             yield problem(label, f"{state}: the stack serves no such label. {remedy}")
     if complete and not waiting:
         yield ok("queue", "no job is waiting for a runner")
+
+
+examine = check_queue
 
 
 def _queued(settings: Settings, engine: str, github: GitHub) -> Iterator[Any]:

@@ -1,4 +1,4 @@
-"""What keeps a deployed set of runners from taking a job, as its cluster tells it."""
+"""Reads a namespace's pods to find what keeps a deployed runner set from taking jobs."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -6,8 +6,9 @@ from typing import Any
 
 from greenflag.commands.kubectl import Kubectl
 from greenflag.contract import labels
-from greenflag.stack.fleet.topology import RunnerSetSpec
-from greenflag.stack.manifests.placement import REQUIRED, TRUSTED_ROLES
+from greenflag.stack.fleet.roles import SYSTEM_LABEL, TRUSTED_LABELS
+from greenflag.stack.fleet.runner_sets import RunnerSetSpec
+from greenflag.stack.manifests.scheduling import REQUIRED
 
 LISTENER_OF = "actions.github.com/scale-set-name"
 STUCK = {
@@ -23,29 +24,29 @@ SEPARATE_NODES = (
 )
 
 
-class Namespace:
-    """Lists each kind once, however many sets are asked about."""
+class NamespaceStatus:
+    """The live state of a runner namespace. Each kind of object is listed only once."""
 
     def __init__(self, kubectl: Kubectl) -> None:
         self._kubectl = kubectl
 
     def faults(self, runners: RunnerSetSpec) -> Iterator[str]:
-        """What is broken, whether or not a job is waiting."""
+        """Yields what is broken in a set, whether or not a job is waiting."""
         if runners.mode == "scale-set":
             yield from self._scale_set_faults(runners.label)
         else:
             yield from self._deployment_faults(runners.label)
         for pod in self._pods_with(labels.RUNS_ON, runners.label):
             yield from _stuck(pod)
-            yield from _shut_out(pod)
+            yield from _blocked_by_anti_affinity(pod)
 
     def trusted_pod_faults(self) -> Iterator[str]:
         """Names each broker, controller or listener that privileged pods leave without a node."""
-        for pod in self._pods_with(labels.ROLE, "trusted"):
-            yield from _shut_out(pod)
+        for pod in self._pods_with(labels.ROLE, SYSTEM_LABEL):
+            yield from _blocked_by_anti_affinity(pod)
 
     def waiting(self, runners: RunnerSetSpec) -> str:
-        """Why a job waits for a set that has no fault."""
+        """Says why a job waits for a set that has no fault."""
         pods = self._pods_with(labels.RUNS_ON, runners.label)
         for pod in pods:
             if why := _unschedulable(pod):
@@ -86,7 +87,7 @@ class Namespace:
             if condition["type"] == "ReplicaFailure":
                 yield f"its pods are refused: {condition['message']} Ask the cluster's owner."
         stack = deployment["metadata"]["labels"][labels.STACK]
-        trusted = self._pods_with(labels.ROLE, "trusted")
+        trusted = self._pods_with(labels.ROLE, SYSTEM_LABEL)
         if not any(_is_ready(p) for p in trusted if _label(p, labels.STACK) == stack):
             yield "the broker is not ready, so no pod gets a credential. Read its log."
 
@@ -109,6 +110,9 @@ class Namespace:
         return {item["metadata"]["name"]: item for item in self._kubectl.items(kind)}
 
 
+Namespace = NamespaceStatus
+
+
 def _label(pod: Any, key: str) -> str | None:
     return dict(pod["metadata"].get("labels", {})).get(key)
 
@@ -119,21 +123,21 @@ def _is_ready(pod: Any) -> bool:
 
 
 def _unschedulable(pod: Any) -> str | None:
-    """The scheduler's reason, if it has found no node for the pod."""
+    """Returns the scheduler's reason, if it has found no node for the pod."""
     for condition in pod["status"].get("conditions", ()):
         if condition.get("reason") == "Unschedulable":
             return str(condition["message"])
     return None
 
 
-def _shut_out(pod: Any) -> Iterator[str]:
+def _blocked_by_anti_affinity(pod: Any) -> Iterator[str]:
     """Names a pod that has no node because trusted and privileged pods must keep apart."""
     why = _unschedulable(pod)
     if not why or REQUIRED not in pod["spec"].get("affinity", {}).get("podAntiAffinity", {}):
         return
     # A privileged pod that lacks only room on some node is just waiting its turn.
     is_blocked = "anti-affinity" in why and "Insufficient" not in why
-    if is_blocked or _label(pod, labels.ROLE) in TRUSTED_ROLES:
+    if is_blocked or _label(pod, labels.ROLE) in TRUSTED_LABELS:
         yield f"no node takes {pod['metadata']['name']}: {why} {SEPARATE_NODES}"
 
 

@@ -1,15 +1,11 @@
-"""Pools in order of preference, as GKE's custom compute classes.
-
-A node pool joins a class by a label and a taint of one key, so it can be in one class only.
-"""
+"""Turns each runner's list of pools into a GKE compute class, which ranks them for scale-up."""
 
 from greenflag.settings.stack import Settings
-
-CLASS_LABEL = "cloud.google.com/compute-class"
+from greenflag.stack.fleet.node_labels import CLASS_LABEL as CLASS_LABEL
 
 
 def compute_classes(settings: Settings) -> dict[str, tuple[str, ...]]:
-    """Each class's pools in order. Its name survives a change to any but its first pool."""
+    """Returns each class's pools in order. A class is named after its first pool only."""
     return {
         settings.names.of(runner.pool[0]): runner.pool
         for runner in settings.runners.values()
@@ -18,4 +14,5 @@ def compute_classes(settings: Settings) -> dict[str, tuple[str, ...]]:
 
 
 def compute_class_of(settings: Settings, pool: str) -> str | None:
+    """Returns the name of the class that the pool is in, if any."""
     return next((name for name, pools in compute_classes(settings).items() if pool in pools), None)

@@ -12,7 +12,7 @@ BUILDER_SSDS = {
     "c3-standard-{cpus}-lssd": {8: 2, 22: 4, 44: 8, 88: 16, 176: 32},
     "c3d-standard-{cpus}-lssd": {8: 1, 16: 1, 30: 2, 60: 4, 90: 8, 180: 16, 360: 32},
 }
-"""By family and CPUs: the fixed number of local SSDs, or the least that it takes from four up."""
+"""By family and CPUs: the fixed number of local SSDs, or the smallest allowed from four up."""
 BUILDER_MACHINES = {
     name.format(shape=shape, cpus=cpus): ssds
     for name, sizes in BUILDER_SSDS.items()
@@ -23,6 +23,8 @@ BUILDER_MACHINES = {
 
 @dataclass(frozen=True)
 class CpuPool:
+    """The machines and size of one CPU node pool."""
+
     machine_type: str
     min_nodes: int
     max_nodes: int
@@ -31,7 +33,7 @@ class CpuPool:
 
 
 def cpu_pools(settings: Settings) -> dict[str, CpuPool]:
-    """By role. Release runners stay off the system nodes, which hold the App key."""
+    """Returns the pools by role. Release runners have their own, away from the App key."""
     if not settings.gke_pools:
         return {}
     builders = settings.builders
@@ -46,5 +48,5 @@ def cpu_pools(settings: Settings) -> dict[str, CpuPool]:
 
 
 def cpu_zones(settings: Settings) -> tuple[str, ...]:
-    """Not the GPU pools' zones, so that a change to those moves no other node."""
+    """Returns the CPU nodes' zones. They do not follow the GPU pools', which may change."""
     return settings.cluster.zones or (f"{settings.region}-b", f"{settings.region}-c")

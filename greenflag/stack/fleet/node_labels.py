@@ -7,3 +7,6 @@ Build and release nodes carry it as a NoSchedule taint too.
 """
 POOL_LABEL = "greenflag.dev/pool"
 """On GPU nodes: the pool's name in the settings."""
+CLASS_LABEL = "cloud.google.com/compute-class"
+"""A node pool joins a compute class by this label and taint, so it can be in only one class."""
+FLEX_START_LABEL = "cloud.google.com/gke-flex-start"

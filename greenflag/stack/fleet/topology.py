@@ -1,84 +1,143 @@
-"""Which runners live where: those in the settings, and the builders and release runners."""
+"""Lays out a stack's runners: which namespaces it uses, and which runner sets each one holds."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
 
 from greenflag.names import fit, slug
-from greenflag.settings.pools import ExistingPool, Pool
-from greenflag.settings.runners import Mode, Warm
+from greenflag.settings.pools import ExistingNodes, ExistingPool, GkePool, NodeSharing, Pool
+from greenflag.settings.runners import Mode
 from greenflag.settings.stack import Settings
+from greenflag.stack.fleet.clusters import ExistingCluster, GkeCluster, RunnerCluster
+from greenflag.stack.fleet.compute_classes import compute_class_of, compute_classes
+from greenflag.stack.fleet.placement import GkePlacement, Placement
+from greenflag.stack.fleet.roles import ROLES
+from greenflag.stack.fleet.runner_sets import RunnerSetSpec as RunnerSetSpec
+from greenflag.stack.fleet.sizing import Resources, builder_size
 
-RunnerRole = Literal["gpu", "build", "release"]
+MAX_RELEASE_JOBS: dict[Mode, int] = {"scale-set": 4, "deployment": 1}
 
 
 @dataclass(frozen=True)
-class RunnerNamespace:
+class RunnerNamespaceSpec:
     """One namespace of one cluster. Each has a runner group of its own."""
 
     name: str
+    """Unique in the stack."""
     namespace: str
-    context: str | None
-    """None in the stack's own GKE cluster."""
+    cluster: RunnerCluster = field(hash=False)
+
+    @property
+    def context(self) -> str | None:
+        return self.cluster.context if isinstance(self.cluster, ExistingCluster) else None
 
 
-@dataclass(frozen=True)
-class RunnerSetSpec:
-    """Identical runner pods: one scale set or one Deployment."""
-
-    name: str
-    """Unique in its site."""
-    label: str
-    role: RunnerRole
-    mode: Mode
-    max: int
-    min: int = 0
-    gpus: int = 0
-    pools: tuple[str, ...] = ()
-    engine: str | None = None
-    warm: Warm | None = None
+RunnerNamespace = RunnerNamespaceSpec
 
 
-def runner_namespace_of(settings: Settings, pool: Pool) -> RunnerNamespace:
-    if isinstance(pool, ExistingPool):
-        return RunnerNamespace(
-            fit(slug(f"{pool.context}-{pool.namespace}"), 40), pool.namespace, pool.context
-        )
-    return RunnerNamespace("gke", settings.names.of("runners"), None)
-
-
-def topology(settings: Settings) -> dict[RunnerNamespace, list[RunnerSetSpec]]:
-    sites: dict[RunnerNamespace, list[RunnerSetSpec]] = {}
-    for name, runner in sorted(settings.runners.items()):
-        sites.setdefault(runner_namespace_of(settings, settings.pool_of(name)), []).append(
-            RunnerSetSpec(
-                name,
-                settings.label(name),
-                "gpu",
-                runner.mode,
-                runner.max,
-                runner.min,
-                runner.gpus,
-                runner.pool,
-                warm=runner.warm,
-            )
-        )
+def topology(settings: Settings) -> dict[RunnerNamespaceSpec, list[RunnerSetSpec]]:
+    """Returns each namespace's sets: the runners in the settings, builders and release runners."""
+    namespaces: dict[RunnerNamespaceSpec, list[RunnerSetSpec]] = {}
+    for name in sorted(settings.runners):
+        namespace = runner_namespace_of(settings, settings.pool_of(name))
+        namespaces.setdefault(namespace, []).append(_gpu_runners(settings, name))
     for pool in settings.gke_pools.values():
-        sites.setdefault(runner_namespace_of(settings, pool), [])
+        namespaces.setdefault(runner_namespace_of(settings, pool), [])
 
-    # A site that stands in for another must also build and release while that one is down.
+    # A namespace that is the fallback of another must also build and release while that is down.
     shared = {settings.label(name) for name, runner in settings.runners.items() if runner.serves}
-    for site, sets in sites.items():
-        if site.context is None or not settings.gke_pools or shared & {s.label for s in sets}:
-            sets.extend(_support(settings, "deployment" if site.context else "scale-set"))
-    return sites
+    for namespace, sets in namespaces.items():
+        is_primary = isinstance(namespace.cluster, GkeCluster) or not settings.gke_pools
+        if is_primary or any(each.label in shared for each in sets):
+            sets.extend(_cpu_runners(settings, namespace.cluster))
+    return namespaces
 
 
-def _support(settings: Settings, mode: Mode) -> list[RunnerSetSpec]:
-    names, most = settings.names, settings.builders.max
-    builders = [
-        RunnerSetSpec(f"build-{name}", names.builder_label(name), "build", mode, most, engine=name)
+def runner_namespace_of(settings: Settings, pool: Pool) -> RunnerNamespaceSpec:
+    """Returns the namespace in which the runners of `pool` are."""
+    names = settings.names
+    if isinstance(pool, GkePool):
+        classes = {
+            name: tuple(map(names.node_pool, pools))
+            for name, pools in compute_classes(settings).items()
+        }
+        return RunnerNamespaceSpec("gke", names.of("runners"), GkeCluster(compute_classes=classes))
+
+    # Validation makes the pools of one namespace agree on how they share nodes.
+    first = next(
+        each
+        for _, each in sorted(settings.existing_pools.items())
+        if (each.context, each.namespace) == (pool.context, pool.namespace)
+    )
+    cluster = ExistingCluster(
+        context=pool.context,
+        builder_cache_path=settings.builders.cache_path,
+        **{key: getattr(first, key) for key in NodeSharing.model_fields},
+    )
+    name = fit(slug(f"{pool.context}-{pool.namespace}"), 40)
+    return RunnerNamespaceSpec(name, pool.namespace, cluster)
+
+
+def pools_in(settings: Settings, namespace: RunnerNamespaceSpec) -> dict[str, Pool]:
+    """Returns the pools of a namespace, sorted by name."""
+    return {
+        name: pool
+        for name, pool in sorted(settings.pools.items())
+        if runner_namespace_of(settings, pool) == namespace
+    }
+
+
+def placement_of(settings: Settings, name: str) -> Placement:
+    """Returns the pool `name` as runner pods see it."""
+    pool = settings.pools[name]
+    if not isinstance(pool, ExistingPool):
+        return GkePlacement.of(name, pool, compute_class_of(settings, name))
+    runners = settings.runners.values()
+    return Placement(
+        name=name,
+        spills_over=any(each.pool[0] == name and len(each.pool) > 1 for each in runners),
+        **{key: getattr(pool, key) for key in ExistingNodes.model_fields},
+    )
+
+
+def _gpu_runners(settings: Settings, name: str) -> RunnerSetSpec:
+    runner = settings.runners[name]
+    return RunnerSetSpec(
+        name=name,
+        label=settings.label(name),
+        role=ROLES["gpu"],
+        mode=runner.mode,
+        max=runner.max,
+        min=runner.min,
+        warm=runner.warm,
+        gpus=runner.gpus,
+        placements=tuple(placement_of(settings, pool) for pool in runner.pool),
+    )
+
+
+def _cpu_runners(settings: Settings, cluster: RunnerCluster) -> list[RunnerSetSpec]:
+    """Returns a set of builders for each engine that builds here, and the release runners."""
+    builders = settings.builders
+    mode: Mode
+    if isinstance(cluster, GkeCluster):
+        mode, size = "scale-set", builder_size(builders.machine_type)
+    else:
+        mode, size = "deployment", Resources.of(cpus=builders.cpus, memory_gb=builders.memory_gb)
+    builder_sets = [
+        RunnerSetSpec(
+            name=f"build-{name}",
+            label=settings.names.builder_label(name),
+            role=ROLES["build"],
+            mode=mode,
+            max=builders.max,
+            size=size,
+        )
         for name, engine in sorted(settings.engines.items())
         if engine.build_on is None
     ]
-    releasers = 1 if mode == "deployment" else 4
-    return [*builders, RunnerSetSpec("release", names.release_label, "release", mode, releasers)]
+    release_set = RunnerSetSpec(
+        name="release",
+        label=settings.names.release_label,
+        role=ROLES["release"],
+        mode=mode,
+        max=MAX_RELEASE_JOBS[mode],
+    )
+    return [*builder_sets, release_set]

@@ -1,19 +1,21 @@
-"""DaemonSets that delete a stack's caches from someone else's nodes when the stack leaves them."""
+"""DaemonSets that, when they are removed, delete the stack's caches from existing nodes."""
 
 import hashlib
 
 from greenflag.contract import labels
 from greenflag.contract.environment import CACHE
-from greenflag.stack.fleet.topology import RunnerSetSpec
-from greenflag.stack.manifests.context import AWAIT_DELETION_ONLY, Manifest, ManifestContext
-from greenflag.stack.manifests.placement import place_beside
-from greenflag.stack.manifests.pod import GRACE_SECONDS, cache_of
+from greenflag.stack.fleet.clusters import ExistingCluster
+from greenflag.stack.fleet.placement import Placement
+from greenflag.stack.fleet.roles import CLEANER_LABEL, RoleName
+from greenflag.stack.manifests.context import AWAIT_DELETION_ONLY, Manifest, ManifestContext, derive
+from greenflag.stack.manifests.pod import GRACE_SECONDS
+from greenflag.stack.manifests.scheduling import schedule_cleaner
 
 RESOURCES = {
     "requests": {"cpu": "1m", "memory": "32Mi"},
     "limits": {"cpu": "100m", "memory": "128Mi"},
 }
-# Root with just the rights to delete files of other users.
+# Root with only the capabilities to delete files of other users.
 SECURITY = {
     "allowPrivilegeEscalation": False,
     "capabilities": {"drop": ["ALL"], "add": ["DAC_OVERRIDE", "FOWNER"]},
@@ -22,34 +24,49 @@ SECURITY = {
 }
 
 
-def cache_cleaners(plan: ManifestContext) -> list[Manifest]:
-    """One DaemonSet for each role and cache folder. The stack's own nodes go with their disks."""
-    if not plan.host or plan.host.keep_caches:
-        return []
-    users: dict[tuple[str, str], list[RunnerSetSpec]] = {}
-    for runners in plan.sets:
-        if runners.role != "release":
-            users.setdefault((runners.role, cache_of(plan, runners).folder), []).append(runners)
-    return [_cleaner(plan, role, folder, sets) for (role, folder), sets in users.items()]
+def cache_cleaners(context: ManifestContext) -> dict[str, Manifest]:
+    """Renders a DaemonSet for each role and cache path, by a key that is known before deployment.
+
+    The stack's own cluster needs none, since its disks are deleted with its nodes.
+    """
+    cluster = context.cluster
+    if not isinstance(cluster, ExistingCluster) or cluster.keep_caches:
+        return {}
+    caches: dict[tuple[RoleName, str], list[Placement]] = {}
+    for placement in context.placements:
+        caches.setdefault(("gpu", placement.cache_path), []).append(placement)
+    if context.has_builders:
+        caches["build", context.builder_cache.path] = []
+    return {
+        f"clean-{role}-{_short_hash(path)}": _cleaner(
+            context, role, path, schedule_cleaner(cluster, placements)
+        )
+        for (role, path), placements in caches.items()
+    }
 
 
-def _cleaner(plan: ManifestContext, role: str, folder: str, sets: list[RunnerSetSpec]) -> Manifest:
-    # The folder is in the name, so that a new `cachePath` removes the cleaner of the old one.
-    name = plan.settings.names.of("clean", role, hashlib.sha256(folder.encode()).hexdigest()[:6])
-    pod_labels = {**plan.stack_label, labels.ROLE: "cleaner", "app": name}
+def _short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:6]
+
+
+def _cleaner(context: ManifestContext, role: str, path: str, scheduling: Manifest) -> Manifest:
+    folder = context.cache_folder(path)
+    # The folder is in the name, so that a new cache path removes the cleaner of the old one.
+    name = derive(folder, lambda text: context.names.of("clean", role, _short_hash(text)))
+    pod_labels = {**context.stack_label, labels.ROLE: CLEANER_LABEL, "app": name}
     container = {
         "name": "cleaner",
-        "image": plan.dind_image,
+        "image": context.images.dind,
         "command": ["python3", "-I", "-m", "greenflag.runtime.pod.sidecar.cleaner", role],
         "resources": RESOURCES,
         "securityContext": SECURITY,
         "volumeMounts": [{"name": "cache", "mountPath": CACHE.as_posix()}],
     }
     pod = {
-        **plan.pod_basics(),
-        **place_beside(plan, sets),
+        **context.common_pod_spec(),
+        **scheduling,
         "automountServiceAccountToken": False,
-        # As process 1, a cleaner that is still starting would never hear that it is to end.
+        # As process 1, a cleaner that is still starting would ignore SIGTERM.
         "shareProcessNamespace": True,
         "terminationGracePeriodSeconds": GRACE_SECONDS,
         "containers": [container],
@@ -61,6 +78,6 @@ def _cleaner(plan: ManifestContext, role: str, folder: str, sets: list[RunnerSet
         "selector": {"matchLabels": pod_labels},
         "template": {"metadata": {"labels": pod_labels}, "spec": pod},
     }
-    manifest = plan.manifest("apps/v1", "DaemonSet", name, spec=spec)
+    manifest = context.manifest("apps/v1", "DaemonSet", name, spec=spec)
     manifest["metadata"]["annotations"] = AWAIT_DELETION_ONLY
     return manifest

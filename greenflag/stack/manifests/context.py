@@ -1,19 +1,18 @@
-"""What every manifest of one site is rendered from."""
+"""The inputs that every manifest of one runner namespace is rendered from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from greenflag.contract import labels
-from greenflag.settings.pools import ExistingPool, Pool
-from greenflag.settings.stack import Settings
-from greenflag.stack.fleet.topology import RunnerNamespace, RunnerSetSpec, runner_namespace_of
+from greenflag.names import Names
+from greenflag.settings.stack import RUNNER_VERSION, GitHubApp
+from greenflag.stack.fleet.clusters import GkeCluster, RunnerCluster
+from greenflag.stack.fleet.placement import GKE_CACHE, Placement
 
 Manifest = dict[str, Any]
 DeferredInput = Any
-"""A value that may be unknown until deployment. It is only ever placed, never read."""
-
-GPU_RESOURCE = "nvidia.com/gpu"
+"""A string, or a Pulumi output of one. Place it in a manifest as it is, or pass it to `derive`."""
 
 AWAIT_DELETION_ONLY = {"pulumi.com/waitFor": "jsonpath={.metadata.name}"}
 """Annotations with which Pulumi waits for an object's deletion, but not for its rollout.
@@ -22,70 +21,95 @@ The condition holds at once. `pulumi.com/skipAwait` would skip both waits.
 """
 
 
-def gpu_resource(pool: Pool) -> str:
-    return pool.resource if isinstance(pool, ExistingPool) else GPU_RESOURCE
+def derive(value: DeferredInput, function: Callable[[str], str]) -> DeferredInput:
+    """Applies `function` to a string now, or to an output once its value is known."""
+    return function(value) if isinstance(value, str) else value.apply(function)
 
 
-def reset_marker(settings: Settings) -> str:
-    """The ConfigMap that `greenflag caches reset` writes. Pulumi does not own it."""
-    return settings.names.of("cache-reset")
+def reset_marker(names: Names) -> str:
+    """Names the ConfigMap that `greenflag caches reset` writes. Pulumi does not own it."""
+    return names.of("cache-reset")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
+class RunnerImageRefs:
+    """The addresses of the two images that runner pods use. `RunnerImages` gives it as `refs`."""
+
+    runner: DeferredInput
+    dind: DeferredInput
+    """The Docker sidecar."""
+    repository: DeferredInput
+    """Where both are, such as `registry.example.com/acme/ci`."""
+    runner_version: str = RUNNER_VERSION
+    """The version of GitHub's runner in the runner image."""
+
+
+class NodeCache(NamedTuple):
+    """Where runners keep their caches on a node, and how much of that disk they leave free."""
+
+    path: str
+    keep_free_percent: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class ManifestContext:
-    settings: Settings
-    site: RunnerNamespace
-    sets: list[RunnerSetSpec]
-    runner_image: DeferredInput
-    dind_image: DeferredInput
+    """What all pods of a namespace share. `RunnerNamespaceArgs` documents the fields."""
+
+    names: Names
+    identifier: str
+    namespace: DeferredInput
+    cluster: RunnerCluster
+    owner: str
+    github_app: GitHubApp
     group_name: DeferredInput
     group_id: DeferredInput
-
-    @cached_property
-    def pools(self) -> dict[str, Pool]:
-        every = sorted(self.settings.pools.items())
-        return {
-            name: pool
-            for name, pool in every
-            if runner_namespace_of(self.settings, pool) == self.site
-        }
+    images: RunnerImageRefs
+    pull_secret: DeferredInput | None
+    """The Secret's name. None where the nodes' own account can pull the images."""
+    placements: tuple[Placement, ...]
+    other_gpu_nodes: tuple[Placement, ...]
+    has_builders: bool
 
     @property
-    def host(self) -> ExistingPool | None:
-        """The pool that speaks for an existing namespace. Its pools agree on what matters here."""
-        first = next(iter(self.pools.values()))
-        return first if isinstance(first, ExistingPool) else None
+    def gpu_nodes(self) -> list[Placement]:
+        """Every placement, whether or not runners use it, sorted by name."""
+        return sorted((*self.placements, *self.other_gpu_nodes), key=lambda each: each.name)
 
     @property
     def app_secret(self) -> str:
-        return self.settings.names.of("github-app")
+        return self.names.of("github-app")
 
     @property
     def seal_secret(self) -> str:
-        return self.settings.names.of("seal")
-
-    @property
-    def pull_secret(self) -> str | None:
-        """None where the nodes' own account reads Artifact Registry."""
-        if self.host and self.host.pull_secret:
-            return self.host.pull_secret
-        return self.settings.names.of("pull") if self.settings.registry else None
+        return self.names.of("seal")
 
     @property
     def stack_label(self) -> dict[str, str]:
-        return {labels.STACK: self.settings.names.of()}
+        return {labels.STACK: self.names.of()}
 
-    def cache_folder(self, cache_path: str) -> str:
-        """The stack's own folder on a node, under a pool's `cachePath`."""
-        return f"{cache_path}/{self.site.namespace}.{self.settings.name}"
+    @property
+    def builder_cache(self) -> NodeCache:
+        """The builders' cache. They have no placement, so they follow those with the same path."""
+        defaults = Placement.model_fields
+        if isinstance(self.cluster, GkeCluster):
+            return NodeCache(GKE_CACHE, defaults["keep_free_percent"].default)
+        paths = [each.cache_path for each in self.gpu_nodes] or [defaults["cache_path"].default]
+        path = self.cluster.builder_cache_path or paths[0]
+        percents = [each.keep_free_percent for each in self.gpu_nodes if each.cache_path == path]
+        return NodeCache(path, max(percents, default=defaults["keep_free_percent"].default))
 
-    def in_mode(self, mode: str) -> list[RunnerSetSpec]:
-        return [runners for runners in self.sets if runners.mode == mode]
+    def cache_folder(self, cache_path: str) -> DeferredInput:
+        """Returns the stack's own folder under `cache_path` on a node."""
+        return derive(self.namespace, lambda name: f"{cache_path}/{name}.{self.names.stack}")
 
-    def manifest(self, api_version: str, kind: str, name: str, **body: Any) -> Manifest:
-        metadata = {"name": name, "namespace": self.site.namespace, "labels": self.stack_label}
+    def manifest(self, api_version: str, kind: str, name: DeferredInput, **body: Any) -> Manifest:
+        """Returns an object in this namespace, with the stack's label."""
+        metadata = {"name": name, "namespace": self.namespace, "labels": self.stack_label}
         return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **body}
 
-    def pod_basics(self) -> Manifest:
-        secrets = {"imagePullSecrets": [{"name": self.pull_secret}]} if self.pull_secret else {}
-        return {"enableServiceLinks": False, **secrets}
+    def common_pod_spec(self) -> Manifest:
+        """Returns the fields that every pod of our own images has."""
+        spec: Manifest = {"enableServiceLinks": False}
+        if self.pull_secret is not None:
+            spec["imagePullSecrets"] = [{"name": self.pull_secret}]
+        return spec

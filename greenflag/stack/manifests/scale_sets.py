@@ -1,12 +1,18 @@
-"""`mode: scale-set`: Helm values for GitHub's actions-runner-controller, and warm hours."""
+"""Manifests of scale-set mode: Helm values for actions-runner-controller, and warm hours."""
 
 from greenflag.names import fit
+from greenflag.stack.fleet.clusters import GkeCluster
+from greenflag.stack.fleet.runner_sets import RunnerSetSpec
 from greenflag.stack.fleet.sizing import Resources
-from greenflag.stack.fleet.topology import RunnerSetSpec
-from greenflag.stack.manifests.context import Manifest, ManifestContext
-from greenflag.stack.manifests.placement import place_trusted
+from greenflag.stack.manifests.context import DeferredInput, Manifest, ManifestContext, derive
 from greenflag.stack.manifests.pod import pod_template, resources
-from greenflag.stack.manifests.system_pods import SERVICE_SIZE, TRUSTED, account, service_pod
+from greenflag.stack.manifests.scheduling import schedule_trusted
+from greenflag.stack.manifests.system_pods import (
+    SYSTEM_POD_LABELS,
+    SYSTEM_POD_SIZE,
+    service_account,
+    system_pod,
+)
 
 CHARTS = "oci://ghcr.io/actions/actions-runner-controller-charts"
 CONTROLLER_CHART = f"{CHARTS}/gha-runner-scale-set-controller"
@@ -26,55 +32,57 @@ LISTENER_METRICS = {
 }
 
 
-def controller_name(plan: ManifestContext) -> str:
-    """Named for the namespace: a second stack's controller there must fail, not fight the first."""
-    return fit(f"{plan.site.namespace}-arc", 40)
+def controller_name(context: ManifestContext) -> DeferredInput:
+    """Names the controller after its namespace, so that installing a second one there fails."""
+    return derive(context.namespace, lambda namespace: fit(f"{namespace}-arc", 40))
 
 
-def controller_values(plan: ManifestContext) -> Manifest:
-    name = controller_name(plan)
+def controller_values(context: ManifestContext) -> Manifest:
+    """Renders the Helm values of a controller that watches only its own namespace."""
+    name = controller_name(context)
     return {
         "fullnameOverride": name,
         "serviceAccount": {"name": name},
         # Roles in place of cluster roles, so that other namespaces can have controllers too.
-        "flags": {"watchSingleNamespace": plan.site.namespace, "logLevel": "info"},
+        "flags": {"watchSingleNamespace": context.namespace, "logLevel": "info"},
         "metrics": {
             "controllerManagerAddr": ":8080",
             "listenerAddr": ":8080",
             "listenerEndpoint": "/metrics",
         },
-        "podLabels": TRUSTED,
-        "resources": resources(plan, CONTROLLER_SIZE),
-        **place_trusted(plan),
+        "podLabels": SYSTEM_POD_LABELS,
+        "resources": resources(context, CONTROLLER_SIZE),
+        **schedule_trusted(context),
     }
 
 
-def scale_set_values(plan: ManifestContext, runners: RunnerSetSpec) -> Manifest:
-    listener = {"name": "listener", "resources": resources(plan, SERVICE_SIZE)}
+def scale_set_values(context: ManifestContext, runners: RunnerSetSpec) -> Manifest:
+    """Renders the Helm values of one scale set."""
+    listener = {"name": "listener", "resources": resources(context, SYSTEM_POD_SIZE)}
     return {
-        "githubConfigUrl": f"https://github.com/{plan.settings.owner}",
-        "githubConfigSecret": plan.app_secret,
-        "runnerGroup": plan.group_name,
+        "githubConfigUrl": f"https://github.com/{context.owner}",
+        "githubConfigSecret": context.app_secret,
+        "runnerGroup": context.group_name,
         "runnerScaleSetName": runners.label,
         "maxRunners": runners.max,
         # With warm hours the CronJob owns this field, so neither Helm nor Pulumi sees drift.
         **({} if runners.warm else {"minRunners": runners.min}),
         # Without both, the chart looks the controller up in the cluster.
         "controllerServiceAccount": {
-            "name": controller_name(plan),
-            "namespace": plan.site.namespace,
+            "name": controller_name(context),
+            "namespace": context.namespace,
         },
         "listenerMetrics": LISTENER_METRICS,
         "listenerTemplate": {
-            "metadata": {"labels": TRUSTED},
-            "spec": {"containers": [listener], **place_trusted(plan)},
+            "metadata": {"labels": SYSTEM_POD_LABELS},
+            "spec": {"containers": [listener], **schedule_trusted(context)},
         },
-        "template": pod_template(plan, runners),
+        "template": pod_template(context, runners),
     }
 
 
-def registration(plan: ManifestContext, runners: RunnerSetSpec) -> Manifest:
-    """A patch to a scale set, which makes Pulumi wait until GitHub has registered the set.
+def registration(context: ManifestContext, runners: RunnerSetSpec) -> Manifest:
+    """Renders a patch that makes Pulumi wait until GitHub has registered a scale set.
 
     Helm returns as soon as the object exists, and GitHub may never offer a set the jobs that were
     queued before it. The controller reports `Running` once it is registered and has a listener.
@@ -82,9 +90,9 @@ def registration(plan: ManifestContext, runners: RunnerSetSpec) -> Manifest:
     annotations = {
         "pulumi.com/waitFor": "jsonpath={.status.phase}=Running",
         # The controller unregisters a set whose runner is retired, so a new version waits again.
-        "greenflag.dev/runner-version": plan.settings.runner_version,
+        "greenflag.dev/runner-version": context.images.runner_version,
     }
-    metadata = {"name": runners.label, "namespace": plan.site.namespace, "annotations": annotations}
+    metadata = {"name": runners.label, "namespace": context.namespace, "annotations": annotations}
     return {
         "apiVersion": "actions.github.com/v1alpha1",
         "kind": "AutoscalingRunnerSet",
@@ -92,8 +100,11 @@ def registration(plan: ManifestContext, runners: RunnerSetSpec) -> Manifest:
     }
 
 
-def warm_hours(plan: ManifestContext, runners: RunnerSetSpec) -> list[Manifest]:
-    """Each run sets what its own hour calls for, so a missed run or a new schedule heals."""
+def warm_hours(context: ManifestContext, runners: RunnerSetSpec) -> list[Manifest]:
+    """Renders a CronJob that sets the number of idle runners, if the set has warm hours.
+
+    Each run sets the number for the current hour, which also corrects a missed run.
+    """
     if not runners.warm:
         return []
     name = fit(f"{runners.label}-warm", 52)
@@ -104,11 +115,11 @@ def warm_hours(plan: ManifestContext, runners: RunnerSetSpec) -> list[Manifest]:
         "verbs": ["patch"],
     }
     hours = runners.warm.model_dump_json()
-    words = ["warm", runners.label, f"--hours={hours}", f"--otherwise={runners.min}"]
+    argv = ["warm", runners.label, f"--hours={hours}", f"--otherwise={runners.min}"]
     job = {
         "activeDeadlineSeconds": 600,
         "backoffLimit": 2,
-        "template": service_pod(plan, name, words, {}, restartPolicy="Never"),
+        "template": system_pod(context, name, argv, {}, restartPolicy="Never"),
     }
     spec = {
         # Every time zone's hours begin on a quarter of an hour.
@@ -118,16 +129,19 @@ def warm_hours(plan: ManifestContext, runners: RunnerSetSpec) -> list[Manifest]:
         "successfulJobsHistoryLimit": 1,
         "jobTemplate": {"spec": job},
     }
-    return [*account(plan, name, rule), plan.manifest("batch/v1", "CronJob", name, spec=spec)]
+    return [
+        *service_account(context, name, rule),
+        context.manifest("batch/v1", "CronJob", name, spec=spec),
+    ]
 
 
-def listener_scraping(plan: ManifestContext) -> list[Manifest]:
-    """For GKE's managed Prometheus."""
-    if plan.host:
+def listener_scraping(context: ManifestContext) -> list[Manifest]:
+    """Renders the PodMonitoring with which GKE's managed Prometheus scrapes the listeners."""
+    if not isinstance(context.cluster, GkeCluster):
         return []
     spec = {
         "selector": {"matchLabels": {"app.kubernetes.io/component": "runner-scale-set-listener"}},
         "endpoints": [{"port": "metrics", "interval": "30s"}],
     }
-    name = plan.settings.names.of("listeners")
-    return [plan.manifest("monitoring.googleapis.com/v1", "PodMonitoring", name, spec=spec)]
+    name = context.names.of("listeners")
+    return [context.manifest("monitoring.googleapis.com/v1", "PodMonitoring", name, spec=spec)]

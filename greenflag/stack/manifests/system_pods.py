@@ -1,42 +1,49 @@
-"""What the stack's service pods share: an account with few rights, and `greenflag pod` to run."""
+"""Parts that the broker and the warm-hours job share: a service account and a pod template."""
 
 from greenflag.contract import labels
+from greenflag.stack.fleet.roles import SYSTEM_LABEL
 from greenflag.stack.fleet.sizing import Resources
 from greenflag.stack.manifests.context import Manifest, ManifestContext
-from greenflag.stack.manifests.placement import place_trusted
-from greenflag.stack.manifests.pod import LOCKED_DOWN, resources
+from greenflag.stack.manifests.pod import RESTRICTED, resources
+from greenflag.stack.manifests.scheduling import schedule_trusted
 
 RBAC = "rbac.authorization.k8s.io"
-SERVICE_SIZE = Resources(20, 128)
-TRUSTED = {labels.ROLE: "trusted"}
+SYSTEM_POD_SIZE = Resources(20, 128)
+SYSTEM_POD_LABELS = {labels.ROLE: SYSTEM_LABEL}
 
 
-def account(plan: ManifestContext, name: str, rule: Manifest) -> list[Manifest]:
-    subject = {"kind": "ServiceAccount", "name": name, "namespace": plan.site.namespace}
+def service_account(context: ManifestContext, name: str, rule: Manifest) -> list[Manifest]:
+    """Renders a ServiceAccount, and a Role and RoleBinding that grant it `rule`."""
+    subject = {"kind": "ServiceAccount", "name": name, "namespace": context.namespace}
     role = {"apiGroup": RBAC, "kind": "Role", "name": name}
     return [
-        plan.manifest("v1", "ServiceAccount", name),
-        plan.manifest(f"{RBAC}/v1", "Role", name, rules=[rule]),
-        plan.manifest(f"{RBAC}/v1", "RoleBinding", name, roleRef=role, subjects=[subject]),
+        context.manifest("v1", "ServiceAccount", name),
+        context.manifest(f"{RBAC}/v1", "Role", name, rules=[rule]),
+        context.manifest(f"{RBAC}/v1", "RoleBinding", name, roleRef=role, subjects=[subject]),
     ]
 
 
-def service_pod(
-    plan: ManifestContext, account_name: str, words: list[str], container: Manifest, **spec: object
+def system_pod(
+    context: ManifestContext,
+    account_name: str,
+    argv: list[str],
+    container: Manifest,
+    **spec: object,
 ) -> Manifest:
+    """Renders a template that runs `greenflag pod ARGV`. `container` and `spec` add fields."""
     return {
-        "metadata": {"labels": {**plan.stack_label, **TRUSTED, "app": account_name}},
+        "metadata": {"labels": {**context.stack_label, **SYSTEM_POD_LABELS, "app": account_name}},
         "spec": {
-            **plan.pod_basics(),
-            **place_trusted(plan),
+            **context.common_pod_spec(),
+            **schedule_trusted(context),
             "serviceAccountName": account_name,
             "containers": [
                 {
-                    "name": words[0],
-                    "image": plan.runner_image,
-                    "command": ["greenflag", "pod", *words],
-                    "resources": resources(plan, SERVICE_SIZE),
-                    "securityContext": LOCKED_DOWN,
+                    "name": argv[0],
+                    "image": context.images.runner,
+                    "command": ["greenflag", "pod", *argv],
+                    "resources": resources(context, SYSTEM_POD_SIZE),
+                    "securityContext": RESTRICTED,
                     # Pulumi shows this message when the pod does not start.
                     "terminationMessagePolicy": "FallbackToLogsOnError",
                     **container,

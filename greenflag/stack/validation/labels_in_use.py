@@ -1,7 +1,7 @@
 """Finds runner labels and workflow files that another stack already uses in a fork.
 
 Names are joined with dashes, so the stack `prod` with a runner `eu-l4` and the stack `prod-eu` with
-a runner `l4` have one label. In a fork that both serve, either's runner would take the job.
+a runner `l4` have one label. In a fork that both use, either's runner would take the job.
 """
 
 import base64
@@ -22,7 +22,7 @@ def collisions(settings: Settings, engine: str, read: Callable[[str], Any]) -> I
     contents = f"repos/{settings.owner}/{settings.repository_name(fork.repository)}/contents"
     ref = f"?ref={quote(fork.release_branch)}"
     labels = {runners.label for sets in topology(settings).values() for runners in sets}
-    # Names can only meet if the stacks' names start with the same word.
+    # Names can only collide if the stacks' names start with the same word.
     prefix = f"greenflag-{settings.name.partition('-')[0]}-"
     for entry in read(f"{contents}/.github/workflows{ref}") or []:
         if entry["type"] != "file" or not entry["name"].startswith(prefix):

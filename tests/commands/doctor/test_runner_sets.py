@@ -2,13 +2,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from greenflag.commands.doctor.runner_sets import LISTENER_OF, Namespace
+from greenflag.commands.doctor.runner_sets import LISTENER_OF, NamespaceStatus
 from greenflag.contract import labels
-from greenflag.stack.fleet.topology import RunnerSetSpec
-from greenflag.stack.manifests.placement import REQUIRED
+from greenflag.stack.fleet.roles import ROLES
+from greenflag.stack.fleet.runner_sets import RunnerSetSpec
+from greenflag.stack.manifests.scheduling import REQUIRED
 
-SCALE_SET = RunnerSetSpec("gpu", "gf-gpu", "gpu", "scale-set", max=1)
-DEPLOYMENT = RunnerSetSpec("gpu", "gf-gpu", "gpu", "deployment", max=1)
+SCALE_SET = RunnerSetSpec(name="gpu", label="gf-gpu", role=ROLES["gpu"], mode="scale-set", max=1)
+DEPLOYMENT = RunnerSetSpec(name="gpu", label="gf-gpu", role=ROLES["gpu"], mode="deployment", max=1)
 READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
 
 
@@ -28,7 +29,7 @@ NO_ROOM = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
 
 def namespace(pods=(LISTENER, BROKER), status=None, exists=True):
     sets = [item(status or {}, **{labels.STACK: "gf"})] * exists
-    return Namespace(SimpleNamespace(items=lambda kind: pods if kind == "pods" else sets))
+    return NamespaceStatus(SimpleNamespace(items=lambda kind: pods if kind == "pods" else sets))
 
 
 @pytest.mark.parametrize(

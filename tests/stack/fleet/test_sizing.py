@@ -6,8 +6,9 @@ from greenflag.hardware.gpus import GPUS
 from greenflag.settings.pools import GkePool
 from greenflag.stack.fleet import sizing
 from greenflag.stack.fleet.cpu_pools import BUILDER_MACHINES
-from greenflag.stack.fleet.topology import RunnerSetSpec
-from tests.support.sites import RENTED, fleet, pods
+from greenflag.stack.fleet.placement import GkePlacement
+from greenflag.stack.fleet.roles import ROLES
+from tests.support.fleets import RENTED, fleet, pods
 
 MACHINES = [(gpu.name, machine) for gpu in GPUS.values() for machine in gpu.machines]
 
@@ -29,7 +30,7 @@ def test_a_nodes_worth_of_runners_fits_and_wastes_almost_nothing(choice, clients
     gpu, machine = choice
     sharing = clients and {"strategy": "time-slicing", "clients": clients}
     pool = GkePool(gpu=gpu, zones=["us-central1-b"], gpus_per_node=machine.gpus, sharing=sharing)
-    full = sizing.unit_share(pool).times(machine.gpus * (clients or 1))
+    full = GkePlacement.of("a", pool).unit_size.times(machine.gpus * (clients or 1))
     for used, room in zip(full, sizing.allocatable(machine.cpus, machine.memory_gb), strict=True):
         assert 0.99 * room <= used <= room
 
@@ -37,12 +38,12 @@ def test_a_nodes_worth_of_runners_fits_and_wastes_almost_nothing(choice, clients
 @given(st.integers(4, 10**6), st.integers(4, 10**7), st.sampled_from(["gpu", "build"]))
 def test_most_of_a_pod_goes_to_its_containers(millicpus, memory_mib, role):
     pod = sizing.Resources(millicpus, memory_mib)
-    runner = sizing.runner_part(pod, RunnerSetSpec("r", "r", role, "scale-set", 1))
+    runner = ROLES[role].runner_size(pod)
     assert all(0 < part <= whole / 4 for part, whole in zip(runner, pod, strict=True))
 
 
 def test_every_builder_machine_has_room_for_its_builders():
-    assert all(min(sizing.builder_share(machine)) > 1000 for machine in BUILDER_MACHINES)
+    assert all(min(sizing.builder_size(machine)) > 1000 for machine in BUILDER_MACHINES)
 
 
 def test_on_an_existing_cluster_a_pod_requests_what_the_pool_says_for_each_gpu():

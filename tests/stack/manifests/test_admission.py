@@ -6,7 +6,7 @@ from greenflag.stack.manifests import cleaners, deployments, namespace, scale_se
 from greenflag.stack.manifests.pod import pod_template
 from lab.kubernetes import ApiError
 from tests.support.control_plane import api_server  # noqa: F401
-from tests.support.sites import every_own, every_rented, plans
+from tests.support.fleets import contexts, every_own, every_rented
 from tests.support.stacks import stack_settings
 
 pytestmark = pytest.mark.slow
@@ -25,82 +25,85 @@ def api(api_server):  # noqa: F811
     return api_server
 
 
-def open_namespace(api, plan, level="privileged"):
-    manifest = namespace.namespace(plan)
+def open_namespace(api, context, level="privileged"):
+    manifest = namespace.namespace(context)
     manifest["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] = level
     api.apply(manifest)
-    api.apply(plan.manifest("v1", "ServiceAccount", "default"))
+    api.apply(context.manifest("v1", "ServiceAccount", "default"))
 
 
-def as_pod(plan, template):
-    pod = plan.manifest("v1", "Pod", "pod", spec=template["spec"])
+def as_pod(context, template):
+    pod = context.manifest("v1", "Pod", "pod", spec=template["spec"])
     pod["metadata"] |= template.get("metadata", {})
     return pod
 
 
 @pytest.mark.parametrize("stack", STACKS)
 def test_every_object_and_pod_passes_strict_validation(api, stack):
-    (plan,) = plans(STACKS[stack]())
-    open_namespace(api, plan)
+    (context,) = contexts(STACKS[stack]())
+    open_namespace(api, context)
     runtime = {"metadata": {"name": "nvidia"}, "handler": "nvidia"}
     api.apply({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", **runtime})
     objects = [
-        namespace.app_secret(plan, "key"),
-        namespace.no_inbound(plan),
-        *namespace.pull_secret(plan, "{}"),
-        *namespace.gpu_quota(plan),
-        *deployments.broker_access(plan, "key"),
-        deployments.broker(plan),
-        *cleaners.cache_cleaners(plan),
+        namespace.app_secret(context, "key"),
+        namespace.deny_ingress(context),
+        *([namespace.pull_secret(context, "{}")] if context.args.pull_login else []),
+        *namespace.gpu_quota(context, context.args.gpu_quota),
+        *deployments.broker_access(context, "key"),
+        deployments.broker(context),
+        *cleaners.cache_cleaners(context).values(),
     ]
-    for runners in plan.sets:
-        listener = scale_sets.scale_set_values(plan, runners)["listenerTemplate"]
+    for runners in context.sets:
+        listener = scale_sets.scale_set_values(context, runners)["listenerTemplate"]
         listener["spec"]["containers"][0]["image"] = "set-by-the-controller"
         objects += [
-            as_pod(plan, pod_template(plan, runners)),
-            as_pod(plan, listener),
-            deployments.deployment(plan, runners),
-            *scale_sets.warm_hours(plan, runners),
+            as_pod(context, pod_template(context, runners)),
+            as_pod(context, listener),
+            deployments.deployment(context, runners),
+            *scale_sets.warm_hours(context, runners),
         ]
     for manifest in objects:
         assert api.apply(manifest, dry_run=True)["kind"] == manifest["kind"]
 
 
 def test_the_server_would_refuse_a_misspelt_field(api):
-    (plan,) = plans(stack_settings("dev"))
-    open_namespace(api, plan)
-    manifest = deployments.deployment(plan, plan.sets[0])
+    (context,) = contexts(stack_settings("dev"))
+    open_namespace(api, context)
+    manifest = deployments.deployment(context, context.sets[0])
     manifest["spec"]["template"]["spec"]["hostIpc"] = True
     with pytest.raises(ApiError, match="hostIpc"):
         api.apply(manifest, dry_run=True)
 
 
 def test_a_namespace_that_forbids_privileged_pods_and_host_paths_is_named(api):
-    (plan,) = plans(stack_settings("namespace"))
-    test = namespace.admission_test(plan.settings, plan.host)
-    open_namespace(api, plan)
+    (context,) = contexts(stack_settings("namespace"))
+    test = namespace.admission_test(context)
+    open_namespace(api, context)
     assert api.apply(test, dry_run=True)["status"]["conditions"][0]["reason"] == "SchedulingGated"
 
-    open_namespace(api, plan, "baseline")
+    open_namespace(api, context, "baseline")
     # The Deployment alone would be admitted, and its pods refused unseen.
-    api.apply(deployments.deployment(plan, plan.sets[0]), dry_run=True)
+    api.apply(deployments.deployment(context, context.sets[0]), dry_run=True)
     with pytest.raises(ApiError, match=r"violates PodSecurity.*hostPath volumes.*privileged"):
         api.apply(test, dry_run=True)
 
 
 def test_the_release_runner_and_the_broker_meet_the_restricted_standard(api):
-    (plan,) = plans(stack_settings("namespace"))
-    open_namespace(api, plan, "restricted")
-    for manifest in deployments.broker_access(plan, "key"):
+    (context,) = contexts(stack_settings("namespace"))
+    open_namespace(api, context, "restricted")
+    for manifest in deployments.broker_access(context, "key"):
         api.apply(manifest)
-    release = next(runners for runners in plan.sets if runners.role == "release")
-    for template in (pod_template(plan, release), deployments.broker(plan)["spec"]["template"]):
-        assert api.apply(as_pod(plan, template), dry_run=True)["kind"] == "Pod"
+    release = next(runners for runners in context.sets if runners.role.label == "release")
+    for template in (
+        pod_template(context, release),
+        deployments.broker(context)["spec"]["template"],
+    ):
+        assert api.apply(as_pod(context, template), dry_run=True)["kind"] == "Pod"
 
 
 def test_no_runner_pod_is_given_a_kubernetes_token(api):
-    (plan,) = plans(stack_settings("prod"))
-    open_namespace(api, plan)
-    for runners in plan.sets:
-        admitted = api.apply(as_pod(plan, pod_template(plan, runners)), dry_run=True)
+    (context,) = contexts(stack_settings("prod"))
+    open_namespace(api, context)
+    for runners in context.sets:
+        admitted = api.apply(as_pod(context, pod_template(context, runners)), dry_run=True)
         assert "serviceAccountToken" not in str(admitted["spec"])

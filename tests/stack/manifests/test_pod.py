@@ -6,7 +6,7 @@ import pytest
 from greenflag.contract.environment import this_pod
 from greenflag.stack.manifests import deployments, namespace, scale_sets
 from greenflag.stack.manifests.pod import pod_template
-from tests.support.sites import RENTED, every_own, every_rented, fleet, plans, pods
+from tests.support.fleets import RENTED, contexts, every_own, every_rented, fleet, pods
 from tests.support.stacks import stack_settings
 
 
@@ -70,12 +70,12 @@ def test_the_sidecar_mounts_what_its_device_plugin_needs(stack, runner, mounted,
 
 @pytest.mark.parametrize("stack", [every_own, every_rented])
 def test_runner_pods_never_refer_to_the_app_key_and_accept_no_traffic(stack):
-    (plan,) = plans(stack())
-    policy = namespace.no_inbound(plan)["spec"]
+    (context,) = contexts(stack())
+    policy = namespace.deny_ingress(context)["spec"]
     assert policy.keys() == {"podSelector", "policyTypes"}
-    for runners in plan.sets:
-        template = pod_template(plan, runners)
-        assert plan.app_secret not in str(template)
+    for runners in context.sets:
+        template = pod_template(context, runners)
+        assert context.app_secret not in str(template)
         assert (
             policy["podSelector"]["matchLabels"].items() <= template["metadata"]["labels"].items()
         )
@@ -83,7 +83,9 @@ def test_runner_pods_never_refer_to_the_app_key_and_accept_no_traffic(stack):
 
 def test_the_quota_is_the_pools_capacity_and_is_opt_in_on_an_existing_cluster():
     def hard(settings):
-        return [quota["spec"]["hard"] for quota in namespace.gpu_quota(plans(settings)[0])]
+        (context,) = contexts(settings)
+        quotas = namespace.gpu_quota(context, context.args.gpu_quota)
+        return [quota["spec"]["hard"] for quota in quotas]
 
     assert hard(stack_settings("prod")) == [{"requests.nvidia.com/gpu": "16"}]
     assert hard(stack_settings("namespace")) == []
@@ -92,7 +94,7 @@ def test_the_quota_is_the_pools_capacity_and_is_opt_in_on_an_existing_cluster():
 
 def test_a_list_of_pools_becomes_a_compute_class_that_its_pods_select():
     settings = every_own()
-    (preference,) = namespace.pool_preferences(plans(settings)[0])
+    (preference,) = namespace.compute_classes(contexts(settings)[0])
     order = [{"nodepools": ["gf-dev-first"]}, {"nodepools": ["gf-dev-second"]}]
     assert preference["spec"] == {"priorities": order, "whenUnsatisfiable": "DoNotScaleUp"}
     selected = {"cloud.google.com/compute-class": preference["metadata"]["name"]}
@@ -101,27 +103,29 @@ def test_a_list_of_pools_becomes_a_compute_class_that_its_pods_select():
 
 
 def test_helm_leaves_the_idle_count_to_the_cron_job_only_while_there_are_warm_hours():
-    (plan,) = plans(every_own())
-    values = {r.name: scale_sets.scale_set_values(plan, r) for r in plan.in_mode("scale-set")}
+    (context,) = contexts(every_own())
+    values = {r.name: scale_sets.scale_set_values(context, r) for r in context.sets}
     assert ("minRunners" in values["either"], values["flex"]["minRunners"]) == (False, 0)
     # The chart silently drops a count that is a string.
     assert values["either"]["maxRunners"] == 4
 
 
 def test_an_update_never_needs_a_pod_beyond_the_maximum():
-    (plan,) = plans(stack_settings("namespace"))
-    strategies = {r.role: deployments.deployment(plan, r)["spec"]["strategy"] for r in plan.sets}
+    (context,) = contexts(stack_settings("namespace"))
+    strategies = {
+        r.role.label: deployments.deployment(context, r)["spec"]["strategy"] for r in context.sets
+    }
     assert strategies["gpu"] == {"type": "Recreate"}
     assert strategies["build"]["rollingUpdate"]["maxSurge"] == 0
 
 
 def test_the_pull_secret_is_for_the_registrys_host_unless_the_pool_names_its_own():
     settings = stack_settings("namespace")
-    logins = json.loads(namespace.docker_config(settings.registry, 'p"w:é'))["auths"]
+    logins = json.loads(namespace.docker_config(settings.registry.url, "ci", 'p"w:é'))["auths"]
     assert base64.b64decode(logins["registry.example.com"]["auth"]).decode() == 'ci:p"w:é'
-    (made,) = namespace.pull_secret(plans(settings)[0], "{}")
+    made = namespace.pull_secret(contexts(settings)[0], "{}")
     assert pods(settings)["b200"]["imagePullSecrets"] == [{"name": made["metadata"]["name"]}]
 
     own = fleet({"a": RENTED | {"pullSecret": "theirs"}}, {"r": {"pool": "a"}})
-    assert namespace.pull_secret(plans(own)[0], "{}") == []
+    assert contexts(own)[0].args.pull_login is None
     assert pods(own)["release"]["imagePullSecrets"] == [{"name": "theirs"}]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from greenflag.settings.problems import SettingsError
 from greenflag.settings.runners import DAYS, Warm
 from greenflag.stack.fleet.topology import topology
-from tests.support.sites import MIG, OWN, RENTED, WARM, fleet, trusting
+from tests.support.fleets import MIG, OWN, RENTED, WARM, fleet, trusting
 
 A = {"pool": "a"}
 BOTH = {"pool": ["a", "b"]}

@@ -6,15 +6,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from greenflag.commands.doctor.runner_sets import Namespace
+from greenflag.commands.doctor.runner_sets import NamespaceStatus
 from greenflag.stack.fleet.node_labels import POOL_LABEL, ROLE_LABEL
 from greenflag.stack.manifests import deployments, namespace
-from greenflag.stack.manifests.placement import PLATFORM
 from greenflag.stack.manifests.pod import pod_template
+from greenflag.stack.manifests.scheduling import PLATFORM
 from lab.kubernetes import write_kubeconfig
 from lab.process import wait_for
 from tests.support.control_plane import api_server  # noqa: F401
-from tests.support.sites import OWN, RENTED, fleet, plans, trusting
+from tests.support.fleets import OWN, RENTED, contexts, fleet, trusting
 from tests.support.stacks import stack_settings
 
 pytestmark = pytest.mark.slow
@@ -38,11 +38,11 @@ class Cluster:
     def __init__(self, api):
         self.api, self.made = api, []
 
-    def serve(self, settings):
-        (self.plan,) = plans(settings)
-        self.api.apply(namespace.namespace(self.plan))
-        self.api.apply(self.plan.manifest("v1", "ServiceAccount", "default"))
-        self.api.apply(self.plan.manifest("v1", "ServiceAccount", settings.names.of("broker")))
+    def deploy(self, settings):
+        (self.context,) = contexts(settings)
+        self.api.apply(namespace.namespace(self.context))
+        self.api.apply(self.context.manifest("v1", "ServiceAccount", "default"))
+        self.api.apply(self.context.manifest("v1", "ServiceAccount", settings.names.of("broker")))
 
     def node(self, name, room, labels=(), taint=None, value=""):
         labels = {"kubernetes.io/hostname": name, **PLATFORM, **dict(labels)}
@@ -56,9 +56,11 @@ class Cluster:
 
     def place(self, runner):
         """The node of a new pod, or None where it fits nowhere."""
-        by_name = {runners.name: pod_template(self.plan, runners) for runners in self.plan.sets}
-        template = by_name.get(runner) or deployments.broker(self.plan)["spec"]["template"]
-        pod = self.plan.manifest("v1", "Pod", f"pod-{next(numbers)}", spec=template["spec"])
+        by_name = {
+            runners.name: pod_template(self.context, runners) for runners in self.context.sets
+        }
+        template = by_name.get(runner) or deployments.broker(self.context)["spec"]["template"]
+        pod = self.context.manifest("v1", "Pod", f"pod-{next(numbers)}", spec=template["spec"])
         pod["metadata"] |= template["metadata"]
         self.api.apply(pod)
         self.made.insert(0, pod)
@@ -80,7 +82,7 @@ def cluster(scheduled_api):
 
 def test_eight_small_jobs_fill_one_node_and_leave_the_other_for_a_large_one(cluster):
     runners = {"small": {"pool": "a", "max": 16}, "large": {"pool": "a", "gpus": 8}}
-    cluster.serve(fleet({"a": RENTED}, runners))
+    cluster.deploy(fleet({"a": RENTED}, runners))
     for name in ("one", "two"):
         cluster.node(name, GPU_NODE, taint="nvidia.com/gpu")
     (fullest,) = {cluster.place("small") for _ in range(8)}
@@ -89,7 +91,7 @@ def test_eight_small_jobs_fill_one_node_and_leave_the_other_for_a_large_one(clus
 
 
 def test_on_gke_each_role_keeps_to_its_own_nodes(cluster):
-    cluster.serve(stack_settings("prod"))
+    cluster.deploy(stack_settings("prod"))
     cluster.node("system", CPU_NODE, {ROLE_LABEL: "system"})
     for role in ("build", "release"):
         cluster.node(role, CPU_NODE, {ROLE_LABEL: role}, ROLE_LABEL, role)
@@ -100,14 +102,14 @@ def test_on_gke_each_role_keeps_to_its_own_nodes(cluster):
 
 
 def test_a_builder_node_that_relabels_itself_draws_no_release_job(cluster):
-    cluster.serve(stack_settings("prod"))
+    cluster.deploy(stack_settings("prod"))
     cluster.node("builder", CPU_NODE, {ROLE_LABEL: "release"}, ROLE_LABEL, "build")
     assert cluster.place("release") is None
 
 
 def test_among_nodes_that_are_up_the_first_pool_of_a_list_wins(cluster):
     settings = fleet({"a": OWN, "b": OWN}, {"either": {"pool": ["b", "a"], "gpus": 8, "max": 2}})
-    cluster.serve(settings)
+    cluster.deploy(settings)
     taint = "cloud.google.com/compute-class"
     for pool in ("a", "b"):
         labels = {POOL_LABEL: pool, taint: settings.names.of("b")}
@@ -116,7 +118,7 @@ def test_among_nodes_that_are_up_the_first_pool_of_a_list_wins(cluster):
 
 
 def test_the_app_key_and_builders_each_take_a_node_away_from_the_pinned_one(cluster):
-    cluster.serve(fleet(*SHARED))
+    cluster.deploy(fleet(*SHARED))
     cluster.node("gpu-node-7", GPU_NODE)
     for name in ("cpu-1", "cpu-2"):
         cluster.node(name, CPU_NODE)
@@ -126,7 +128,7 @@ def test_the_app_key_and_builders_each_take_a_node_away_from_the_pinned_one(clus
 
 
 def test_with_one_other_node_the_app_key_has_it_to_itself(cluster):
-    cluster.serve(fleet(*SHARED))
+    cluster.deploy(fleet(*SHARED))
     cluster.node("gpu-node-7", GPU_NODE)
     cluster.node("cpu", CPU_NODE)
     placed = [cluster.place(name) for name in ("broker", "build-sglang", "build-sglang", "b200")]
@@ -135,7 +137,7 @@ def test_with_one_other_node_the_app_key_has_it_to_itself(cluster):
 
 def test_a_cluster_of_one_node_runs_everything_if_it_may_be_shared(cluster):
     pools, runners = SHARED
-    cluster.serve(fleet({"b200": pools["b200"] | {"allowSharedNodes": True}}, runners))
+    cluster.deploy(fleet({"b200": pools["b200"] | {"allowSharedNodes": True}}, runners))
     cluster.node("gpu-node-7", GPU_NODE)
     assert {cluster.place(n) for n in ("broker", "build-sglang", "release", "b200")} == {
         "gpu-node-7"
@@ -143,14 +145,14 @@ def test_a_cluster_of_one_node_runs_everything_if_it_may_be_shared(cluster):
 
 
 def test_privileged_pods_never_use_a_trusted_node(cluster):
-    cluster.serve(fleet({"a": trusting({"trust": "high"})}, {"r": {"pool": "a"}}))
+    cluster.deploy(fleet({"a": trusting({"trust": "high"})}, {"r": {"pool": "a"}}))
     cluster.node("safe", GPU_NODE, {"trust": "high"})
     placed = [cluster.place(name) for name in ("broker", "release", "build-sglang", "r")]
     assert placed == ["safe", "safe", None, None]
 
 
 def test_the_example_keeps_the_app_key_off_the_pinned_node(cluster):
-    cluster.serve(stack_settings("namespace"))
+    cluster.deploy(stack_settings("namespace"))
     cluster.node("gpu-node-7", GPU_NODE)
     assert [cluster.place("broker"), cluster.place("release")] == [None, None]
 
@@ -160,17 +162,17 @@ def test_the_example_keeps_the_app_key_off_the_pinned_node(cluster):
     [("broker", "build-sglang"), ("release", "r"), ("build-sglang", "release"), ("r", "broker")],
 )
 def test_by_default_trusted_and_privileged_pods_never_share_a_node(cluster, first, second):
-    cluster.serve(fleet({"a": RENTED}, {"r": {"pool": "a"}}))
+    cluster.deploy(fleet({"a": RENTED}, {"r": {"pool": "a"}}))
     cluster.node("only", GPU_NODE)
     assert [cluster.place(first), cluster.place(second)] == ["only", None]
     pod = cluster.api.get(cluster.api.path(cluster.made[0]))
-    doctor = Namespace(SimpleNamespace(items=lambda kind: [pod] if kind == "pods" else []))
-    faults = [fault for runners in cluster.plan.sets for fault in doctor.faults(runners)]
+    doctor = NamespaceStatus(SimpleNamespace(items=lambda kind: [pod] if kind == "pods" else []))
+    faults = [fault for runners in cluster.context.sets for fault in doctor.faults(runners)]
     assert sum("allowSharedNodes" in each for each in [*faults, *doctor.trusted_pod_faults()]) == 1
 
 
 def test_trusted_pods_gather_on_one_node_and_leave_the_other_to_builders(cluster):
-    cluster.serve(fleet(*SHARED))
+    cluster.deploy(fleet(*SHARED))
     for name in ("cpu-1", "cpu-2"):
         cluster.node(name, CPU_NODE)
     (trusted,) = {cluster.place(name) for name in ("broker", "release", "release", "release")}

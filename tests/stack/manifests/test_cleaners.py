@@ -5,8 +5,8 @@ import pytest
 from greenflag.contract.environment import this_pod
 from greenflag.stack.manifests.cleaners import cache_cleaners
 from greenflag.stack.manifests.namespace import admission_test
-from greenflag.stack.manifests.placement import REQUIRED
-from tests.support.sites import RENTED, every_rented, fleet, plans, pods, trusting
+from greenflag.stack.manifests.scheduling import REQUIRED
+from tests.support.fleets import RENTED, contexts, every_rented, fleet, pods, trusting
 from tests.support.stacks import stack_settings
 
 FAST = RENTED | {"cachePath": "/mnt/nvme/gf", "keepFreePercent": 40}
@@ -17,7 +17,8 @@ def folder(pod):
 
 
 def cleaners(settings):
-    return {each["metadata"]["name"]: each["spec"] for each in cache_cleaners(plans(settings)[0])}
+    found = cache_cleaners(contexts(settings)[0]).values()
+    return {each["metadata"]["name"]: each["spec"] for each in found}
 
 
 def cleaner_pods(settings):
@@ -48,7 +49,7 @@ def test_a_pool_that_sorts_first_does_not_move_the_builders_cache(pools, builder
 def test_every_cache_path_is_in_the_admission_test_and_has_a_cleaner():
     runners = {"a": {"pool": "a"}, "b": {"pool": "b"}}
     settings = fleet({"a": RENTED, "b": FAST}, runners, builders={"cachePath": "/mnt/builds"})
-    volumes = admission_test(settings, settings.pools["a"])["spec"]["volumes"]
+    volumes = admission_test(contexts(settings)[0])["spec"]["volumes"]
     paths = {"/mnt/builds", "/mnt/nvme/gf", "/var/lib/greenflag"}
     assert {volume["hostPath"]["path"] for volume in volumes} == paths
     assert set(cleaner_pods(settings)) == {

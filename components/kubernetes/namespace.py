@@ -1,0 +1,174 @@
+"""Prepares one namespace for runners: secrets, network policy, GPU quota and cache cleaners."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import pulumi
+from pydantic import NonNegativeInt
+
+from greenflag.components.arguments import refuse, require_plain, validate
+from greenflag.components.images import RegistryLogin, deferred
+from greenflag.components.kubernetes.objects import Objects, given_provider, new_provider
+from greenflag.names import Names
+from greenflag.settings.base import Model
+from greenflag.settings.pools import LabelKey, NamespaceName, ObjectName
+from greenflag.settings.stack import GitHubApp, Owner
+from greenflag.settings.values import Name
+from greenflag.stack.fleet.clusters import ExistingCluster, GkeCluster, RunnerCluster
+from greenflag.stack.fleet.placement import GkePlacement, Placement
+from greenflag.stack.manifests import cleaners
+from greenflag.stack.manifests import namespace as manifests
+from greenflag.stack.manifests.context import ManifestContext, RunnerImageRefs
+from greenflag.stack.validation.rules.pools import pool_problems
+from greenflag.stack.validation.runner_sets import trust_problems
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunnerNamespaceArgs:
+    namespace: pulumi.Input[str]
+    """A namespace that allows privileged pods and host paths. In an existing cluster, it exists."""
+    owner: str
+    """The GitHub organisation."""
+    github_app: GitHubApp
+    """The ids of the App that registers runners."""
+    github_app_key: pulumi.Input[str] = field(repr=False)
+    """The App's private key. It is stored as a secret, and never enters a runner pod."""
+    group_name: pulumi.Input[str]
+    """The runner group's name."""
+    group_id: pulumi.Input[str]
+    """The same group's id."""
+    images: RunnerImageRefs
+    placements: Sequence[Placement] = ()
+    """The GPU nodes that this namespace's runner sets use."""
+    other_gpu_nodes: Sequence[Placement] = ()
+    """Further GPU nodes, which builders and trusted pods also keep off."""
+    builders: bool = False
+    """Whether any runner set here has the role `build`, whose cache then needs a cleaner."""
+    cluster: RunnerCluster = field(default_factory=ExistingCluster)
+    """The kind of cluster, and how runners share its nodes."""
+    pull_secret: pulumi.Input[str] | None = None
+    """An existing Secret that can pull the images."""
+    pull_login: RegistryLogin | None = None
+    """An account from which to make that Secret instead. With neither, nodes pull as themselves."""
+    gpu_quota: Mapping[str, int] = field(default_factory=dict)
+    """Caps the whole namespace's GPUs, as in `{"nvidia.com/gpu": 8}`."""
+    stack: str | None = None
+    """Objects are named `gf-STACK-...`. By default the Pulumi stack's name."""
+    identifier: str | None = None
+    """Sets this namespace's runners apart from the stack's others. By default the logical name."""
+
+
+class _PlainArgs(Model):
+    namespace: NamespaceName | None = None
+    owner: Owner
+    github_app: GitHubApp
+    images: RunnerImageRefs
+    placements: tuple[Placement, ...]
+    other_gpu_nodes: tuple[Placement, ...]
+    builders: bool
+    pull_secret: ObjectName | None = None
+    gpu_quota: dict[LabelKey, NonNegativeInt]
+    stack: Name
+
+
+def manifest_context(name: str, args: RunnerNamespaceArgs) -> ManifestContext:
+    """Validates the arguments of the component `name`, and returns what its manifests need."""
+    component = f"RunnerNamespace {name}"
+    require_plain(component, args, ["identifier"], "it is part of the broker's command")
+    plain = validate(component, _PlainArgs, replace(args, stack=args.stack or pulumi.get_stack()))
+    refuse(component, _problems(args))
+    names = Names(plain.stack)
+    pull_secret = names.of("pull") if args.pull_login else args.pull_secret
+    return ManifestContext(
+        names=names,
+        identifier=args.identifier or name,
+        namespace=deferred(args.namespace),
+        cluster=args.cluster,
+        owner=plain.owner,
+        github_app=plain.github_app,
+        group_name=args.group_name,
+        group_id=args.group_id,
+        images=replace(plain.images, repository=deferred(plain.images.repository)),
+        pull_secret=pull_secret,
+        placements=plain.placements,
+        other_gpu_nodes=plain.other_gpu_nodes,
+        has_builders=plain.builders,
+    )
+
+
+def _problems(args: RunnerNamespaceArgs) -> Iterator[tuple[str, str]]:
+    if args.pull_login and args.pull_secret is not None:
+        yield "pull_login", "has no effect beside pull_secret. Remove one of them."
+    placements = [*args.placements, *args.other_gpu_nodes]
+    for name, count in Counter(each.name for each in placements).items():
+        if count > 1:
+            yield "placements", f"has {count} named {name}. Give each its own name."
+    for each in placements:
+        for key, message in pool_problems(each, None):
+            yield f"placements.{each.name}.{key}", message
+        if isinstance(args.cluster, ExistingCluster):
+            for key, message in trust_problems(args.cluster, each, spell=str):
+                is_clusters = key in ExistingCluster.model_fields
+                yield f"cluster.{key}" if is_clusters else f"placements.{each.name}.{key}", message
+        elif not isinstance(each, GkePlacement):
+            yield "placements", f"has {each.name}, which is no node pool. Give `pool.placement`."
+
+
+class RunnerNamespace(pulumi.ComponentResource):
+    """Everything that a namespace needs before its first runner.
+
+    Give it a Kubernetes provider, or a cluster with a context: it never falls back to the current
+    context. The components that are built on it use the same provider, and are ordered after it.
+    """
+
+    name: pulumi.Output[str]
+    """The namespace's name."""
+    context: ManifestContext
+    app_key: pulumi.Output[str]
+    objects: Objects
+    resources: list[pulumi.Resource]
+    """What must exist before any runner, and until the last one is gone."""
+
+    def __init__(
+        self, name: str, args: RunnerNamespaceArgs, opts: pulumi.ResourceOptions | None = None
+    ) -> None:
+        self.context = context = manifest_context(name, args)
+        super().__init__("greenflag:index:RunnerNamespace", name, None, opts)
+        self.name = pulumi.Output.from_input(context.namespace)
+        self.app_key = pulumi.Output.secret(args.github_app_key)
+        self.objects = objects = Objects(self, opts, prefix=name, provider=self._cluster(name))
+
+        if isinstance(context.cluster, GkeCluster):
+            first = objects.declare(manifests.namespace(context), after=[], key="namespace")
+        else:
+            first = objects.declare(manifests.admission_test(context), after=[])
+        basics = [
+            manifests.app_secret(context, self.app_key),
+            manifests.deny_ingress(context),
+            *manifests.gpu_quota(context, args.gpu_quota),
+            *manifests.compute_classes(context),
+        ]
+        if login := args.pull_login:
+            parts = pulumi.Output.all(context.images.repository, login.username, login.password)
+            config = parts.apply(lambda values: manifests.docker_config(*values))
+            basics.append(manifests.pull_secret(context, pulumi.Output.secret(config)))
+        declared = objects.declare_all(basics, after=[first])
+        # Runners depend on the cleaners, so a destroy deletes the caches after the last job.
+        self.resources = declared + [
+            objects.declare(cleaner, after=declared, key=key)
+            for key, cleaner in cleaners.cache_cleaners(context).items()
+        ]
+        self.register_outputs({"name": self.name, "appSecret": context.app_secret})
+
+    def _cluster(self, name: str) -> pulumi.ProviderResource:
+        if provider := given_provider(self):
+            return provider
+        cluster = self.context.cluster
+        if isinstance(cluster, ExistingCluster) and cluster.context:
+            return new_provider(name, self, context=cluster.context)
+        # An unconfigured provider would deploy to whichever context is the current one.
+        raise pulumi.RunError(
+            f"RunnerNamespace {name} has no cluster. Give it a Kubernetes provider in its "
+            "resource options, or `cluster=ExistingCluster(context=...)`."
+        )

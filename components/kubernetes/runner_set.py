@@ -1,0 +1,155 @@
+"""One set of identical GitHub Actions runners, as a scale set or as a Deployment."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import Annotated
+
+import pulumi
+from pydantic import BeforeValidator, Field
+
+from greenflag.components.arguments import refuse, require_plain, validate
+from greenflag.components.kubernetes.controllers import RunnerBroker, RunnerController
+from greenflag.components.kubernetes.objects import REMOVAL_SECONDS, Objects
+from greenflag.settings.pools import NamespaceName
+from greenflag.settings.runners import Runner, Warm
+from greenflag.settings.values import Name, one_or_many
+from greenflag.stack.fleet.placement import Placement
+from greenflag.stack.fleet.roles import ROLES, RoleName
+from greenflag.stack.fleet.runner_sets import RunnerSetSpec
+from greenflag.stack.fleet.sizing import Resources
+from greenflag.stack.manifests import deployments, scale_sets
+from greenflag.stack.manifests.context import ManifestContext
+from greenflag.stack.manifests.pod import GRACE_SECONDS
+from greenflag.stack.validation.runner_sets import (
+    count_problems,
+    gpu_count_problems,
+    mismatch_problems,
+)
+
+MAX_LABEL = 45
+SCALE_SET_SECONDS = GRACE_SECONDS + REMOVAL_SECONDS
+"""Helm's timeout for a scale set, which is longer than any job that the settings allow.
+
+An uninstall waits for running jobs. If it times out, Helm forgets the release all the same, and
+every later attempt fails. An install never waits, since the chart has no workload and no hook.
+"""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunnerSetArgs:
+    controller: RunnerController | RunnerBroker
+    """Decides the namespace and the mode: a scale set under the first, else a Deployment."""
+    label: str
+    """What a job's `runs-on` says. It also names the set's objects."""
+    role: RoleName = "gpu"
+    """`gpu` has Docker and GPUs, `build` has Docker, and `release` has neither."""
+    placement: Placement | Sequence[Placement] = ()
+    """For the role `gpu`: one of the namespace's placements, or several in order of preference."""
+    gpus: int = 1
+    """For the role `gpu`: GPUs for each job."""
+    max: int = 1
+    """The most jobs at once. A Deployment always runs this many pods."""
+    min: int = 0
+    """Idle runners that a scale set keeps at all hours."""
+    warm: Warm | None = None
+    """Hours in which a scale set keeps more runners ready."""
+    size: Resources | None = None
+    """A pod's CPU and memory. By default its GPUs' share of a node, or else its role's size."""
+    store: str | None = None
+    """For the role `build`: names its Docker stores on a node. By default the label."""
+
+
+class _PlainArgs(Runner):
+    """A runner of the settings, with placements in place of the names of pools."""
+
+    pool: tuple[Name, ...] = ()
+    label: Annotated[NamespaceName, Field(max_length=MAX_LABEL)]
+    role: RoleName
+    placement: Annotated[tuple[Placement, ...], BeforeValidator(one_or_many)]
+    size: Resources | None = None
+    store: NamespaceName | None = None
+
+
+class RunnerSet(pulumi.ComponentResource):
+    """Runners that take the jobs of one label. Each job gets a fresh pod."""
+
+    label: str
+    """For a job's `runs-on`."""
+
+    def __init__(
+        self, name: str, args: RunnerSetArgs, opts: pulumi.ResourceOptions | None = None
+    ) -> None:
+        spec = _spec(f"RunnerSet {name}", args)
+        super().__init__("greenflag:index:RunnerSet", name, None, opts)
+        controller, namespace = args.controller, args.controller.namespace
+        objects = namespace.objects.for_component(self, opts)
+        if isinstance(controller, RunnerController):
+            _declare_scale_set(objects, controller, spec)
+        else:
+            # The broker is deleted after the runners, so that it can unregister them. It also
+            # starts first, and so holds a node for the trusted pods before builders take them all.
+            manifest = deployments.deployment(namespace.context, spec)
+            objects.declare(manifest, after=[controller.workload])
+        self.label = spec.label
+        self.register_outputs({"label": spec.label, "mode": spec.mode, "namespace": namespace.name})
+
+
+def _declare_scale_set(objects: Objects, controller: RunnerController, spec: RunnerSetSpec) -> None:
+    context = controller.namespace.context
+    # The controller brings the CRDs, and alone can clear a scale set's finalizers. For that it
+    # needs the App's Secret, the runner group and a node, so all of them outlast the set.
+    release = objects.release(
+        spec.label,
+        name=spec.label,
+        namespace=context.namespace,
+        chart=scale_sets.SCALE_SET_CHART,
+        values=scale_sets.scale_set_values(context, spec),
+        timeout_seconds=SCALE_SET_SECONDS,
+        after=[controller.workload],
+    )
+    objects.patch(scale_sets.registration(context, spec), release=release)
+    objects.declare_all(scale_sets.warm_hours(context, spec), after=[release])
+
+
+def _spec(component: str, args: RunnerSetArgs) -> RunnerSetSpec:
+    """Validates the arguments, and returns the set that they describe."""
+    names = [each.name for each in fields(args)]
+    require_plain(component, args, names, "the policy pack reads it in a preview")
+    mode, context = args.controller.mode, args.controller.namespace.context
+    plain = validate(component, _PlainArgs, args).model_copy(update={"mode": mode})
+    refuse(component, [*count_problems(plain), *_problems(plain, context)])
+    role = ROLES[plain.role]
+    return RunnerSetSpec(
+        name=plain.store or plain.label,
+        label=plain.label,
+        role=role,
+        mode=mode,
+        max=plain.max,
+        min=plain.min,
+        warm=plain.warm,
+        gpus=plain.gpus if role.uses_gpus else 0,
+        placements=plain.placement,
+        size=plain.size,
+    )
+
+
+def _problems(args: _PlainArgs, context: ManifestContext) -> Iterator[tuple[str, str]]:
+    role = ROLES[args.role]
+    if args.label == deployments.broker_name(context):
+        yield "label", "is the name of the broker. Choose another."
+    if args.size and min(args.size) <= 0:
+        yield "size", f"is {args.size}. Give more than 0 of each."
+    if not role.uses_gpus:
+        if args.placement or args.gpus != 1:
+            yield "role", f"is {role.label}, which has no GPUs. Remove placement and gpus."
+        if role.is_builder and not context.has_builders:
+            yield "role", f"is {role.label}. Give the RunnerNamespace `builders=True`."
+        return
+    if not args.placement:
+        yield "placement", "is missing. Give the GPU nodes, or choose another role."
+    for each in args.placement:
+        if each not in context.placements:
+            yield "placement", f"has {each.name}. Add it to the RunnerNamespace's placements."
+        for message in mismatch_problems(args.placement[0], each, spell=str):
+            yield "placement", message
+        yield from gpu_count_problems(args.gpus, each, spell=str)

@@ -1,0 +1,3 @@
+name: runners-only
+description: GPU runners for GitHub Actions, in one namespace of an existing cluster.
+runtime: python

@@ -1,0 +1,35 @@
+"""The two kinds of cluster that runners can be in."""
+
+from pydantic import Field
+
+from greenflag.settings.base import Model
+from greenflag.settings.pools import KubeContext, NodeSharing
+from greenflag.settings.runners import CachePath
+
+
+class GkeCluster(Model):
+    """The cluster that `Pipeline` declares, which has a node pool for each role."""
+
+    compute_classes: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """Each compute class's node pools, in order of preference."""
+
+
+class ExistingCluster(NodeSharing):
+    """Any other cluster. The namespace must exist, and affinity rules keep the roles apart."""
+
+    context: KubeContext | None = None
+    """The kubeconfig context that reaches it, where no Kubernetes provider is given."""
+    builder_cache_path: CachePath | None = None
+    """The builders' cache folder on the nodes. By default that of the first GPU placement."""
+
+    @property
+    def separates_by_anti_affinity(self) -> bool:
+        """Whether required anti-affinity is what keeps trusted pods from privileged ones.
+
+        `trusted_labels` separates them by node instead. With both, a builder that was on a node
+        before it became trusted would block the broker, which `up` updates first.
+        """
+        return not (self.trusted_labels or self.allow_shared_nodes)
+
+
+RunnerCluster = GkeCluster | ExistingCluster

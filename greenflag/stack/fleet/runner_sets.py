@@ -1,0 +1,40 @@
+"""The description of one set of runners, from which its manifests are rendered."""
+
+from dataclasses import dataclass
+
+from greenflag.settings.runners import Mode, Warm
+from greenflag.stack.fleet.placement import Placement
+from greenflag.stack.fleet.roles import RunnerRole
+from greenflag.stack.fleet.sizing import Resources
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunnerSetSpec:
+    """Identical runner pods: one scale set or one Deployment."""
+
+    name: str
+    """Unique in its namespace."""
+    label: str
+    """What a job's `runs-on` says. It also names the set's objects."""
+    role: RunnerRole
+    mode: Mode
+    max: int
+    min: int = 0
+    warm: Warm | None = None
+    gpus: int = 0
+    placements: tuple[Placement, ...] = ()
+    """The GPU nodes, in order of preference."""
+    size: Resources | None = None
+    """Overrides the pod's requests."""
+
+    @property
+    def pod_size(self) -> Resources:
+        """The requests of one pod, sidecar included. It fits each of the placements."""
+        if size := self.size or self.role.size:
+            return size
+        return Resources.smallest(each.unit_size for each in self.placements).times(self.gpus)
+
+    @property
+    def store(self) -> str | None:
+        """The family of Docker stores that the pods lease from, if they have a sidecar."""
+        return (self.role.shared_store or self.name) if self.role.privileged else None

@@ -1,0 +1,177 @@
+"""The node selector, tolerations and affinity of each kind of pod.
+
+A privileged pod is root on its node, so it must not share one with a trusted pod: one that holds
+the App key or runs a release. The stack's own cluster has separate node pools for them. In an
+existing cluster, affinity rules keep them apart.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from greenflag.contract import labels
+from greenflag.stack.fleet.clusters import ExistingCluster, GkeCluster
+from greenflag.stack.fleet.node_labels import ROLE_LABEL
+from greenflag.stack.fleet.placement import GkePlacement, Placement
+from greenflag.stack.fleet.roles import PRIVILEGED_LABELS, TRUSTED_LABELS
+from greenflag.stack.fleet.runner_sets import RunnerSetSpec
+from greenflag.stack.manifests.context import Manifest, ManifestContext
+
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+GPU_TAINT = "nvidia.com/gpu"
+# The images are built for this platform only, and an existing cluster may have others.
+PLATFORM = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
+
+Term = dict[str, list[Manifest]]
+ANY_NODE: Term = {}
+
+
+def schedule_runners(context: ManifestContext, runners: RunnerSetSpec) -> Manifest:
+    """Returns the scheduling fields of a runner pod's spec."""
+    role, cluster = runners.role, context.cluster
+    if role.uses_gpus:
+        return _on_gpu_nodes(context, runners)
+    if isinstance(cluster, GkeCluster):
+        # Root on a node can change its labels but not its taints, so tolerate only this value.
+        toleration = {"key": ROLE_LABEL, "operator": "Equal", "value": role.node_pool}
+        return {"nodeSelector": {ROLE_LABEL: role.node_pool}, "tolerations": [toleration]}
+    if not role.privileged:
+        return schedule_trusted(context)
+    affinity = {
+        "nodeAffinity": {**_avoid_gpu_nodes(context), **_require_untrusted(cluster, [ANY_NODE])},
+        "podAntiAffinity": _anti_affinity(cluster, TRUSTED_LABELS),
+    }
+    return {"nodeSelector": PLATFORM | cluster.builder_labels, "affinity": _compact(affinity)}
+
+
+def schedule_trusted(context: ManifestContext) -> Manifest:
+    """Returns the scheduling fields of a pod that no privileged pod may share a node with."""
+    cluster = context.cluster
+    if isinstance(cluster, GkeCluster):
+        return {"nodeSelector": {ROLE_LABEL: "system"}}
+    affinity = {
+        "nodeAffinity": _avoid_gpu_nodes(context),
+        "podAntiAffinity": _anti_affinity(cluster, PRIVILEGED_LABELS),
+    }
+    if cluster.separates_by_anti_affinity:
+        # Each node that these pods spread to is closed to builders and GPU runners.
+        affinity["podAffinity"] = _preferred_pods(TRUSTED_LABELS)
+        affinity["nodeAffinity"] |= _exclude_pinned_nodes(context)
+    return {"nodeSelector": PLATFORM | cluster.trusted_labels, "affinity": _compact(affinity)}
+
+
+def schedule_cleaner(cluster: ExistingCluster, placements: Sequence[Placement]) -> Manifest:
+    """Returns scheduling fields that match every node of `placements`, or else the builders'."""
+    terms: list[Term] = []
+    for term in map(_nodes_of, placements):
+        if term not in terms:
+            terms.append(term)
+    fields = {
+        "nodeSelector": PLATFORM if placements else PLATFORM | cluster.builder_labels,
+        "tolerations": _tolerations(placements) if placements else [],
+        "affinity": _compact({"nodeAffinity": _require_untrusted(cluster, terms or [ANY_NODE])}),
+    }
+    return _compact(fields)
+
+
+def _on_gpu_nodes(context: ManifestContext, runners: RunnerSetSpec) -> Manifest:
+    first, *others = runners.placements
+    selector: dict[str, str] = {}
+    if isinstance(first, GkePlacement):
+        selector |= first.autoscaler_labels
+        if not others:
+            selector |= first.labels
+    terms = [_nodes_of(each) for each in runners.placements]
+    affinity = {
+        # A compute class ranks only new nodes. This ranks those that are already up.
+        "nodeAffinity": _prefer_in_order(terms),
+        # Bin packing: the node with the most GPU runners wins, so that whole nodes stay free.
+        "podAffinity": _preferred_pods([runners.role.label]),
+    }
+    if isinstance(cluster := context.cluster, ExistingCluster):
+        selector |= PLATFORM
+        affinity["nodeAffinity"] |= _require_untrusted(cluster, terms)
+        affinity["podAntiAffinity"] = _anti_affinity(cluster, TRUSTED_LABELS)
+    return {
+        "nodeSelector": selector,
+        "tolerations": _tolerations(runners.placements),
+        "affinity": _compact(affinity),
+    }
+
+
+def _nodes_of(placement: Placement) -> Term:
+    return _term(placement.labels, placement.node)
+
+
+def _term(node_labels: Mapping[str, str], node: str | None = None, operator: str = "In") -> Term:
+    def rules(pairs: Iterable[tuple[str, str]]) -> list[Manifest]:
+        return [{"key": key, "operator": operator, "values": [value]} for key, value in pairs]
+
+    fields = [("metadata.name", node)] if node else []
+    return _compact(
+        {"matchExpressions": rules(sorted(node_labels.items())), "matchFields": rules(fields)}
+    )
+
+
+def _require_untrusted(cluster: ExistingCluster, terms: list[Term]) -> Manifest:
+    """Requires a node that matches one of `terms`, and is not one of the trusted nodes."""
+    trusted = sorted(cluster.trusted_labels.items())
+    untrusted = [_term({key: value}, operator="NotIn") for key, value in trusted] or [ANY_NODE]
+    combined = [
+        {kind: term.get(kind, []) + other.get(kind, []) for kind in term | other}
+        for term in terms
+        for other in untrusted
+    ]
+    # Kubernetes reads an empty term as no node, where here it stands for any.
+    return {} if ANY_NODE in combined else {REQUIRED: {"nodeSelectorTerms": combined}}
+
+
+def _prefer_in_order(terms: list[Term]) -> Manifest:
+    """Prefers each term twice as much as the next. The last needs no weight."""
+    weighted = [
+        {"weight": 100 // 2**rank, "preference": term}
+        for rank, term in enumerate(terms[:-1])
+        if term != ANY_NODE
+    ]
+    return _compact({PREFERRED: weighted})
+
+
+def _avoid_gpu_nodes(context: ManifestContext) -> Manifest:
+    terms = [_term({}, each.node, "NotIn") for each in context.gpu_nodes if each.node]
+    for each in context.gpu_nodes:
+        terms += [_term({key: value}, operator="NotIn") for key, value in each.labels.items()]
+    return _compact({PREFERRED: [{"weight": 100, "preference": term} for term in terms]})
+
+
+def _exclude_pinned_nodes(context: ManifestContext) -> Manifest:
+    """Keeps trusted pods off a pool's only node, where they would block its runners."""
+    pinned = sorted({each.node for each in context.gpu_nodes if each.node})
+    # A rule on a field takes just one value.
+    rules = [{"key": "metadata.name", "operator": "NotIn", "values": [node]} for node in pinned]
+    return {REQUIRED: {"nodeSelectorTerms": [{"matchFields": rules}]}} if rules else {}
+
+
+def _anti_affinity(cluster: ExistingCluster, roles: Iterable[str]) -> Manifest:
+    if cluster.separates_by_anti_affinity:
+        return {REQUIRED: [_pod_term(roles)]}
+    return _preferred_pods(roles)
+
+
+def _preferred_pods(roles: Iterable[str]) -> Manifest:
+    return {PREFERRED: [{"weight": 100, "podAffinityTerm": _pod_term(roles)}]}
+
+
+def _pod_term(roles: Iterable[str]) -> Manifest:
+    """Matches nodes that run pods of these roles, of any stack in the namespace."""
+    rule = {"key": labels.ROLE, "operator": "In", "values": list(roles)}
+    return {"labelSelector": {"matchExpressions": [rule]}, "topologyKey": "kubernetes.io/hostname"}
+
+
+def _tolerations(placements: Iterable[Placement]) -> list[Manifest]:
+    keys = {GPU_TAINT, *(key for each in placements for key in each.taints)}
+    return [{"key": key, "operator": "Exists"} for key in sorted(keys)]
+
+
+def _compact(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Drops the empty fields."""
+    return {key: value for key, value in fields.items() if value}

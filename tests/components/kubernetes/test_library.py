@@ -1,0 +1,183 @@
+"""The runner components in a program that has no greenflag settings."""
+
+import json
+
+import pulumi
+import pulumi_kubernetes as kubernetes
+import pytest
+
+from greenflag import components as gf
+from greenflag.settings.pools import GkePool
+from greenflag.stack.fleet.clusters import GkeCluster
+from greenflag.stack.fleet.placement import GkePlacement
+from tests.support.fleets import DIND, OWN, RUNNER, WARM
+from tests.support.google_mocks import Google, run_program
+from tests.support.rehearsal import rehearse_project
+from tests.support.stacks import ROOT, stack_settings
+
+NODES = gf.Placement(gpu="b200", node="gpu-7")
+L4 = gf.Placement(name="l4", gpu="l4")
+LOGIN = gf.RegistryLogin(username="ci", password="password")
+
+
+def run(program):
+    recorder = Google(stack_settings("dev"))
+    run_program(recorder, program)
+    return recorder
+
+
+def runners(namespace=None, broker=False, text=str, explicit=True, **runner_set):
+    """Declares a namespace with one set. `text` makes each identifier a string or an Output."""
+
+    def program():
+        defaults = {
+            "namespace": text("team"),
+            "owner": "acme",
+            "github_app": gf.GitHubApp(id=1, installation_id=2),
+            "github_app_key": text("key"),
+            "group_name": text("group"),
+            "group_id": text("7"),
+            "images": gf.RunnerImageRefs(
+                runner=text(RUNNER), dind=text(DIND), repository=text("registry.example.com/ci")
+            ),
+            "placements": [NODES, L4],
+        }
+        home = gf.RunnerNamespace(
+            "ns",
+            gf.RunnerNamespaceArgs(**defaults | (namespace or {})),
+            pulumi.ResourceOptions(provider=kubernetes.Provider("callers") if explicit else None),
+        )
+        if broker:
+            controller = gf.RunnerBroker("c", gf.RunnerBrokerArgs(namespace=home))
+        else:
+            controller = gf.RunnerController("c", gf.RunnerControllerArgs(namespace=home))
+        defaults = {"controller": controller, "label": "b200", "placement": NODES}
+        gf.RunnerSet("set", gf.RunnerSetArgs(**defaults | runner_set))
+
+    return run(program)
+
+
+def objects(recorder):
+    return [each for each in recorder.declared if each.type.startswith("kubernetes:")]
+
+
+@pytest.mark.parametrize("broker", [False, True])
+def test_outputs_give_the_same_objects_and_logical_names_as_strings(broker):
+    plain, deferred = (
+        {(e.type, e.name): e.inputs for e in objects(runners({"pull_login": LOGIN}, broker, text))}
+        for text in (str, pulumi.Output.from_input)
+    )
+    assert plain == deferred
+    assert "/var/lib/greenflag/team.dev" in json.dumps(list(deferred.values()))
+
+
+@pytest.mark.parametrize("broker", [False, True])
+def test_every_object_uses_the_namespaces_provider_and_secrets_are_secret(broker):
+    recorder = runners({"pull_login": LOGIN}, broker)
+    assert {each.options.provider.split("::")[3] for each in objects(recorder)} == {"callers"}
+    for secret in recorder.of("Secret"):
+        assert pulumi.runtime.rpc.is_rpc_secret(secret.inputs["stringData"])
+
+
+def test_without_a_provider_only_a_named_context_is_used():
+    recorder = runners({"cluster": gf.ExistingCluster(context="shared")}, explicit=False)
+    assert recorder.one("kubernetes").inputs["context"] == "shared"
+    with pytest.raises(pulumi.RunError, match="has no cluster"):
+        runners(explicit=False)
+
+
+def test_a_declared_pool_in_an_existing_cluster_is_selected_and_not_counted_twice():
+    pool = GkePlacement.of("flex", GkePool(**OWN | {"capacity": "flex-start"}))
+    recorder = runners({"placements": [pool]}, placement=pool)
+    template = recorder.one("Release", name="b200").inputs["values"]["template"]
+    wanted = {"greenflag.dev/pool": "flex", "cloud.google.com/gke-flex-start": "true"}
+    assert wanted.items() <= template["spec"]["nodeSelector"].items()
+    assert "b200" not in str(
+        {
+            key: text
+            for key, text in template["metadata"]["annotations"].items()
+            if "runs" not in key
+        }
+    )
+
+
+TRUSTING = gf.ExistingCluster(trusted_labels={"a": "b"}, allow_shared_nodes=True)
+BAD_MIG = gf.Placement(gpu="b200", sharing=gf.Sharing(strategy="mig", profile="9g"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error"),
+    [
+        ({"namespace": {"namespace": "Team A"}}, "namespace: is 'Team A'"),
+        ({"namespace": {"owner": "acme/x"}}, "owner: is 'acme/x'"),
+        ({"namespace": {"gpu_quota": {"nvidia.com/gpu": -1}}}, "gpu_quota.*at least 0"),
+        ({"namespace": {"pull_secret": "a", "pull_login": LOGIN}}, "pull_login: has no effect"),
+        ({"namespace": {"placements": [NODES, NODES]}}, "has 2 named gpus"),
+        ({"namespace": {"placements": [BAD_MIG]}}, "placements.gpus.sharing"),
+        ({"namespace": {"cluster": TRUSTING}}, "cluster.allow_shared_nodes: .* trusted_labels"),
+        ({"namespace": {"cluster": GkeCluster()}}, "is no node pool"),
+        ({"label": "x" * 46}, "label: has 46 characters"),
+        ({"label": "gf-dev-broker"}, "label: is the name of the broker"),
+        ({"role": "test"}, "role: is 'test'"),
+        ({"min": 2}, "min: is 2, over max of 1"),
+        ({"broker": True, "warm": gf.Warm(**WARM)}, "warm: is for scale sets"),
+        ({"gpus": 9}, "gpus: is 9, but a node of gpus has 8"),
+        ({"size": gf.Resources(0, 1)}, "size: .* more than 0"),
+        ({"placement": ()}, "placement: is missing"),
+        ({"placement": [NODES, L4]}, "placement: lists l4 and gpus, which differ in gpu"),
+        ({"placement": gf.Placement(gpu="h100")}, "Add it to the RunnerNamespace"),
+        ({"role": "release"}, "role: is release, which has no GPUs"),
+        ({"role": "build", "placement": ()}, "builders=True"),
+    ],
+)
+def test_bad_arguments_are_refused_by_name(arguments, error):
+    with pytest.raises(pulumi.RunError, match=error):
+        runners(**arguments)
+
+
+def test_a_count_that_the_policy_pack_needs_cannot_be_an_output():
+    def program():
+        count = pulumi.Output.from_input(2)
+        gf.RunnerSet("set", gf.RunnerSetArgs(controller=None, label="b200", max=count))
+
+    with pytest.raises(pulumi.RunError, match="max: is an Output"):
+        run(program)
+
+
+def test_images_and_a_group_take_outputs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def program():
+        repository = pulumi.Output.from_input("registry.example.com/ci")
+        gf.RunnerImages("i", gf.RunnerImagesArgs(repository=repository))
+        ids = [9, pulumi.Output.from_input(3), 9]
+        gf.RunnerGroup("g", gf.RunnerGroupArgs(name="g", repository_ids=ids))
+
+    recorder = run(program)
+    image = recorder.one("Image", imageName="registry.example.com/ci/dind")
+    assert image.inputs["registry"] == {"server": "registry.example.com"}
+    assert recorder.one("ActionsRunnerGroup").inputs["selectedRepositoryIds"] == [3, 9]
+
+
+@pytest.mark.parametrize(
+    ("component", "args", "error"),
+    [
+        (gf.RunnerImages, gf.RunnerImagesArgs(repository="https://a.example"), "repository: is"),
+        (gf.RunnerImages, gf.RunnerImagesArgs(repository="a", runner_version="v2"), "version: is"),
+        (gf.RunnerGroup, gf.RunnerGroupArgs(name="g", repository_ids=["fork"]), "numeric id"),
+    ],
+)
+def test_images_and_a_group_refuse_bad_arguments(component, args, error):
+    with pytest.raises(pulumi.RunError, match=error):
+        run(lambda: component("x", args))
+
+
+@pytest.mark.slow
+def test_the_example_passes_a_rehearsal_under_the_policy_pack(tmp_path, program):
+    program("pulumi")
+    stack = rehearse_project(ROOT / "examples/runners-only", tmp_path)
+    assert stack.outputs == {"runsOn": "b200"}
+    (provider,) = stack.resources("pulumi:providers:kubernetes")
+    assert provider["inputs"]["context"] == "shared-gpu"
+    releases = {each["inputs"]["name"] for each in stack.resources("kubernetes:helm")}
+    assert releases == {"model-perf-arc", "b200"}

@@ -1,0 +1,91 @@
+"""Stacks that between them have every kind of runner pod, and their rendered manifests."""
+
+from dataclasses import dataclass
+
+from greenflag.components.kubernetes.namespace import RunnerNamespaceArgs, manifest_context
+from greenflag.components.pipeline.runners import namespace_args
+from greenflag.components.pipeline.secrets import Secrets
+from greenflag.stack.fleet.topology import topology
+from greenflag.stack.manifests.context import ManifestContext, RunnerImageRefs
+from greenflag.stack.manifests.pod import pod_template
+from tests.support.stacks import stack_settings
+
+RUNNER = f"registry.example.com/runner@sha256:{'a' * 64}"
+DIND = f"registry.example.com/dind@sha256:{'b' * 64}"
+WARM = {"runners": 2, "fromHour": 8, "toHour": 18, "timeZone": "Asia/Kathmandu"}
+OWN = {"gpu": "b200", "zones": ["us-central1-b"], "capacity": "spot"}
+RENTED = {"gpu": "b200", "context": "shared", "namespace": "team"}
+MIG = {"strategy": "mig", "profile": "1g.23gb"}
+MPS = {"strategy": "mps", "clients": 4}
+SLICED = {"strategy": "time-slicing", "clients": 4}
+
+
+def trusting(labels):
+    """RENTED, with the App's key confined to the nodes that have these labels."""
+    return RENTED | {"trustedLabels": labels}
+
+
+def fleet(pools, runners, **overrides):
+    """A stack of these pools and runners, with one engine and room in its limits."""
+    check = {"runner": next(iter(runners)), "model": "Qwen/Qwen3-8B", "only": "correctness"}
+    engines = {"sglang": {"repository": "sglang-private", "preset": "sglang", "checks": [check]}}
+    limits = {"gpus": {"b200": 999, "l4": 999}}
+    base = "namespace" if all("context" in pool for pool in pools.values()) else "dev"
+    settings = {"pools": pools, "runners": runners, "engines": engines, "limits": limits}
+    return stack_settings(base, **settings | overrides)
+
+
+def every_own():
+    pools = {
+        "first": OWN | {"capacity": "reservation", "reservation": "ci"},
+        "second": OWN,
+        "flex": OWN | {"capacity": "flex-start"},
+        "mig": OWN | {"sharing": MIG},
+        "mps": OWN | {"sharing": MPS},
+    }
+    runners = {
+        "either": {"pool": ["first", "second"], "gpus": 2, "max": 4, "min": 1, "warm": WARM},
+        "fixed": {"pool": "second", "mode": "deployment"},
+        **{name: {"pool": name} for name in ("flex", "mig", "mps")},
+    }
+    return fleet(pools, runners)
+
+
+def every_rented():
+    shared = trusting({"a/trust": "high", "zone": "x"}) | {"quota": True}
+    pools = {
+        "pinned": shared | {"node": "gpu-7"},
+        "labelled": shared | {"labels": {"a/gpu": "b200", "rack": "1"}, "taints": ["team"]},
+        "mig": shared | {"sharing": MIG, "resource": "nvidia.com/mig-1g.23gb"},
+        "mps": shared | {"sharing": MPS, "runtimeClass": "nvidia"},
+        "gke": shared | {"sharing": SLICED, "devicePlugin": "gke"},
+    }
+    runners = {
+        "either": {"pool": ["pinned", "labelled"], "max": 3, "warm": WARM},
+        **{name: {"pool": name, "mode": "deployment"} for name in ("mig", "mps", "gke")},
+    }
+    return fleet(pools, runners)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContextWithSets(ManifestContext):
+    args: RunnerNamespaceArgs
+    sets: list
+
+
+def contexts(settings):
+    """What the pipeline renders each namespace's manifests from."""
+    secrets = Secrets("app-key", "password", None, None, {})
+    repository = f"{settings.registry_url}/{settings.names.support_repository}"
+    images = RunnerImageRefs(runner=RUNNER, dind=DIND, repository=repository)
+    found = []
+    for spec, sets in topology(settings).items():
+        group = {"group_name": "group", "group_id": "7"}
+        args = namespace_args(settings, secrets, spec, images=images, **group)
+        found.append(ContextWithSets(**vars(manifest_context("test", args)), args=args, sets=sets))
+    return found
+
+
+def pods(settings):
+    """Each runner's pod spec, by its name."""
+    return {r.name: pod_template(c, r)["spec"] for c in contexts(settings) for r in c.sets}
