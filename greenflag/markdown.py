@@ -21,10 +21,14 @@ def code_span(text: str) -> str:
     return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
 
 
-def code_block(text: str, language: str = "text") -> str:
-    """Returns `text` in a fenced block that it cannot close."""
+def code_block(text: str, language: str = "text", *, verbatim: bool = False) -> str:
+    """Returns `text` in a fenced block that it cannot close.
+
+    `verbatim` keeps control characters, for a command that must run unchanged when pasted.
+    """
     fence = _delimiter(text, min_length=3)
-    return f"{fence}{language}\n{printable(text)}\n{fence}"
+    body = text if verbatim else printable(text)
+    return f"{fence}{language}\n{body}\n{fence}"
 
 
 def _one_line(text: str) -> str:

@@ -1,7 +1,7 @@
-"""Every name that a stack gives to something outside it.
+"""The names of a stack's cloud resources, runner labels, workflows and release tags.
 
 Each holds the stack's name, so that two stacks can share a project and an organisation. Changing a
-formula here replaces resources, so treat them as a public interface.
+formula here replaces resources or hides releases, so treat them as a public interface.
 """
 
 import hashlib
@@ -12,13 +12,25 @@ from typing import Literal
 Repository = Literal["candidates", "cache", "release-cache", "releases"]
 Identity = Literal["build", "release-build", "check", "release"]
 
+MAX_LABEL = 45
+"""A scale set's name allows this many characters."""
+SHORT_HASH = 12
+"""The hex digits of a commit or a digest that go into a tag."""
+REBUILD_DIGITS = 8
+"""The hex digits of its digest that end the tag of a commit's second image."""
+_RELEASE_NAME = re.compile(
+    r"(?:(?P<stack>.+?)-)??(?P<commit>[0-9a-f]{7,40})"
+    rf"(?:-(?P<digest>[0-9a-f]{{{REBUILD_DIGITS}}}))?"
+)
+
 
 def slug(text: str) -> str:
+    """Returns `text` in lower case, with a dash for each run of other characters."""
     return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
 
 
 def fit(name: str, limit: int) -> str:
-    """`name`, or when it is too long, its start and a hash of the whole."""
+    """Returns `name`, or if it is longer than `limit`, its start and a hash of the whole."""
     if len(name) <= limit:
         return name
     digest = hashlib.sha256(name.encode()).hexdigest()[:6]
@@ -26,10 +38,27 @@ def fit(name: str, limit: int) -> str:
 
 
 @dataclass(frozen=True)
+class ReleaseName:
+    """The parts of a release tag, `STACK-COMMIT[-DIGEST]`, or of a bare commit."""
+
+    stack: str | None
+    commit: str
+    digest: str | None
+
+    @staticmethod
+    def parse(text: str) -> "ReleaseName | None":
+        match = _RELEASE_NAME.fullmatch(text)
+        return ReleaseName(**match.groupdict()) if match else None
+
+
+@dataclass(frozen=True)
 class Names:
+    """The naming formulas of one stack."""
+
     stack: str
 
     def of(self, *parts: str, limit: int = 63) -> str:
+        """Returns `gf-STACK-PARTS`, shortened to `limit` characters."""
         return fit("-".join(("gf", self.stack, *parts)), limit)
 
     @property
@@ -40,8 +69,8 @@ class Names:
         return self.of(pool, limit=40)
 
     def label(self, runner: str) -> str:
-        """What `runs-on` says. It also names the scale set, which allows 45 characters."""
-        return self.of(runner, limit=45)
+        """The runner label for `runs-on`. It also names the scale set."""
+        return self.of(runner, limit=MAX_LABEL)
 
     def builder_label(self, engine: str) -> str:
         return self.label(f"build-{engine}")
@@ -63,12 +92,24 @@ class Names:
 
     @property
     def support_repository(self) -> str:
-        """Holds the runner, sidecar and base images."""
+        """The repository for the runner, sidecar and base images."""
         return self.of("support")
 
     def service_account(self, engine: str, identity: Identity) -> str:
-        # The identity comes first: engine `x-release` must not meet `x`'s release-build.
+        # The identity is first, so that `x-release`'s build differs from `x`'s release-build.
         return self.of(identity.replace("-", ""), engine, limit=30)
+
+    def release_tag(self, commit: str, rebuild_digest: str | None = None) -> str:
+        """Returns a commit's tag. A second image of that commit gets part of its digest too."""
+        tag = f"{self.stack}-{commit[:SHORT_HASH]}"
+        if rebuild_digest is None:
+            return tag
+        return f"{tag}-{rebuild_digest.removeprefix('sha256:')[:REBUILD_DIGITS]}"
+
+    def is_release_tag(self, text: str) -> bool:
+        """Whether `text` has the form of a release tag of this stack."""
+        name = ReleaseName.parse(text)
+        return name is not None and name.stack == self.stack and len(name.commit) == SHORT_HASH
 
     def workflow_path(self, *parts: str) -> str:
         return f".github/workflows/{'-'.join(('greenflag', self.stack, *parts))}.yml"

@@ -5,8 +5,7 @@ from collections import defaultdict
 from types import SimpleNamespace
 
 from greenflag.clients import chat
-from greenflag.clients.registry import digest_of
-from greenflag.clients.registry_session import RegistryError
+from greenflag.clients.registry import RegistryError, digest_of
 from greenflag.runtime.steps import credentials
 from greenflag.runtime.steps.context import JobContext
 from tests.support.releases import Pipeline

@@ -12,17 +12,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from greenflag.clients.registry import OCI_MANIFEST, Image, RegistryClient
-from greenflag.contract.plan import (
-    COMMIT_LABEL,
-    NEEDS,
-    REGISTRY_PASSWORD,
-    WEBHOOK_URL,
-    WORKFLOW_VERSION,
-    CheckPlan,
-    Plan,
-    ServePlan,
-    check_job,
-)
+from greenflag.contract.check_spec import CheckSpec
+from greenflag.contract.images import COMMIT_LABEL
+from greenflag.contract.jobs import check_job
+from greenflag.contract.plan import CheckPlan, Plan, ServePlan
+from greenflag.contract.variables import NEEDS, REGISTRY_PASSWORD, WEBHOOK_URL, WORKFLOW_VERSION
 from greenflag.errors import Inconclusive, UserError
 from greenflag.runtime.checks.measurement import Conditions, Measurement
 from greenflag.runtime.checks.verdict import Change, Finding, Metric, Subject, Verdict
@@ -30,11 +24,10 @@ from greenflag.runtime.releases.baseline import choose_controls
 from greenflag.runtime.releases.ledger import Ledger
 from greenflag.runtime.releases.records import CheckRecord
 from greenflag.runtime.steps import verdicts
-from greenflag.runtime.steps.content import content_hash_of
 from greenflag.runtime.steps.context import JobContext
-from greenflag.runtime.steps.nightly import nightly
-from greenflag.runtime.steps.release import release
-from greenflag.settings.checks import Check
+from greenflag.runtime.steps.image_config import read_config
+from greenflag.runtime.steps.releasing.nightly import nightly
+from greenflag.runtime.steps.releasing.release import release
 from tests.support.branch import Branch
 
 REVISION = "1" * 40
@@ -55,7 +48,7 @@ def make_plan(registry_url="registry.example.com/acme", **checks):
         serve=ServePlan(command=("serve", "{model}")),
         checks={
             name: CheckPlan(
-                settings=Check(
+                settings=CheckSpec(
                     **{"runner": "b200", "model": f"acme/{name}", "revision": REVISION, **values}
                 ),
                 gpu="b200",
@@ -215,7 +208,7 @@ class Pipeline:
     def check(
         self, push, name="small", outcome="pass", real_gpu=True, speed=100, answers="", **verdict
     ):
-        """Stores a verdict as a check job would, against the ledger's own choice of rivals."""
+        """Stores a verdict as a check job would, against the ledger's own choice of controls."""
         at_night = self.plan.checks[name].settings.nightly
         against, conditions = self.compare(name, of=at_night and push), self.conditions(name)
         self.speeds[push.digest] = speed
@@ -230,7 +223,7 @@ class Pipeline:
         )
         measurement = Measurement(digest=push.digest, conditions=conditions, answers=answers)
         checked = CheckRecord(
-            definition=verdicts.definition(self.plan, name),
+            config_hash=self.plan.config_hash(name),
             verdict=Verdict(
                 subject=Subject(conditions=conditions, digest=push.digest, real_gpu=real_gpu),
                 findings=[Finding(name="Probes", outcome=outcome, detail="as the test says")],
@@ -244,8 +237,8 @@ class Pipeline:
             on_release_branch=push.branch == "main",
             accuracy_reference=against.accuracy_reference and against.accuracy_reference.digest,
         )
-        config = self.registry.config(Image(self.plan.image("candidates"), push.digest))
-        digest = verdicts.store(self.plan, self.registry, checked, content_hash_of(config))
+        config = read_config(self.registry, Image(self.plan.image("candidates"), push.digest))
+        digest = verdicts.store(self.plan, self.registry, checked, config.content_hash)
         result = {"verdict": digest, "timings": {"started": 0, "ended": 60, "phases": {}}}
         found = {"outcome": outcome, "result": json.dumps(result)}
         push.needs[check_job(name)] = {"result": "success", "outputs": found}

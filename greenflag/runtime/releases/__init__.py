@@ -1,1 +1,1 @@
-"""What is known about an engine's releases: append-only records, beside the images."""
+"""The release ledger: append-only records in the registry, and the queries on them."""

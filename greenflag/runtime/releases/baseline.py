@@ -1,4 +1,4 @@
-"""What a check compares an image with, and the earlier evidence that it may use."""
+"""Chooses the controls that a check compares an image with, and the stored results to reuse."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from greenflag.clients.registry_session import RegistryError
+from greenflag.clients.registry import RegistryError
 from greenflag.errors import Inconclusive, UserError
 from greenflag.runtime.checks.measurement import Conditions, Measurement
 from greenflag.runtime.checks.verdict import Verdict
@@ -16,18 +16,18 @@ from greenflag.runtime.releases.ledger import Ledger
 from greenflag.runtime.releases.records import CheckRecord, Release
 
 HISTORY = 16
-"""Recent releases that supply the trend, and measurements from each of a node's GPUs."""
-WAY_OUT = (
+"""How many recent releases supply the trend and stored measurements, enough for a node's GPUs."""
+NO_BASELINE_HINT = (
     "To go on without a baseline, run `greenflag releases accept ENGINE no-baseline` "
     "with this commit and check."
 )
 
 
 class CheckHistoryEntry(NamedTuple):
-    """What one check found in a release."""
+    """A release, with one check's result for it."""
 
     release: Release
-    checked: CheckRecord
+    result: CheckRecord
 
     @property
     def digest(self) -> str:
@@ -36,13 +36,15 @@ class CheckHistoryEntry(NamedTuple):
 
 @dataclass(frozen=True)
 class Controls:
+    """What a check compares with: the previous release, and an older one that limits drift."""
+
     baseline: Release | None = None
     reference: Release | None = None
     history: tuple[Verdict, ...] = ()
     """This check's verdicts of earlier releases, oldest first."""
     stored: tuple[Measurement, ...] = ()
     accuracy_reference: CheckHistoryEntry | None = None
-    """Does not move with `reference`, so that a change in speed forgives no loss of accuracy."""
+    """Independent of `reference`, so that a change in speed does not reset accuracy drift."""
 
 
 def choose_controls(
@@ -52,7 +54,10 @@ def choose_controls(
     pinned: str | None,
     nightly_of: ReleaseEntry | None = None,
 ) -> Controls:
-    """For a candidate, or with `nightly_of` for a release. Only records in the ledger count."""
+    """Chooses the controls for a candidate, or with `nightly_of` for that release.
+
+    Only records in the ledger count. Raises Inconclusive if no release can be the baseline.
+    """
     with _readable():
         if nightly_of:
             baseline, earlier = _nightly_baseline(ledger, check, nightly_of)
@@ -63,13 +68,13 @@ def choose_controls(
         reference, accuracy = None, None
         if pinned:
             reference = _pinned(ledger, pinned)
-        elif earlier and _same_setup(earlier[0].checked, conditions):
+        elif earlier and _same_setup(earlier[0].result, conditions):
             reference = _usable(ledger, _speed_reference(earlier))
             accuracy = _accuracy_reference(ledger, check, earlier[0])
-        if reference and reference.content == baseline.content:
+        if reference and reference.content_hash == baseline.content_hash:
             reference = None
 
-    results = [each.checked for each in earlier]
+    results = [each.result for each in earlier]
     own = [reference.checks[check]] if reference and check in reference.checks else []
     stored = [m for each in results + own for m in each.verdict.measurements]
     history = [each.verdict for each in reversed(results) if not each.reused_from]
@@ -77,9 +82,9 @@ def choose_controls(
 
 
 def baselines(ledger: Ledger, entries: Sequence[ReleaseEntry]) -> Iterator[ReleaseEntry]:
-    """The good ones of `entries`, or if there is none, those that a force-push dropped.
+    """Returns the entries that can be a baseline: the good ones, or if none, the dropped ones.
 
-    A rebase of the whole branch drops every release, and is when a comparison matters most.
+    A rebase of the whole branch drops every release, and a comparison is still needed then.
     """
     if any(map(ledger.is_good, entries)):
         return filter(ledger.is_good, entries)
@@ -94,41 +99,51 @@ def _push_baseline(ledger: Ledger, check: str) -> tuple[Release | None, list[Che
             CheckHistoryEntry(r, r.checks[check]) for r in recent if check in r.checks
         ]
     if ledger.releases:
-        raise Inconclusive(f"Every release has been withdrawn, has failed or is held. {WAY_OUT}")
+        raise Inconclusive(
+            f"Every release has been withdrawn, has failed or is held. {NO_BASELINE_HINT}"
+        )
     if ledger.registry.tags(ledger.images):
-        raise Inconclusive(f"{ledger.images.repository} has tags but no records. {WAY_OUT}")
+        raise Inconclusive(
+            f"{ledger.images.repository} has tags but no records. {NO_BASELINE_HINT}"
+        )
     return None, []
 
 
 def _nightly_baseline(
     ledger: Ledger, check: str, subject: ReleaseEntry
 ) -> tuple[Release | None, list[CheckHistoryEntry]]:
-    """The last good release that passed this check, or else the last good one."""
+    """Returns the last good release that passed this check, or else the last good one."""
     before = [
-        e for e in ledger.releases if e.order <= subject.order and e.content != subject.content
+        e
+        for e in ledger.releases
+        if e.order <= subject.order and e.content_hash != subject.content_hash
     ]
     if not before:
         return None, []
-    checked = (entry for entry in baselines(ledger, before) if entry.content in ledger.nightlies)
-    passed = list(_passes(ledger, check, islice(checked, HISTORY)))
+    with_nightly = (
+        entry for entry in baselines(ledger, before) if entry.content_hash in ledger.nightlies
+    )
+    passed = list(_passes(ledger, check, islice(with_nightly, HISTORY)))
     if passed:
         return passed[0].release, passed
     if entry := next(baselines(ledger, before), None):
         return ledger.release(entry), []
-    raise Inconclusive(f"Every earlier release is withdrawn, has failed or is held. {WAY_OUT}")
+    raise Inconclusive(
+        f"Every earlier release is withdrawn, has failed or is held. {NO_BASELINE_HINT}"
+    )
 
 
 def _passes(
     ledger: Ledger, check: str, entries: Iterable[ReleaseEntry]
 ) -> Iterator[CheckHistoryEntry]:
     for release in ledger.read(entries):
-        checked = ledger.results(release).get(check)
-        if checked and checked.verdict.outcome == "pass":
-            yield CheckHistoryEntry(release, checked)
+        result = ledger.results(release).get(check)
+        if result and result.verdict.outcome == "pass":
+            yield CheckHistoryEntry(release, result)
 
 
 def _pinned(ledger: Ledger, name: str) -> Release:
-    """A person chose it, so it may be held or dropped, but not known to be bad."""
+    """Returns the release named by `reference`. It may be held or dropped, but not known bad."""
     entry = ledger.named(name)
     causes = {"withdrawn": "was withdrawn", "failed": "failed a nightly check"}
     if cause := causes.get(ledger.status(entry)):
@@ -137,44 +152,48 @@ def _pinned(ledger: Ledger, name: str) -> Release:
 
 
 def _same_setup(last: CheckRecord, conditions: Conditions) -> bool:
-    then = last.verdict.subject.conditions
-    return (then.model, then.flags) == (conditions.model, conditions.flags)
+    previous = last.verdict.subject.conditions
+    return (previous.model, previous.flags) == (conditions.model, conditions.flags)
 
 
 def _usable(ledger: Ledger, digest: str | None) -> Release | None:
-    """A reference outlasts a rebase, or each one would forgive the losses before it."""
+    """Returns the release if it can be a reference.
+
+    A dropped one can, since otherwise each rebase would reset the drift that has built up.
+    """
     entry = ledger.find(digest or "")
     return ledger.release(entry) if entry and ledger.status(entry) in ("good", "dropped") else None
 
 
 def _speed_reference(earlier: Sequence[CheckHistoryEntry]) -> str | None:
-    """Each release hands its reference on, until one is faster or a slowdown is accepted."""
-    last = earlier[0].checked.verdict
+    """Returns the last release's reference, unless a release was faster or accepted as slower."""
+    last = earlier[0].result.verdict
     if last.accepted:
         return None
-    # Releases between the last one and its baseline were checked side by side with it.
+    # Releases between the last one and its baseline were checked concurrently with it.
     digests = [each.digest for each in earlier]
     since = digests.index(last.baseline) if last.baseline in digests else 1
     for each in earlier[:since]:
-        if drift.is_faster(each.checked.verdict):
+        if drift.is_faster(each.result.verdict):
             return each.digest
     return last.reference or last.baseline
 
 
 def _accuracy_reference(ledger: Ledger, check: str, last: CheckHistoryEntry) -> CheckHistoryEntry:
-    """Each release hands this on too, until one is more accurate or the questions change."""
-    verdict = last.checked.verdict
-    carried = last.checked.accuracy_reference or verdict.reference or verdict.baseline
+    """Keeps the last release's reference, unless it was more accurate or the questions changed."""
+    verdict = last.result.verdict
+    carried = last.result.accuracy_reference or verdict.reference or verdict.baseline
     release = _usable(ledger, carried)
-    if release and (checked := ledger.results(release).get(check)):
-        answers = drift.paired_answers(verdict, checked.verdict)
+    if release and (result := ledger.results(release).get(check)):
+        answers = drift.paired_answers(verdict, result.verdict)
         if answers and not drift.is_more_accurate(*answers):
-            return CheckHistoryEntry(release, checked)
+            return CheckHistoryEntry(release, result)
     return last
 
 
 @contextmanager
 def _readable() -> Iterator[None]:
+    """Turns a registry error that is not an outage into an inconclusive check."""
     try:
         yield
     except RegistryError as error:

@@ -1,4 +1,4 @@
-"""Looking releases up: what there is, and what is good for a model."""
+"""Queries for `greenflag releases`: the recent releases, and the latest good one."""
 
 from dataclasses import dataclass
 from itertools import islice
@@ -16,8 +16,10 @@ SEARCH_DEPTH = 200
 
 @dataclass(frozen=True)
 class Listing:
+    """A release, with its status and all of its check results."""
+
     image: str
-    """With both tag and digest."""
+    """The address, with both tag and digest."""
     release: Release
     checks: dict[str, CheckRecord]
     status: Status
@@ -25,7 +27,7 @@ class Listing:
     holds: tuple[Hold, ...]
 
     def summary(self) -> dict[str, Any]:
-        """What scripts get. The records themselves also hold every measurement."""
+        """Returns the data of the `--json` output, which leaves out raw measurements."""
         fields = {"tag", "digest", "commit", "subject", "written", "run_url"}
         return {
             "image": self.image,
@@ -46,6 +48,7 @@ class Listing:
 
 
 def listings(ledger: Ledger, entries: list[ReleaseEntry]) -> list[Listing]:
+    """Reads the records of `entries`, and returns a Listing for each."""
     found = []
     for entry, release in zip(entries, ledger.read(entries), strict=True):
         status = ledger.status(entry)
@@ -56,7 +59,7 @@ def listings(ledger: Ledger, entries: list[ReleaseEntry]) -> list[Listing]:
                 release=release,
                 checks=ledger.results(release),
                 status=status,
-                withdrawal=ledger.withdrawal(release.content),
+                withdrawal=ledger.withdrawal(release.content_hash),
                 holds=tuple(map(ledger.hold, holds)),
             )
         )
@@ -68,7 +71,7 @@ def recent(ledger: Ledger, limit: int) -> list[Listing]:
 
 
 def latest_good(ledger: Ledger, model: str | None) -> Listing:
-    """With a model, the latest good release that has passed every check that serves it."""
+    """Returns the latest good release, or with `model` the latest that passed all its checks."""
     if not (latest := ledger.latest):
         raise UserError(
             f"{ledger.images.repository} has no good release. `greenflag releases list` says why."
@@ -78,10 +81,10 @@ def latest_good(ledger: Ledger, model: str | None) -> Listing:
     searched, models = islice(ledger.good(), SEARCH_DEPTH), set()
     while batch := list(islice(searched, PARALLEL)):
         for found in listings(ledger, batch):
-            checked = _models(found.checks)
-            models |= set(checked.values())
-            expected = _nightly_models(ledger, found.release) | checked
-            names = [name for name, served in expected.items() if served.lower() == model.lower()]
+            ran = _models(found.checks)
+            models |= set(ran.values())
+            expected = _nightly_models(ledger, found.release) | ran
+            names = [name for name, tested in expected.items() if tested.lower() == model.lower()]
             passed = [name for name, each in found.checks.items() if each.verdict.outcome == "pass"]
             if names and set(names) <= set(passed):
                 return found
@@ -97,15 +100,18 @@ def _models(checks: dict[str, CheckRecord]) -> dict[str, str]:
 
 
 def _nightly_models(ledger: Ledger, release: Release) -> dict[str, str]:
-    """By check. If the record does not say, they are those that ran on the releases before it."""
+    """Returns the model of each nightly check that applied to a release.
+
+    Early records do not say, so for them it takes the checks that ran on earlier releases.
+    """
     if release.nightly_models is not None:
         return release.nightly_models
-    checked = (
+    with_nightly = (
         entry
         for entry in ledger.releases
-        if entry.order <= release.order and entry.content in ledger.nightlies
+        if entry.order <= release.order and entry.content_hash in ledger.nightlies
     )
     found: dict[str, str] = {}
-    for entry in islice(checked, HISTORY):
-        found = _models(ledger.nightly_results(entry.content)) | found
+    for entry in islice(with_nightly, HISTORY):
+        found = _models(ledger.nightly_results(entry.content_hash)) | found
     return found

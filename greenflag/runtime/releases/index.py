@@ -1,7 +1,7 @@
-"""The tags of records: how each is spelt, and what a listing of them says.
+"""Encodes each record's key fields in its tag, and builds the ledger's indexes from the tags.
 
-A tag holds enough of its record that one listing shows which releases are withdrawn, held or
-dropped. The time of writing keeps tags unique, and is the id by which other records name one.
+One listing of tags then shows which releases are withdrawn, held or dropped. The time of writing
+keeps tags unique, and is the id by which other records refer to one.
 """
 
 import hashlib
@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from greenflag.clients.registry import Image
+from greenflag.names import SHORT_HASH
 from greenflag.runtime.releases.records import (
     Clearance,
     Drop,
@@ -22,10 +23,8 @@ from greenflag.runtime.releases.records import (
 )
 from greenflag.runtime.releases.store import RecordStore
 
-SHORT = 12
-"""The digits of a commit or a digest that go into a tag."""
 WITHDRAWN = "withdrawn"
-"""The cause of a hold that no nightly check caused."""
+"""The cause of a hold that comes from a withdrawal."""
 
 AnyRecord = Release | Nightly | Withdrawal | Hold | Clearance | Drop | Restoration
 
@@ -36,7 +35,7 @@ class ReleaseEntry(NamedTuple):
     order: Order
     commit: str
     digest: str
-    content: str
+    content_hash: str
     record: Image
 
 
@@ -44,50 +43,51 @@ class HoldEntry(NamedTuple):
     """A hold, as the tags of its record and of its clearances describe it."""
 
     id: str
-    content: str
+    content_hash: str
     start: Order
     cause: str
     fixes: tuple[str, ...]
-    """The content of each release that cleared it."""
+    """The content hash of each release that cleared it."""
     record: Image
 
 
 def short_digest(digest: str) -> str:
-    return digest.rpartition(":")[2][:SHORT]
+    return digest.rpartition(":")[2][:SHORT_HASH]
 
 
 def cause_of(check: str | None) -> str:
-    """A hold's cause as one word. A check's own name may be too long for a tag."""
-    return hashlib.sha256(check.encode()).hexdigest()[:SHORT] if check else WITHDRAWN
+    """Returns a hold's cause as it appears in a tag. A check's name is hashed, to be short."""
+    return hashlib.sha256(check.encode()).hexdigest()[:SHORT_HASH] if check else WITHDRAWN
 
 
 def tag_of(record: AnyRecord) -> str:
+    """Returns the tag to store a record under."""
     now = f"{record.written:%Y%m%d%H%M%S%f}"
-    words: tuple[object, ...]
+    parts: tuple[object, ...]
     match record:
         case Release():
-            names = (record.commit[:SHORT], short_digest(record.digest), record.content)
-            words = ("release", *record.order, *names)
+            names = (record.commit[:SHORT_HASH], short_digest(record.digest), record.content_hash)
+            parts = ("release", *record.order, *names)
         case Nightly():
-            words = ("nightly", now, record.content)
+            parts = ("nightly", now, record.content_hash)
         case Withdrawal():
-            words = ("withdrawal", now, record.content)
+            parts = ("withdrawal", now, record.content_hash)
         case Hold():
-            words = ("hold", now, record.content, *record.start, cause_of(record.check))
+            parts = ("hold", now, record.content_hash, *record.start, cause_of(record.check))
         case Clearance():
-            words = ("clearance", now, record.hold, record.content)
+            parts = ("clearance", now, record.hold, record.content_hash)
         case Drop():
-            words = ("drop", now, *record.first, *record.last)
+            parts = ("drop", now, *record.first, *record.last)
         case Restoration():
-            words = ("restoration", now, record.drop)
-    return "-".join(map(str, words))
+            parts = ("restoration", now, record.drop)
+    return "-".join(map(str, parts))
 
 
 def releases(store: RecordStore) -> list[ReleaseEntry]:
-    """The latest first. Where two runs recorded one image, the earlier run's record counts."""
+    """Returns all releases, the latest first. If two runs recorded an image, the first counts."""
     entries = [
-        ReleaseEntry((int(run), int(time)), commit, digest, content, record)
-        for record, (run, time, commit, digest, content) in store.tagged("release")
+        ReleaseEntry((int(run), int(time)), commit, digest, content_hash, record)
+        for record, (run, time, commit, digest, content_hash) in store.tagged("release")
     ]
     unique: dict[tuple[str, str], ReleaseEntry] = {}
     for entry in sorted(entries, key=lambda entry: (entry.order, entry.commit)):
@@ -96,16 +96,17 @@ def releases(store: RecordStore) -> list[ReleaseEntry]:
 
 
 def holds(store: RecordStore) -> Iterator[HoldEntry]:
+    """Yields every hold, with the releases that cleared it."""
     fixes: dict[str, list[str]] = {}
-    for _, (_, hold, content) in store.tagged("clearance"):
-        fixes.setdefault(hold, []).append(content)
-    for record, (hold, content, run, time, cause) in store.tagged("hold"):
+    for _, (_, hold, content_hash) in store.tagged("clearance"):
+        fixes.setdefault(hold, []).append(content_hash)
+    for record, (hold, content_hash, run, time, cause) in store.tagged("hold"):
         start = (int(run), int(time))
-        yield HoldEntry(hold, content, start, cause, tuple(fixes.get(hold, ())), record)
+        yield HoldEntry(hold, content_hash, start, cause, tuple(fixes.get(hold, ())), record)
 
 
 def drops(store: RecordStore, entries: list[ReleaseEntry]) -> dict[str, list[ReleaseEntry]]:
-    """By id, the releases of each drop that no restoration has ended, the latest first."""
+    """Returns the releases of each drop that is still in force, by drop id, the latest first."""
     restored = {drop for _, (_, drop) in store.tagged("restoration")}
     oldest_first = entries[::-1]
     orders = [entry.order for entry in oldest_first]
@@ -119,8 +120,8 @@ def drops(store: RecordStore, entries: list[ReleaseEntry]) -> dict[str, list[Rel
 
 
 def by_content(store: RecordStore, kind: str) -> dict[str, list[Image]]:
-    """The `nightly` or `withdrawal` records of each content, oldest first."""
+    """Returns the `nightly` or `withdrawal` records by content hash, oldest first."""
     found: dict[str, list[Image]] = {}
-    for record, (_, content) in store.tagged(kind):
-        found.setdefault(content, []).append(record)
+    for record, (_, content_hash) in store.tagged(kind):
+        found.setdefault(content_hash, []).append(record)
     return found

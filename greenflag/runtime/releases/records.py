@@ -1,38 +1,39 @@
-"""The stored formats. Every later version of greenflag must open them."""
+"""The formats of the ledger's records. Every later version of greenflag must read them."""
 
 from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, AwareDatetime, Field
 
+from greenflag.contract.server import ServerSpec
 from greenflag.runtime.checks.measurement import StoredModel
-from greenflag.runtime.checks.verdict import Verdict
-from greenflag.runtime.releases.redaction import without_secrets, without_usage_reports
+from greenflag.runtime.checks.verdict import Decision, Verdict
+from greenflag.runtime.releases.docker_run import shell_command, without_usage_reports
+from greenflag.runtime.releases.redaction import without_secrets
 
 MEDIA_TYPE = "application/vnd.greenflag.record.v1+json"
 
 Order = tuple[int, int]
-"""A release's place, the highest being the latest. Usually its run's id and its commit's time."""
+"""A release's sort key, highest for the latest. Usually its run's id and its commit's time."""
 
 
 class VersionedRecord(StoredModel):
+    """The fields that every record has."""
+
     version: Literal[1] = 1
     written: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
 
 
-class Decision(StoredModel):
-    reason: str
-    by: str
-
-
 class CheckRecord(VersionedRecord):
-    """What one check job found."""
+    """The result of one check job, and how it started the image."""
 
-    definition: str
+    config_hash: str = Field(alias="definition")
     """A hash of the check's settings."""
     verdict: Verdict
+    server: ServerSpec | None = None
+    """How the image was started. Early records have only `run_command`."""
     run_command: str
-    """Starts the image as it was checked. `{image}` stands for its address."""
+    """`server` as a shell command, which older readers need. `{image}` stands for the address."""
     on_release_branch: bool
     without_baseline: Decision | None = None
     """Why the image was compared with nothing, although there were earlier releases."""
@@ -44,7 +45,9 @@ class CheckRecord(VersionedRecord):
     """The tags of earlier pushes that were released after the baseline was chosen."""
 
     def command_for(self, image: str) -> str:
-        """The command that starts `image` as it was checked."""
+        """Returns the shell command that starts `image` as it was checked."""
+        if self.server:
+            return shell_command(self.server, image)
         return without_usage_reports(self.run_command).replace("{image}", image)
 
 
@@ -53,10 +56,12 @@ Redacted = Annotated[CheckRecord, AfterValidator(without_secrets)]
 
 
 class Release(VersionedRecord):
+    """An image that passed its checks on push and was given a tag."""
+
     tag: str
     digest: str
-    content: str
-    """A hash of what the image does. Commits that change nothing in it share one."""
+    content_hash: str = Field(alias="content")
+    """See ImageConfig.content_hash. Commits that change nothing in the image share one."""
     commit: str
     subject: str
     order: Order
@@ -67,26 +72,27 @@ class Release(VersionedRecord):
 
 
 class Nightly(VersionedRecord):
-    """The nightly checks of one release."""
+    """The results of one release's nightly checks."""
 
     tag: str
-    content: str
+    content_hash: str = Field(alias="content")
     checks: dict[str, Redacted]
 
     @property
     def passed(self) -> bool:
-        return all(checked.verdict.outcome == "pass" for checked in self.checks.values())
+        return all(result.verdict.outcome == "pass" for result in self.checks.values())
 
     @property
     def failed(self) -> list[str]:
+        """The names of the checks that failed."""
         return [name for name, each in self.checks.items() if each.verdict.outcome == "fail"]
 
 
 class Withdrawal(VersionedRecord):
-    """Covers every release with this content."""
+    """A person's decision that every release with this content is bad."""
 
     tag: str
-    content: str
+    content_hash: str = Field(alias="content")
     decision: Decision
 
 
@@ -94,13 +100,13 @@ class Hold(VersionedRecord):
     """Keeps the releases after a bad one from being the latest, since they may share its fault."""
 
     tag: str
-    content: str
+    content_hash: str = Field(alias="content")
     start: Order
-    """Where the bad content first appeared."""
+    """The order of the first release with the bad content."""
     check: str | None = None
     """The nightly check that the release failed. None if it was withdrawn."""
     decision: Decision | None = None
-    """A copy of the withdrawal's, so that this record can stand in for it."""
+    """A copy of the withdrawal's, so that this record can replace a lost one."""
 
 
 class Clearance(VersionedRecord):
@@ -109,20 +115,20 @@ class Clearance(VersionedRecord):
     hold: str
     """The id of the hold."""
     tag: str
-    content: str
+    content_hash: str = Field(alias="content")
     decision: Decision | None = None
     """None if the release passed the nightly check that caused the hold."""
 
 
 class Drop(VersionedRecord):
-    """A force-push took the commits of consecutive releases off the release branch."""
+    """Records that a force-push took the commits of consecutive releases off the branch."""
 
     first: Order
     last: Order
 
 
 class Restoration(VersionedRecord):
-    """Ends a drop. Those of its commits that are still off the branch get a new one."""
+    """Ends a drop. Any of its commits that are still off the branch get a new drop."""
 
     drop: str
     """The id of the drop."""

@@ -1,27 +1,26 @@
-"""Keeps private things out of what a check stores and prints for every reader of releases."""
+"""Removes secrets from what a check stores and prints, which every reader of releases can see."""
 
 import re
 import shlex
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, TypeVar
 
+from greenflag.contract.server import ServerSpec
 from greenflag.runtime.checks.measurement import Conditions, StoredModel
 from greenflag.runtime.checks.verdict import Verdict
-from greenflag.settings.secret_scan import mask_spans, mask_words, secrets_in
+from greenflag.settings.scanning.secret_scan import mask_argv, mask_spans, secrets_in
 
 if TYPE_CHECKING:
     from greenflag.runtime.releases.records import CheckRecord
 
 R = TypeVar("R", bound=StoredModel)
 
-NO_USAGE_REPORTS = {"DO_NOT_TRACK": "1"}
-"""vLLM, TensorRT-LLM and huggingface_hub all honour it. vLLM's report holds the fork's commit."""
 PIECE = 10
-"""Any piece of a secret of this length is hidden, since quotations are cut, wrapped and escaped."""
+"""Any piece of a secret this long is masked, since logs cut, wrap and escape what they quote."""
 
 
 class Redactor:
-    """Hides known secrets in a server's own words."""
+    """Masks known secrets, and long enough pieces of them, in a server's logs and replies."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
         values = [value for value in secrets if value]
@@ -55,13 +54,25 @@ def redact_verdict(verdict: Verdict, redact: Redactor) -> Verdict:
     return _with(verdict, findings=tuple(findings), wrong_outputs=tuple(outputs), notes=notes)
 
 
-def without_secrets(checked: "CheckRecord") -> "CheckRecord":
-    """Cleans a result from the time when settings could hold secrets in plain text."""
-    verdict, command = checked.verdict, checked.run_command
+def redact_spec(spec: ServerSpec) -> ServerSpec:
+    """Masks secret arguments, and moves each variable that holds a secret to `secret_env`."""
+    secret = [name for name, value in spec.env.items() if secrets_in([f"{name}={value}"])]
+    return spec.model_copy(
+        update={
+            "command": mask_argv(spec.command),
+            "env": {name: value for name, value in spec.env.items() if name not in secret},
+            "secret_env": tuple(sorted([*spec.secret_env, *secret])),
+        }
+    )
+
+
+def without_secrets(result: "CheckRecord") -> "CheckRecord":
+    """Masks the secrets in an early record, from when settings could hold them in plain text."""
+    verdict, command = result.verdict, result.run_command
     flags = verdict.subject.conditions.flags
     if not (secrets := secrets_in(flags)):
-        return checked
-    for word, masked in zip(flags, mask_words(flags), strict=True):
+        return result
+    for word, masked in zip(flags, mask_argv(flags), strict=True):
         for prefix in ("", "--env=", "--entrypoint="):
             command = _replace_word(command, prefix + word, prefix + masked)
     verdict = _with(
@@ -71,19 +82,11 @@ def without_secrets(checked: "CheckRecord") -> "CheckRecord":
             _with(each, conditions=_masked(each.conditions)) for each in verdict.measurements
         ),
     )
-    return _with(checked, verdict=verdict, run_command=command)
-
-
-def without_usage_reports(run_command: str) -> str:
-    """Adds the opt-out to a command that was stored without one."""
-    for name, value in NO_USAGE_REPORTS.items():
-        if f"--env={name}=" not in run_command:
-            run_command = run_command.replace("docker run ", f"docker run --env={name}={value} ", 1)
-    return run_command
+    return _with(result, verdict=verdict, run_command=command)
 
 
 def _masked(conditions: Conditions) -> Conditions:
-    return _with(conditions, flags=mask_words(conditions.flags))
+    return _with(conditions, flags=mask_argv(conditions.flags))
 
 
 def _replace_word(command: str, old: str, new: str) -> str:

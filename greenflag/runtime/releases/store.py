@@ -1,8 +1,8 @@
-"""Keeps records in a registry, each under a tag of its own and under two image names.
+"""Stores records in a registry, each under a unique tag and in two copies.
 
-Writers never meet and nothing is replaced. A registry without immutable tags can lose a tag to a
-cleanup rule or a person, and a lost withdrawal would bring a bad release back. So readers take
-whatever either copy has, and writers put back what one of them lacks.
+Writers never conflict, and no tag is overwritten. A registry without immutable tags can lose one
+to a cleanup rule or a person, and a lost withdrawal would bring a bad release back. So readers take
+the union of the two copies, and writers restore what one of them lacks.
 """
 
 from functools import cached_property
@@ -18,12 +18,13 @@ from greenflag.runtime.releases.records import MEDIA_TYPE, VersionedRecord
 VOLUME = 5000
 """Records under one image name. Artifact Registry lists 10,000 tags and drops the rest."""
 MAX_REPAIRS = 50
-"""For one job. The next job goes on with the rest."""
+"""The most records that one job repairs. The next job continues."""
 
 Kind = TypeVar("Kind", bound=VersionedRecord)
 
 
 def read_record(registry: RegistryClient, image: Image, kind: type[Kind]) -> Kind:
+    """Reads and parses a record. Raises Inconclusive if it is not a valid `kind`."""
     try:
         return kind.model_validate_json(registry.read(image))
     except ValidationError as error:
@@ -34,6 +35,7 @@ def read_record(registry: RegistryClient, image: Image, kind: type[Kind]) -> Kin
 
 
 def write_record(registry: RegistryClient, image: Image, record: VersionedRecord) -> str:
+    """Stores a record at `image`, and returns its digest."""
     return registry.write(image, MEDIA_TYPE, record.model_dump_json().encode())
 
 
@@ -45,7 +47,7 @@ class Volumes:
 
     @cached_property
     def records(self) -> dict[str, Image]:
-        """By tag."""
+        """The address of each record, by tag."""
         volumes = enumerate(self._listings, 1)
         return {tag: self._volume(number).at(tag) for number, tags in volumes for tag in tags}
 
@@ -57,7 +59,7 @@ class Volumes:
 
     @cached_property
     def _listings(self) -> list[list[str]]:
-        """Up to the first empty volume. One that is short of full may only have lost a tag."""
+        """The tags of each volume, up to the first empty one. A short one may have lost a tag."""
         listings = []
         for number in count(1):
             if not (tags := self._registry.tags(self._volume(number))):
@@ -77,7 +79,7 @@ class RecordStore:
         self._copies = [Volumes(registry, f"{repository}-{name}") for name in ("records", "copies")]
 
     def tagged(self, kind: str) -> list[tuple[Image, list[str]]]:
-        """Each record whose tag is `KIND-...`, with the tag's other words, in order of tags."""
+        """Returns each record whose tag is `KIND-...` with the tag's other parts, sorted by tag."""
         return [
             (record, tag.split("-")[1:])
             for tag, record in self._records.items()
@@ -89,7 +91,7 @@ class RecordStore:
             copy.write(tag, record.model_dump_json().encode())
 
     def repair(self) -> None:
-        """Writes the second copy of records that have only one, those of releases last."""
+        """Writes the second copy of records that have only one. Release records come last."""
         missing = [
             (tag, copy) for tag in self._records for copy in self._copies if tag not in copy.records
         ]

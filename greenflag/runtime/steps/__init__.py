@@ -1,1 +1,1 @@
-"""What the jobs of an engine's workflow do. Nothing here imports Pulumi."""
+"""The steps of an engine's workflow. `greenflag.cli.step` has the table of their commands."""

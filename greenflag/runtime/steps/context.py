@@ -1,35 +1,67 @@
-"""The job that a step runs in: GitHub's, or by hand, the git checkout in the current folder."""
+"""A step's view of its GitHub Actions job: the commit, the event, earlier jobs and outputs.
+
+When a person runs a step outside Actions, the git checkout in the current folder takes its place.
+"""
 
 import getpass
 import json
 import os
 import subprocess
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import ValidationError
 
 from greenflag.clients.github import API_URL, GitHub
-from greenflag.contract.plan import BUILD_JOB, NEEDS, REBUILD_JOB, WORKFLOW_VERSION, Plan
+from greenflag.contract.jobs import ATTEMPTS, BUILD_JOB, REBUILD_JOB, check_job
+from greenflag.contract.plan import Plan
+from greenflag.contract.variables import NEEDS, WORKFLOW_VERSION
 from greenflag.errors import UserError
+from greenflag.runtime.steps.step_result import OUTPUT_NAMES, StepResult, TimedStep
 
 MAX_SUMMARY_BYTES = 1_000_000
 """GitHub drops a step's whole summary above 1 MiB."""
+MAX_STATUS_DESCRIPTION = 140
+
+StatusState = Literal["success", "failure"]
 
 
 @dataclass(frozen=True)
 class NeededJob:
-    """An earlier job."""
+    """An earlier job of this run, as the `needs` context describes it."""
 
     result: str
     """`success`, `failure`, `cancelled` or `skipped`."""
     outputs: Mapping[str, str]
 
+    @property
+    def outcome(self) -> str:
+        """`pass`, an error's outcome, or empty if the job ended without reporting one."""
+        return self.outputs.get("outcome", "")
+
+    @property
+    def step_results(self) -> list[StepResult]:
+        """The reports of the job's steps. A step that never ran has an empty output."""
+        texts = (self.outputs.get(name) for name in OUTPUT_NAMES.values())
+        try:
+            return [StepResult.model_validate_json(text) for text in texts if text]
+        except ValidationError as error:
+            raise UserError(
+                f"An earlier job's output cannot be read: {error.errors()[0]['msg']}. "
+                "Rerun all jobs."
+            ) from error
+
 
 @dataclass(frozen=True)
 class JobContext:
+    """The plan and the environment that a step runs with."""
+
     plan: Plan
     env: Mapping[str, str] = field(default_factory=lambda: os.environ)
     workspace: Path = field(default_factory=Path.cwd)
@@ -59,14 +91,15 @@ class JobContext:
             raise UserError(f"Only the branch {self.plan.release_branch} may write releases.")
 
     def describe_commit(self) -> tuple[str, int]:
-        """The commit's subject and time. A job that was not started by a push knows neither."""
+        """Returns the commit's subject and Unix time. Only a push event has the real ones."""
         if not self.event:
-            time, _, subject = self.git("log", "-1", "--format=%ct %s", self.commit).partition(" ")
-            return subject.strip(), int(time)
+            line = self.git("log", "-1", "--format=%ct %s", self.commit)
+            seconds, _, subject = line.partition(" ")
+            return subject.strip(), int(seconds)
         head = self.payload.get("head_commit") or {}
-        time = head.get("timestamp") or datetime.now().isoformat()
+        timestamp = head.get("timestamp") or datetime.now().isoformat()
         subject = head.get("message", f"(run by {self.actor})").partition("\n")[0]
-        return subject, int(datetime.fromisoformat(time).timestamp())
+        return subject, int(datetime.fromisoformat(timestamp).timestamp())
 
     @property
     def actor(self) -> str:
@@ -75,18 +108,30 @@ class JobContext:
     def github(self) -> GitHub:
         return GitHub(self.env["GITHUB_TOKEN"], self.env.get("GITHUB_API_URL", API_URL))
 
+    def post_status(self, commit: str, context: str, state: StatusState, description: str) -> None:
+        """Sets a commit status that links to this run."""
+        status = {
+            "state": state,
+            "context": context,
+            "description": description[:MAX_STATUS_DESCRIPTION],
+            "target_url": self.run_url,
+        }
+        path = f"/repos/{self.plan.repository}/statuses/{commit}"
+        self.github().request("POST", path, json=status)
+
     @property
     def event(self) -> str | None:
-        """`push`, `schedule` or `workflow_dispatch`; None by hand."""
+        """`push`, `schedule` or `workflow_dispatch`, or None outside GitHub Actions."""
         return self.env.get("GITHUB_EVENT_NAME")
 
     @property
     def workflow_version(self) -> int:
-        """Version 2 may read the branch and post the gate's status, and has more inputs."""
+        """The workflow file's version. 2 adds inputs, reading the branch and the gate's status."""
         return int(self.env.get(WORKFLOW_VERSION, 1))
 
     @cached_property
     def payload(self) -> Mapping[str, Any]:
+        """The webhook payload of the event that started the run."""
         path = self.env.get("GITHUB_EVENT_PATH")
         return json.loads(Path(path).read_bytes()) if path else {}
 
@@ -103,7 +148,7 @@ class JobContext:
 
     @cached_property
     def needs(self) -> dict[str, NeededJob]:
-        """By job id. A rebuild that ran stands in the build's place."""
+        """The earlier jobs, by job id. A rebuild that ran replaces the build."""
         jobs = json.loads(self.env.get(NEEDS) or "{}")
         if (rebuild := jobs.pop(REBUILD_JOB, None)) and rebuild["result"] != "skipped":
             jobs[BUILD_JOB] = rebuild
@@ -111,8 +156,23 @@ class JobContext:
             name: NeededJob(job["result"], job.get("outputs") or {}) for name, job in jobs.items()
         }
 
+    def check_attempts(self, check: str) -> list[NeededJob]:
+        """Returns the jobs of this run that ran the check, in order."""
+        jobs = (self.needs.get(check_job(check, attempt)) for attempt in ATTEMPTS)
+        return [job for job in jobs if job and job.result != "skipped"]
+
+    @contextmanager
+    def reporting(self, step: TimedStep) -> Iterator[StepResult]:
+        """Yields a result for the step to fill in, and outputs it however the block ends."""
+        result = StepResult()
+        try:
+            yield result
+        finally:
+            result.timings.ended = time.time()
+            self.output(**{OUTPUT_NAMES[step]: result.model_dump_json()})
+
     def output(self, **values: object) -> None:
-        """Hands values to later steps and jobs. What is not text goes as JSON."""
+        """Sets step outputs. A value that is not a string is written as JSON."""
         for name, value in values.items():
             text = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
             if len(text.splitlines()) > 1:
@@ -120,10 +180,12 @@ class JobContext:
             self._append("GITHUB_OUTPUT", f"{name}={text}")
 
     def summarize(self, markdown: str) -> None:
+        """Appends to the job summary."""
         text = markdown.encode()[:MAX_SUMMARY_BYTES].decode(errors="ignore")
         self._append("GITHUB_STEP_SUMMARY", text)
 
     def git(self, *arguments: str) -> str:
+        """Runs git in the workspace and returns its standard output."""
         done = subprocess.run(
             ["git", *arguments], cwd=self.workspace, capture_output=True, check=False
         )

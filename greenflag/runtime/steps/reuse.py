@@ -1,6 +1,5 @@
-"""The reuse step: which checks need no GPU, decided before one is asked for."""
+"""The reuse step: finds the checks that need not run, before any GPU is requested."""
 
-from greenflag.clients.docker import quoted
 from greenflag.clients.hub import Hub
 from greenflag.clients.registry import Image
 from greenflag.errors import GreenflagError
@@ -8,42 +7,50 @@ from greenflag.runtime.releases.index import cause_of
 from greenflag.runtime.releases.ledger import Ledger
 from greenflag.runtime.releases.records import CheckRecord, Release
 from greenflag.runtime.steps import verdicts
-from greenflag.runtime.steps.content import content_hash_of
 from greenflag.runtime.steps.context import JobContext
 from greenflag.runtime.steps.credentials import signed_in
 from greenflag.runtime.steps.decisions import accepted_checks
+from greenflag.runtime.steps.image_config import read_config
+from greenflag.text import quoted
 
 
-def reuse(job: JobContext, digest: str) -> None:
+def reuse(job: JobContext, digest: str | None) -> None:
+    """Outputs the checks that need not run: for a candidate, or with no digest, at night."""
+    if digest:
+        reuse_on_push(job, digest)
+    else:
+        reuse_nightly(job)
+
+
+def reuse_on_push(job: JobContext, digest: str) -> None:
+    """Outputs the checks on push that the candidate's content has already passed."""
     accepted = accepted_checks(job, job.commit)
     reused = []
     with signed_in(job, "check") as access:
         ledger = Ledger(access.registry, job.plan.image("releases"))
         try:
-            config = access.registry.config(Image(job.plan.image("candidates"), digest))
+            config = read_config(access.registry, Image(job.plan.image("candidates"), digest))
             latest = ledger.latest and ledger.release(ledger.latest)
             for name in job.plan.push_checks:
-                if name not in accepted and _passed(
-                    job, ledger, name, content_hash_of(config), latest
-                ):
+                if name not in accepted and _passed(job, ledger, name, config.content_hash, latest):
                     reused.append(name)
-        except GreenflagError as error:  # The check job meets it again, and says whose it is.
+        except GreenflagError as error:  # The check job gets the same error, and reports it.
             print(f"Could not look for earlier verdicts:\n{quoted(str(error))}")
     job.output(reused=reused)
 
 
 def reuse_nightly(job: JobContext) -> None:
-    """Names the release to check. A pass or a failure is final, unless someone accepts it.
+    """Outputs the release to check at night, and the checks that it already has a result for.
 
-    That is the newest on the branch that is not withdrawn. It may be held, since its pass is
-    what ends the hold of an earlier failure.
+    That is the newest release on the branch that is not withdrawn. It may be held, since its pass
+    ends the hold of an earlier failure. A pass or a failure is final, unless someone accepts it.
     """
     with signed_in(job, "check") as access:
         ledger = Ledger(access.registry, job.plan.image("releases"))
         entries = (
             entry
             for entry in ledger.releases
-            if entry.commit not in ledger.dropped and not ledger.is_withdrawn(entry.content)
+            if entry.commit not in ledger.dropped and not ledger.is_withdrawn(entry.content_hash)
         )
         if not (entry := next(entries, None)):
             job.summarize("There is no release to check.")
@@ -55,33 +62,35 @@ def reuse_nightly(job: JobContext) -> None:
         holding = {hold.cause for hold in ledger.holds_on(entry)}
         reused = [
             name
-            for name, checked in ledger.results(newest).items()
+            for name, result in ledger.results(newest).items()
             if name in job.plan.checks
             and job.plan.checks[name].settings.nightly
             and name not in accepted
-            and checked.verdict.outcome != "inconclusive"
-            and not (checked.verdict.outcome == "pass" and cause_of(name) in holding)
-            and _still_holds(job, name, checked, _revision(job, name))
+            and result.verdict.outcome != "inconclusive"
+            and not (result.verdict.outcome == "pass" and cause_of(name) in holding)
+            and _is_current(job, name, result, _revision(job, name))
         ]
     job.output(digest=newest.digest, reused=reused)
 
 
 def _passed(
-    job: JobContext, ledger: Ledger, name: str, content: str, latest: Release | None
+    job: JobContext, ledger: Ledger, name: str, content_hash: str, latest: Release | None
 ) -> bool:
+    """Whether this content passed the check before. The release branch trusts only the ledger."""
     revision = _revision(job, name)
-    checked = latest.checks.get(name) if latest and latest.content == content else None
-    if checked and _still_holds(job, name, checked, revision):
+    result = latest.checks.get(name) if latest and latest.content_hash == content_hash else None
+    if result and _is_current(job, name, result, revision):
         return True
     if job.on_release_branch:
         return False
     baseline = latest.digest if latest and not job.plan.checks[name].settings.command else None
-    return verdicts.passed_before(job.plan, ledger.registry, name, content, revision, baseline)
+    return verdicts.passed_before(job.plan, ledger.registry, name, content_hash, revision, baseline)
 
 
-def _still_holds(job: JobContext, name: str, checked: CheckRecord, revision: str | None) -> bool:
-    same_model = checked.verdict.subject.conditions.revision == revision
-    return same_model and checked.definition == verdicts.definition(job.plan, name)
+def _is_current(job: JobContext, name: str, result: CheckRecord, revision: str | None) -> bool:
+    """Whether a result was reached with today's settings and model revision."""
+    same_model = result.verdict.subject.conditions.revision == revision
+    return same_model and result.config_hash == job.plan.config_hash(name)
 
 
 def _revision(job: JobContext, name: str) -> str | None:

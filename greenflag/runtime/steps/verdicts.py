@@ -1,69 +1,58 @@
-"""How a verdict gets from a check job to the jobs after it.
+"""Passes a check's record to later jobs and runs, through the cache repository.
 
-Any branch may write to the cache repository. So a release takes a verdict from there only by the
-digest that its own run's check job gave, and only branches look one up by tag.
+Any branch may write to that repository. So a release takes a record from there only by the digest
+that its own run's check job output, and only other branches look one up by tag.
 """
 
-import json
-
 from greenflag.clients.registry import Image, RegistryClient
-from greenflag.contract.plan import ATTEMPTS, Plan, check_job
+from greenflag.contract.plan import Plan
+from greenflag.data import fingerprint
 from greenflag.runtime.releases.records import CheckRecord
 from greenflag.runtime.releases.store import read_record, write_record
-from greenflag.runtime.steps.content import fingerprint
-from greenflag.runtime.steps.context import JobContext, NeededJob
+from greenflag.runtime.steps.context import JobContext
 
 
-def definition(plan: Plan, name: str) -> str:
-    """Changes with the check's settings, but not with its price or greenflag's version."""
-    parts = (plan.check(name), plan.serve)
-    chosen = [p.model_dump(exclude={"usd_per_gpu_hour"}, exclude_defaults=True) for p in parts]
-    return fingerprint(name, *chosen)
-
-
-def store(plan: Plan, registry: RegistryClient, checked: CheckRecord, content: str) -> str:
-    verdict = checked.verdict
-    plain_pass = verdict.outcome == "pass" and not (verdict.accepted or checked.without_baseline)
+def store(plan: Plan, registry: RegistryClient, result: CheckRecord, content_hash: str) -> str:
+    """Stores a check's record under a tag that later runs can look up, and returns its digest."""
+    verdict = result.verdict
+    plain_pass = verdict.outcome == "pass" and not (verdict.accepted or result.without_baseline)
     revision = verdict.subject.conditions.revision
-    key = fingerprint(checked.definition, content, revision, verdict.baseline)
-    # The last result takes the tag, so that a later failure also ends the reuse of a pass.
+    key = fingerprint(result.config_hash, content_hash, revision, verdict.baseline)
+    # A failure overwrites the tag too, so that an earlier pass is no longer reused.
     tag = key if plain_pass or verdict.outcome == "fail" else f"other-{key}"
-    return write_record(registry, _shelf(plan).at(tag), checked)
+    return write_record(registry, _verdict_repository(plan).at(tag), result)
 
 
 def passed_before(
     plan: Plan,
     registry: RegistryClient,
     name: str,
-    content: str,
+    content_hash: str,
     revision: str | None,
     baseline: str | None,
 ) -> bool:
-    image = _shelf(plan).at(fingerprint(definition(plan, name), content, revision, baseline))
+    """Whether the last stored result for this content, model and baseline is a pass."""
+    image = _verdict_repository(plan).at(
+        fingerprint(plan.config_hash(name), content_hash, revision, baseline)
+    )
     found = registry.digest(image)
     return bool(found) and read_record(registry, image, CheckRecord).verdict.outcome == "pass"
 
 
-def attempts(job: JobContext, name: str) -> list[NeededJob]:
-    """The jobs of this run that tried the check."""
-    needs = (job.needs.get(check_job(name, attempt)) for attempt in ATTEMPTS)
-    return [need for need in needs if need and need.result != "skipped"]
-
-
 def of_this_run(
-    job: JobContext, registry: RegistryClient, by_hand: tuple[str, ...] = ()
+    job: JobContext, registry: RegistryClient, verdict_digests: tuple[str, ...] = ()
 ) -> dict[str, CheckRecord]:
-    """By check. A verdict that was reached under other settings is left out."""
-    last = [tried[-1] for name in job.plan.checks if (tried := attempts(job, name))]
-    digests = [json.loads(need.outputs.get("result") or "{}").get("verdict") for need in last]
-    names = {definition(job.plan, name): name for name in job.plan.checks}
+    """Returns this run's records by check name, leaving out any made with other settings."""
+    last = [tried[-1] for name in job.plan.checks if (tried := job.check_attempts(name))]
+    digests = [result.verdict for attempt in last for result in attempt.step_results]
+    names = {job.plan.config_hash(name): name for name in job.plan.checks}
     found = (
-        read_record(registry, _shelf(job.plan).at(digest), CheckRecord)
-        for digest in (*digests, *by_hand)
+        read_record(registry, _verdict_repository(job.plan).at(digest), CheckRecord)
+        for digest in (*digests, *verdict_digests)
         if digest
     )
-    return {names[each.definition]: each for each in found if each.definition in names}
+    return {names[each.config_hash]: each for each in found if each.config_hash in names}
 
 
-def _shelf(plan: Plan) -> Image:
+def _verdict_repository(plan: Plan) -> Image:
     return Image(f"{plan.image('cache')}-verdicts")

@@ -7,9 +7,9 @@ from greenflag.runtime.checks.verdict import Acceptance
 from greenflag.runtime.releases.baseline import choose_controls
 from greenflag.runtime.releases.catalog import latest_good
 from greenflag.runtime.releases.records import MEDIA_TYPE
-from greenflag.runtime.steps.clear import clear
-from greenflag.runtime.steps.nightly import nightly
-from greenflag.runtime.steps.withdraw import withdraw
+from greenflag.runtime.steps.releasing.clear import clear
+from greenflag.runtime.steps.releasing.nightly import nightly
+from greenflag.runtime.steps.releasing.withdraw import withdraw
 from tests.support.releases import HOSTILE, summary
 
 pytestmark = pytest.mark.lab

@@ -1,26 +1,18 @@
-"""The stored formats, the cost of reading them, and the text that is made from them."""
+"""The stored formats, and the cost of reading them."""
 
 import json
-import subprocess
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from greenflag.clients.docker import quoted
-from greenflag.contract.plan import COMMIT_LABEL
-from greenflag.runtime.pod.gpu_probe import Device, GpuReport
-from greenflag.runtime.releases import messages
 from greenflag.runtime.releases.baseline import HISTORY, choose_controls
 from greenflag.runtime.releases.catalog import latest_good, recent
 from greenflag.runtime.releases.ledger import Ledger
 from greenflag.runtime.releases.records import Release, Withdrawal
 from greenflag.runtime.releases.store import VOLUME
-from greenflag.runtime.steps.content import content_hash_of
-from greenflag.runtime.steps.gpu.launch import Launch
 from tests.support.memory_pipeline import MemoryRegistry
-from tests.support.releases import HOSTILE, REVISION, make_plan
 
 FIXTURE = Path(__file__).with_name("ledger-v1.json")
 """Documents by address, as version 1 wrote them. Never rewrite it."""
@@ -45,7 +37,7 @@ def test_the_first_versions_records_still_open(stored):
 
 def test_a_withdrawal_of_the_first_version_still_holds_no_later_release(stored):
     ledger = Ledger(stored, "r/tiny")
-    later = {"commit": "c" * 40, "content": "c", "order": (3, 0)}
+    later = {"commit": "c" * 40, "content_hash": "c", "order": (3, 0)}
     ledger.append(ledger.release(ledger.latest).model_copy(update=later))
     ledger = ledger.reloaded()
     assert [ledger.status(entry) for entry in ledger.releases] == ["good", "withdrawn", "good"]
@@ -55,7 +47,7 @@ def test_an_early_record_does_not_name_its_nightly_checks_but_still_waits_for_th
     ledger = Ledger(stored, "r/tiny")
     first = ledger.release(ledger.latest)
     on_push = {"other": ledger.results(first)["large"]}
-    later = {"commit": "c" * 40, "content": "c", "order": (3, 0), "checks": on_push}
+    later = {"commit": "c" * 40, "content_hash": "c", "order": (3, 0), "checks": on_push}
     ledger.append(first.model_copy(update=later))
     assert latest_good(ledger.reloaded(), "acme/large").release == first
 
@@ -69,7 +61,9 @@ def test_a_full_volume_that_loses_a_tag_hides_no_later_one(stored, monkeypatch):
     monkeypatch.setattr("greenflag.runtime.releases.store.VOLUME", 4)
     good = Ledger(stored, "r/tiny").latest
     decision = {"reason": "bad", "by": "octocat"}
-    Ledger(stored, "r/tiny").append(Withdrawal(tag="t", content=good.content, decision=decision))
+    Ledger(stored, "r/tiny").append(
+        Withdrawal(tag="t", content_hash=good.content_hash, decision=decision)
+    )
     assert len(stored.tagged["r/tiny-records-2"]) == 1
     stored.tagged["r/tiny-copies-1"].clear()
     (nightly,) = (tag for tag in stored.tagged["r/tiny-records-1"] if tag.startswith("nightly"))
@@ -86,7 +80,7 @@ def test_twelve_thousand_releases_cost_four_more_requests_than_twenty(stored):
         for number in range(releases):
             if number % VOLUME == 0:
                 ledger = Ledger(registry, "r/tiny")
-            names = {"commit": f"{number:012x}", "content": str(number), "order": (number, 0)}
+            names = {"commit": f"{number:012x}", "content_hash": str(number), "order": (number, 0)}
             ledger.append(model.model_copy(update=names))
         registry.calls = 0
         against = choose_controls(Ledger(registry, "r/tiny"), "small", conditions, None)
@@ -100,55 +94,24 @@ def test_twelve_thousand_releases_cost_four_more_requests_than_twenty(stored):
 def test_the_latest_does_not_depend_on_the_order_of_writing(orders):
     registry = MemoryRegistry()
     for number, order in enumerate(orders):
-        names = dict.fromkeys(("tag", "digest", "content", "commit", "subject"), str(number))
+        names = dict.fromkeys(("tag", "digest", "content_hash", "commit", "subject"), str(number))
         Ledger(registry, "r/tiny").append(Release(**names, order=order, run_url=None, checks={}))
     found = [entry.order for entry in Ledger(registry, "r/tiny").good()]
     assert found == sorted(orders, reverse=True)
 
 
-def test_content_is_the_layers_and_run_settings_but_not_the_commit():
-    def image(commit="a" * 40, layers=("base",), **settings):
-        config = {"Labels": {COMMIT_LABEL: commit}, "Env": [f"COMMIT={commit}"], **settings}
-        return content_hash_of(
-            {"created": commit, "config": config, "rootfs": {"diff_ids": layers}}
-        )
-
-    assert image() == image("b" * 40)
-    others = [
-        image(layers=("base", "top")),
-        image(Env=["FP8=1"]),
-        image(User="1"),
-        image(Cmd=["x"]),
-    ]
-    assert len({image(), *others}) == 5
+def test_a_record_is_written_with_the_first_versions_field_names(stored):
+    ledger = Ledger(stored, "r/tiny")
+    old = json.loads(stored.read(ledger.latest.record))
+    release = ledger.release(ledger.latest)
+    new = json.loads(release.model_dump_json())
+    assert new["content"] == old["content"] == release.content_hash
+    assert new["checks"]["small"]["definition"] == old["checks"]["small"]["definition"]
+    assert old["checks"]["small"].keys() <= new["checks"]["small"].keys()
 
 
-TEXT = st.one_of(st.just(HOSTILE), st.text(), st.text("`'\"\\$ :#[\r\n"))
-
-
-@given(TEXT)
-def test_no_text_leaves_its_code_span_or_block_or_commands_the_runner(text):
-    span = messages.code(text)
-    assert span.count("`") == 2
-    assert len(span.splitlines()) == 1
-    assert messages.block(text).count("```") == 2
-    assert all(line.startswith("| ") for line in quoted(text).splitlines())
-    assert "##[" not in quoted(text)
-
-
-@pytest.mark.parametrize("text", [HOSTILE, '{"a": "b c"}', "````", "a\nb"])
-def test_the_command_that_people_get_gives_docker_the_arguments_that_were_checked(text, tmp_path):
-    plan = make_plan(small={"args": [text], "env": {"X": text, "JIT": "{cache}/x"}})
-    launch = Launch(plan.serve, plan.checks["small"], REVISION)
-    pasted = messages.block(launch.by_hand("image")).strip("`")
-    script = f"hf() {{ :; }}; docker() {{ printf '%s\\0' \"$@\"; }}; {pasted}"
-    given = subprocess.check_output(["sh", "-c", script], cwd=tmp_path, text=True).split("\0")[:-1]
-
-    gpus = GpuReport("node", (Device("GPU-1", "B200", "580", 1, 0, 0),), real=True)
-    checked = launch.arguments("image", tmp_path / "model", tmp_path / "jit", gpus)
-    assert [word for word in given if word not in checked] == ["run", "--rm", "--publish=8000:8000"]
-    assert [word for word in checked if word not in given] == [
-        f"--volume={tmp_path}/jit:/greenflag/jit",
-        "--env=JIT=/greenflag/jit/x",
-    ]
-    assert list(tmp_path.iterdir()) == []
+def test_a_record_with_no_server_specification_still_shows_its_command(stored):
+    ledger = Ledger(stored, "r/tiny")
+    result = ledger.release(ledger.latest).checks["small"]
+    assert result.server is None
+    assert result.command_for("r/tiny:t") == "docker run --env=DO_NOT_TRACK=1 r/tiny:t"

@@ -9,9 +9,9 @@ import pytest
 from click.testing import CliRunner
 
 from greenflag.cli import main
-from greenflag.runtime.steps.branch import branch
 from greenflag.runtime.steps.gpu import prewarm
-from greenflag.runtime.steps.withdraw import withdraw
+from greenflag.runtime.steps.releasing.branch import branch
+from greenflag.runtime.steps.releasing.withdraw import withdraw
 from greenflag.stack.workflows.engine import engine_workflow
 from greenflag.stack.workflows.planning import plan_of
 from lab.fork import Fork
@@ -84,7 +84,7 @@ def test_a_release_by_hand_takes_its_commit_from_the_checkout(pipeline, tmp_path
 
 
 @pytest.mark.lab
-def test_wake_holds_the_node_until_the_build_has_ended(pipeline_with, httpserver, monkeypatch):
+def test_prewarm_holds_the_node_until_the_build_has_ended(pipeline_with, httpserver, monkeypatch):
     pipeline = pipeline_with(small={"model": None, "command": ["true"]})
     push = pipeline.build()
     for status in ("queued", "in_progress", "completed"):

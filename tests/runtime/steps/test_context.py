@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from greenflag.cli import main
-from greenflag.contract.plan import NEEDS, PLAN
+from greenflag.contract.variables import NEEDS, PLAN
 from greenflag.errors import UserError
 from greenflag.runtime.steps.context import MAX_SUMMARY_BYTES, JobContext, NeededJob
 from greenflag.stack.workflows.engine import engine_workflow

@@ -2,9 +2,10 @@
 
 import pytest
 
-from greenflag.contract.plan import ACCEPT_NO_BASELINE, ACCEPT_SLOWDOWN, WORKFLOW_VERSION
+from greenflag.contract.jobs import ACCEPT_NO_BASELINE, ACCEPT_SLOWDOWN
+from greenflag.contract.variables import WORKFLOW_VERSION
 from greenflag.errors import UserError
-from greenflag.runtime.steps.decisions import accepted_checks, chosen
+from greenflag.runtime.steps.decisions import accepted_checks, decision_for
 from tests.support.releases import make_job, make_plan
 
 COMMIT = "abcdef01" * 5
@@ -33,8 +34,8 @@ def job_with(folder, inputs, plan=PLAN, version="2"):
 def test_only_the_named_checks_go_without_a_baseline(tmp_path, inputs, names):
     job = job_with(tmp_path, INPUTS | inputs)
     assert accepted_checks(job, COMMIT) == names
-    assert [name for name in PLAN.checks if chosen(job, ACCEPT_NO_BASELINE, name)] == names
-    assert not any(chosen(job, ACCEPT_SLOWDOWN, name) for name in PLAN.checks)
+    assert [name for name in PLAN.checks if decision_for(job, ACCEPT_NO_BASELINE, name)] == names
+    assert not any(decision_for(job, ACCEPT_SLOWDOWN, name) for name in PLAN.checks)
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from greenflag.contract.plan import WORKFLOW_VERSION
+from greenflag.contract.variables import WORKFLOW_VERSION
 from greenflag.errors import GreenflagError, Inconclusive, RunnerFault, UserError
 from greenflag.runtime.steps.gate import gate
-from greenflag.runtime.steps.spending import gpu_time
-from greenflag.runtime.steps.timings import Timings
+from greenflag.runtime.steps.time_table import gpu_time
 from tests.support.releases import make_job, make_plan, summary
 
 
@@ -139,14 +138,3 @@ def test_two_gpus_at_six_dollars_cost_twenty_cents_a_minute(minutes):
     held = [(make_plan().checks["small"], 60 * each) for each in minutes]
     total = sum(minutes)
     assert gpu_time(held) == f"{2 * total:,.1f} GPU-minutes, about ${total / 5:,.2f}"
-
-
-def test_time_in_an_inner_phase_is_counted_once(monkeypatch):
-    clock = iter([0, 10, 13, 20, 24, 100])
-    monkeypatch.setattr("greenflag.runtime.steps.timings.monotonic", lambda: next(clock))
-    timings = Timings()
-    with timings.phase("checks"):
-        for _ in range(2):
-            with timings.phase("start"):
-                pass
-    assert timings.phases == {"start": 7, "checks": 93}

@@ -6,7 +6,7 @@ import pytest
 
 from greenflag.errors import Inconclusive, UserError
 from greenflag.runtime.checks.verdict import Acceptance
-from greenflag.runtime.steps.nightly import nightly
+from greenflag.runtime.steps.releasing.nightly import nightly
 from greenflag.runtime.steps.reuse import reuse, reuse_nightly
 from lab.hub import Hub
 from tests.support.releases import HOSTILE, outputs

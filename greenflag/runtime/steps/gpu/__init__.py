@@ -1,1 +1,1 @@
-"""The steps that run on a GPU runner: `check` and `wake`, and what they start and fetch."""
+"""The steps that run on a GPU runner, `check` and `prewarm`, and their containers and caches."""

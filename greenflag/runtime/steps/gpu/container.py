@@ -1,4 +1,4 @@
-"""One run of an image: waiting for it, saying whose fault its end is, and always removing it."""
+"""Runs a container: waits until it is healthy, explains its exit, and always removes it."""
 
 import json
 import os
@@ -14,8 +14,9 @@ from typing import Any
 
 import requests
 
-from greenflag.clients.docker import TAIL_LINES, CommandResult, Docker, DockerError, quoted
+from greenflag.clients.docker import TAIL_LINES, CommandResult, Docker, DockerError
 from greenflag.errors import RunnerFault, UserError
+from greenflag.text import quoted
 
 OWNER = "dev.greenflag.owner"
 PROGRESS_SECONDS = 30
@@ -26,41 +27,46 @@ HEALTH_BYTES = 1 << 16
 
 @dataclass(frozen=True)
 class Container:
+    """A container that `running` has started."""
+
     docker: Docker
     name: str
     client: Future[CommandResult]
     """`docker run`, which stays attached, and so ends when the container or the daemon does."""
-    route: str
-    """The health route."""
+    health_route: str
 
     def wait_healthy(self, port: int, minutes: float) -> str:
-        """The server's root URL."""
-        started, reports, address, said = time.monotonic(), 0, "", "it did not answer"
+        """Polls the health route until it answers 200, and returns the server's root URL."""
+        started, reports, address, last_reply = time.monotonic(), 0, "", "it did not answer"
         session = requests.Session()
         session.trust_env = False  # A proxy cannot reach the container.
         while (waited := time.monotonic() - started) < minutes * 60:
             if wait([self.client], timeout=min(0.03 + waited / 50, 1)).done:
-                raise UserError(f"The server {self.ending()} before it was healthy.")
+                raise UserError(f"The server {self.describe_exit()} before it was healthy.")
             with suppress(DockerError, requests.RequestException):
-                # Its own address: a published port would put Docker's proxy in the measurement.
+                # A published port would put Docker's proxy into the measurement.
                 address = address or self._address()
                 url = f"http://{address}:{port}"
-                with session.get(url + self.route, timeout=HEALTH_SECONDS, stream=True) as reply:
+                with session.get(
+                    url + self.health_route, timeout=HEALTH_SECONDS, stream=True
+                ) as reply:
                     # Closing on an unread reply resets the connection, and the server logs that.
                     next(reply.iter_content(HEALTH_BYTES), None)
                     if reply.status_code == 200:
                         return url
-                    said = f"it answered {reply.status_code}"
+                    last_reply = f"it answered {reply.status_code}"
             if waited // PROGRESS_SECONDS > reports:
                 reports += 1
-                print(f"Waiting for {self.route}, {waited:.0f} s so far\n{self.log(1)}", flush=True)
+                progress = f"Waiting for {self.health_route}, {waited:.0f} s so far"
+                print(f"{progress}\n{self.log(1)}", flush=True)
         raise UserError(
-            f"The server was not healthy within {minutes:g} minutes (`startMinutes`): {said} at "
-            f"{self.route}. If it hangs while loading kernels, run `greenflag caches reset`."
+            f"The server was not healthy within {minutes:g} minutes (`startMinutes`): "
+            f"{last_reply} at {self.health_route}. "
+            "If it hangs while loading kernels, run `greenflag caches reset`."
         )
 
-    def ending(self) -> str:
-        """How the image's own process ended. Raises RunnerFault if something else ended it."""
+    def describe_exit(self) -> str:
+        """Says how the image's process exited. Raises RunnerFault if Docker itself failed."""
         finished = self.client.result()
         with suppress(DockerError):
             state = self._inspect()["State"]
@@ -70,13 +76,16 @@ class Container:
         raise RunnerFault(f"Docker could not keep the container running:\n{quoted(finished.tail)}")
 
     def log(self, lines: int = TAIL_LINES) -> str:
+        """Returns the end of the container's output, quoted for a job's log."""
         if self.client.done():
             return quoted(self.client.result().tail)
-        logs = self.docker.stream("logs", self.name, timeout=30, echo=False, omit=_poll(self.route))
+        logs = self.docker.stream(
+            "logs", self.name, timeout=30, echo=False, omit=_poll_line(self.health_route)
+        )
         return quoted("\n".join(logs.tail.splitlines()[-lines:]))
 
     def _address(self) -> str:
-        """Empty until the container runs."""
+        """Returns the container's IP address, or an empty string until it runs."""
         networks = self._inspect()["NetworkSettings"]["Networks"] or {}
         return str(networks.get("bridge", {}).get("IPAddress", ""))
 
@@ -86,24 +95,25 @@ class Container:
 
 @contextmanager
 def running(
-    docker: Docker, arguments: Sequence[str], route: str, echo: bool
+    docker: Docker, arguments: Sequence[str], health_route: str, *, echo: bool
 ) -> Iterator[Container]:
+    """Starts `docker run` with `arguments`, and removes the container when the block ends."""
     name = f"greenflag-{secrets.token_hex(6)}"
     owner = f"--label={OWNER}={socket.gethostname()}/{os.getpid()}"
     command = ("run", f"--name={name}", owner, "--pull=never", *arguments)
     with ThreadPoolExecutor(1) as pool:
-        client = pool.submit(docker.stream, *command, echo=echo, omit=_poll(route))
+        client = pool.submit(docker.stream, *command, echo=echo, omit=_poll_line(health_route))
         try:
-            yield Container(docker, name, client, route)
+            yield Container(docker, name, client, health_route)
         finally:
-            # A job that is cancelled at once may ask for this before the container exists.
+            # A job that is cancelled at once can get here before the container exists.
             _remove(docker, name)
             while not wait([client], timeout=1).done:
                 _remove(docker, name)
 
 
-def sweep(docker: Docker) -> None:
-    """Removes the containers of checks that died. By hand, a neighbour's are left alone."""
+def remove_orphans(docker: Docker) -> None:
+    """Removes the containers of check processes that have died. Those of live ones are kept."""
     listing = f'--format={{{{.ID}}}} {{{{.Label "{OWNER}"}}}}'
     for line in docker.run("ps", "--all", f"--filter=label={OWNER}", listing).splitlines():
         container, _, owner = line.partition(" ")
@@ -113,8 +123,8 @@ def sweep(docker: Docker) -> None:
             _remove(docker, container)
 
 
-def _poll(route: str) -> str:
-    """Marks a server's lines about our polls, which would crowd its own words out of the tail."""
+def _poll_line(route: str) -> str:
+    """Returns the text of a health poll's log line. Such lines would fill the log's tail."""
     return f"GET {route} HTTP"
 
 

@@ -1,24 +1,25 @@
-"""From a rig and an image to a verdict: picks the rivals, and calls the checks."""
+"""Produces an image's verdict: chooses its controls from the ledger, and runs the checks."""
 
 from functools import partial
 
 from greenflag.clients.registry import Image
-from greenflag.contract.plan import ACCEPT_NO_BASELINE, ACCEPT_SLOWDOWN
+from greenflag.contract.check_spec import CheckSpec
+from greenflag.contract.jobs import ACCEPT_NO_BASELINE, ACCEPT_SLOWDOWN
 from greenflag.errors import Inconclusive, UserError
 from greenflag.runtime.checks.measurement import Conditions
-from greenflag.runtime.checks.verdict import Acceptance, Finding, Outcome, Subject, Verdict
+from greenflag.runtime.checks.verdict import Finding, Outcome, Subject, Verdict
 from greenflag.runtime.releases import drift
 from greenflag.runtime.releases.baseline import Controls, choose_controls
 from greenflag.runtime.releases.ledger import Ledger
-from greenflag.runtime.steps.decisions import chosen
+from greenflag.runtime.steps.decisions import decision_for
 from greenflag.runtime.steps.gpu import node_cache
 from greenflag.runtime.steps.gpu.server_launcher import ServerLauncher
-from greenflag.settings.checks import Check
 
 
 def evaluate(
     launcher: ServerLauncher, name: str, image: Image, commit: str | None
 ) -> tuple[Verdict, Controls]:
+    """Returns the image's verdict in the check `name`, and the controls that it used."""
     job, gpus, launch = launcher.job, launcher.gpus, launcher.launch
     settings = launch.check.settings
     conditions = Conditions(
@@ -37,7 +38,7 @@ def evaluate(
         real_gpu=gpus.real,
     )
 
-    def only(gate: str, outcome: Outcome, detail: object) -> tuple[Verdict, Controls]:
+    def single_finding(gate: str, outcome: Outcome, detail: object) -> tuple[Verdict, Controls]:
         finding = Finding(name=gate, outcome=outcome, detail=str(detail))
         return Verdict(subject=subject, findings=(finding,)), Controls()
 
@@ -45,61 +46,60 @@ def evaluate(
         try:
             launcher.run_command(image)
         except UserError as error:
-            return only("command", "fail", error)
-        return only("command", "pass", "exited with code 0")
+            return single_finding("command", "fail", error)
+        return single_finding("command", "pass", "exited with code 0")
 
-    ledger, against = Ledger(launcher.access.registry, job.plan.image("releases")), Controls()
+    ledger, controls = Ledger(launcher.access.registry, job.plan.image("releases")), Controls()
     try:
-        if not chosen(job, ACCEPT_NO_BASELINE, name):
+        if not decision_for(job, ACCEPT_NO_BASELINE, name):
             nightly_of = ledger.named(image.reference) if settings.nightly else None
-            against = choose_controls(ledger, name, conditions, settings.reference, nightly_of)
+            controls = choose_controls(ledger, name, conditions, settings.reference, nightly_of)
     except Inconclusive as error:
-        return only("baseline", "inconclusive", error)
+        return single_finding("baseline", "inconclusive", error)
 
-    from greenflag.runtime.checks.run import (  # A command check needs none of this.
-        Control,
-        run_checks,
-    )
+    # These load numpy and scipy, which a command check does not need.
+    from greenflag.runtime.checks.run import Control, run_checks
 
     baseline, reference = (
-        Control(each.digest, partial(launcher.serve_release, ledger.images.at(each.digest)))
+        Control(each.digest, partial(launcher.start_control, ledger.images.at(each.digest)))
         if each
         else None
-        for each in (against.baseline, against.reference)
+        for each in (controls.baseline, controls.reference)
     )
-    accepted = chosen(job, ACCEPT_SLOWDOWN, name)
     with node_cache.datasets(job) as datasets:
         verdict = run_checks(
             settings,
             subject,
-            partial(launcher.serve, image),
+            partial(launcher.start, image),
             baseline=baseline,
             reference=reference,
-            stored=against.stored,
-            accepted=Acceptance(reason=accepted.reason, by=accepted.by) if accepted else None,
+            stored=controls.stored,
+            accepted=decision_for(job, ACCEPT_SLOWDOWN, name),
             cache=datasets,
             api_key=launch.api_key,
             progress=partial(print, flush=True),
         )
-    return with_accuracy_drift(verdict, against, settings), against
+    return with_accuracy_drift(verdict, controls, settings), controls
 
 
-def with_accuracy_drift(verdict: Verdict, against: Controls, settings: Check) -> Verdict:
-    """Adds the comparison with the accuracy reference, unless that was one of the rivals.
+def with_accuracy_drift(verdict: Verdict, controls: Controls, settings: CheckSpec) -> Verdict:
+    """Adds a comparison with the accuracy reference, unless that was already a control.
 
-    Its answers are in its record, so this starts no server.
+    The reference's answers are in its record, so this starts no server.
     """
-    from greenflag.runtime.checks import accuracy  # A command check needs none of this either.
+    from greenflag.runtime.checks.stats import (
+        accuracy,  # Slow to import, as above.
+    )
 
-    reference = against.accuracy_reference
+    reference = controls.accuracy_reference
     if not reference or reference.digest in (verdict.baseline, verdict.reference):
         return verdict
-    answers = drift.paired_answers(verdict, reference.checked.verdict)
+    answers = drift.paired_answers(verdict, reference.result.verdict)
     if not answers or verdict.outcome == "fail":
         return verdict
-    ours, theirs = answers
+    candidate, control = answers
     limit = settings.correctness.max_accuracy_drift
-    change = accuracy.compare(ours, theirs, len(theirs), limit, "reference")
+    change = accuracy.compare(candidate, control, len(control), limit, "reference")
     finding = Finding(
         name=f"GSM8K against {reference.release.tag}",
         outcome=change.outcome,

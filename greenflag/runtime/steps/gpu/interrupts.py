@@ -1,4 +1,4 @@
-"""Makes every early end of a check an exception, so that its container is removed."""
+"""Turns a check's deadline and SIGTERM into exceptions, so that its container is removed."""
 
 import signal
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from greenflag.errors import Inconclusive
 
 SHARE_OF_TIMEOUT = 0.95
-"""A job that GitHub times out looks like a lost runner, and would be run again."""
+"""The check ends first, since a job that GitHub times out looks like a lost runner."""
 
 
 class _OutOfTime(KeyboardInterrupt):
@@ -16,6 +16,8 @@ class _OutOfTime(KeyboardInterrupt):
 
 @contextmanager
 def interruptible(minutes: float) -> Iterator[None]:
+    """Interrupts the block on SIGTERM, and raises Inconclusive shortly before `minutes` are up."""
+
     def out_of_time(*_: object) -> None:
         raise _OutOfTime
 

@@ -1,27 +1,27 @@
-"""How a check starts an image. The command that people are given is made from the same values."""
+"""Turns a check's plan into the ServerSpec that starts its container."""
 
-import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from greenflag.contract.plan import CheckPlan, ServePlan, fill, token_variable
+from greenflag.contract.plan import CheckPlan, ServePlan
+from greenflag.contract.server import ServerSpec
+from greenflag.contract.templates import fill
+from greenflag.contract.variables import token_variable
 from greenflag.errors import UserError
-from greenflag.runtime.pod.gpu_probe import GpuReport
-from greenflag.runtime.releases.redaction import NO_USAGE_REPORTS, Redactor
-from greenflag.settings.credentials import SECRET
-from greenflag.settings.secret_scan import mask_words, secrets_in
+from greenflag.runtime.releases.docker_run import NO_USAGE_REPORTS
+from greenflag.runtime.releases.redaction import Redactor, redact_spec
+from greenflag.settings.scanning.credentials import SECRET
+from greenflag.settings.scanning.secret_scan import mask_argv, secrets_in
 
 PORT = 8000
-JIT = "/greenflag/jit"
+KERNEL_CACHE_PATH = "/greenflag/jit"
 """Not /root/.cache: images ship files of their own there."""
-OPTIONS = ("--init", "--ipc=host", "--ulimit=stack=67108864")
-PINNED_MEMORY = "--ulimit=memlock=-1"
-"""Only a real GPU needs it, and a daemon in a sandbox may not grant it."""
 
 
 @dataclass(frozen=True)
 class Launch:
+    """A check's plan, with the model's commit and the secrets that the job has resolved."""
+
     serve: ServePlan
     check: CheckPlan
     revision: str | None
@@ -29,92 +29,75 @@ class Launch:
     """The values of the check's `secretEnv`, by variable."""
 
     @property
-    def model(self) -> str | None:
-        return self.check.settings.model
-
-    @property
-    def model_path(self) -> str:
-        # Engines choose parsers and defaults by the name in the path.
-        return f"/models/{self.model}"
-
-    @property
-    def command(self) -> list[str]:
+    def spec(self) -> ServerSpec:
+        """What the job runs. An old branch's plan can put plain-text secrets into it."""
         settings = self.check.settings
-        words = settings.command or (*self.serve.command, *settings.args)
-        return [self._fill(word) for word in words]
+        env = NO_USAGE_REPORTS | self._env
+        return ServerSpec(
+            command=self._command,
+            env={name: value for name, value in env.items() if name not in settings.secret_env},
+            secret_env=tuple(sorted(settings.secret_env)),
+            model=settings.model,
+            revision=self.revision,
+            model_path=self._model_path,
+            kernel_cache_path=KERNEL_CACHE_PATH,
+            gpu=self.check.gpu,
+            gpus=self.check.gpus,
+            port=None if settings.command else PORT,
+            health_route=self.serve.health,
+        )
 
     @property
-    def env(self) -> dict[str, str]:
-        """The server's environment, with a marker for each value of `secretEnv`."""
-        offline = {"HF_HUB_OFFLINE": "1"} if self.model else {}
-        values = offline | self.serve.env | self.check.settings.env
-        filled = {name: self._fill(value) for name, value in values.items()}
-        hidden = dict.fromkeys(self.check.settings.secret_env, SECRET)
-        return dict(sorted((filled | hidden).items()))
+    def public_spec(self) -> ServerSpec:
+        """What is stored and shown: `spec` with no secret in it."""
+        return redact_spec(self.spec)
 
     @property
     def flags(self) -> tuple[str, ...]:
-        """All that sets this server apart, for telling whether a measurement still holds."""
-        return mask_words(self._words)
+        """The masked environment and command. A stored measurement is reused only if they match.
+
+        The telemetry opt-out is left out, since it changes no figure.
+        """
+        return mask_argv(self._env_and_command)
 
     @property
     def api_key(self) -> str | None:
-        """The key that the server will ask the checks for."""
+        """The key that the server will require of the checks' requests."""
         return self.secret_env.get("VLLM_API_KEY")
 
     @property
     def redactor(self) -> Redactor:
         """Hides `secretEnv`, and any secret that an old branch's plan holds in plain text."""
-        return Redactor([*self.secret_env.values(), *secrets_in(self._words)])
-
-    def arguments(self, image: str, weights: Path | None, jit: Path, gpus: GpuReport) -> list[str]:
-        """For `docker run`. Only the variables that are named here enter the container.
-
-        The client must have `secret_env` in its environment, which keeps it off the command line.
-        """
-        mounts = [f"--volume={weights}:{self.model_path}:ro"] if weights else []
-        devices = ["--gpus", "all"] if gpus.devices else []
-        devices += [PINNED_MEMORY] if gpus.real else []
-        rest = self._rest(image, self.env, self.command)
-        return [*devices, *mounts, f"--volume={jit}:{JIT}", *rest]
-
-    def by_hand(self, image: str) -> str:
-        """Shell commands that start the image the same way, less the node's kernel cache.
-
-        A secret variable is only named, so Docker takes its value from the user's shell.
-        """
-        lines, words = [], ["docker run --rm --gpus all", PINNED_MEMORY]
-        if self.model:
-            fetch = ["hf", "download", self.model, f"--revision={self.revision}"]
-            lines.append(shlex.join([*fetch, "--local-dir=model"]))
-            words.append(f'--volume="$PWD/model":{shlex.quote(self.model_path)}:ro')
-        if not self.check.settings.command:
-            words.append(f"--publish={PORT}:{PORT}")
-        env = {name: value for name, value in self.env.items() if JIT not in value}
-        hidden = [name for name, value in env.items() if secrets_in([f"{name}={value}"])]
-        rest = self._rest(image, env, mask_words(self.command), hidden)
-        words += [word if word == image else shlex.quote(word) for word in rest]
-        return "\n".join([*lines, " ".join(words)])
+        return Redactor([*self.secret_env.values(), *secrets_in(self._env_and_command)])
 
     @property
-    def _words(self) -> list[str]:
-        return [*(f"{name}={value}" for name, value in self.env.items()), *self.command]
+    def _model_path(self) -> str | None:
+        # Engines choose parsers and defaults by the name in the path.
+        model = self.check.settings.model
+        return f"/models/{model}" if model else None
 
-    def _rest(
-        self, image: str, env: dict[str, str], command: Sequence[str], hidden: Sequence[str] = ()
-    ) -> list[str]:
-        by_name = {*hidden, *self.check.settings.secret_env}
-        # The opt-out stays out of `flags`: it changes no figure, so stored ones still hold.
-        variables = [
-            f"--env={name}" if name in by_name else f"--env={name}={value}"
-            for name, value in (NO_USAGE_REPORTS | env).items()
-        ]
-        program, *arguments = command
-        return [*OPTIONS, *variables, f"--entrypoint={program}", image, *arguments]
+    @property
+    def _command(self) -> tuple[str, ...]:
+        settings = self.check.settings
+        return tuple(map(self._fill, settings.command or (*self.serve.command, *settings.args)))
 
-    def _fill(self, text: str) -> str:
-        values = {"model": self.model_path, "name": self.model} if self.model else {}
-        return fill(text, port=PORT, gpus=self.check.gpus, cache=JIT, **values)
+    @property
+    def _env(self) -> dict[str, str]:
+        """The configured environment, with a placeholder for each value of `secretEnv`."""
+        settings = self.check.settings
+        offline = {"HF_HUB_OFFLINE": "1"} if settings.model else {}
+        templates = offline | self.serve.env | settings.env
+        filled = {name: self._fill(value) for name, value in templates.items()}
+        return dict(sorted((filled | dict.fromkeys(settings.secret_env, SECRET)).items()))
+
+    @property
+    def _env_and_command(self) -> list[str]:
+        return [*(f"{name}={value}" for name, value in self._env.items()), *self._command]
+
+    def _fill(self, template: str) -> str:
+        model = self.check.settings.model
+        values = {"model": self._model_path, "name": model} if model else {}
+        return fill(template, port=PORT, gpus=self.check.gpus, cache=KERNEL_CACHE_PATH, **values)
 
 
 def read_secret_env(check: CheckPlan, env: Mapping[str, str]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""What a check needs on its node: images, model weights and compiled kernels."""
+"""Fetches and caches on the node what a check needs: images, weights, data sets and JIT kernels."""
 
 import re
 from collections.abc import Iterator
@@ -15,9 +15,9 @@ from greenflag.clients.docker import DAMAGED_STORE, Docker, DockerError
 from greenflag.clients.hub import Hub
 from greenflag.clients.registry import Image
 from greenflag.contract import environment
+from greenflag.data import fingerprint
 from greenflag.names import fit, slug
 from greenflag.runtime.pod import cache
-from greenflag.runtime.steps.content import fingerprint
 from greenflag.runtime.steps.context import JobContext
 from greenflag.runtime.steps.gpu.child_process import run_in_child
 
@@ -26,6 +26,7 @@ PULL_SECONDS = 30 * 60
 
 
 def cache_root(job: JobContext) -> Path:
+    """Returns the node's cache folder in a runner pod, and the user's elsewhere."""
     if environment.this_pod(job.env):
         return environment.CACHE
     return Path(job.env.get("XDG_CACHE_HOME") or Path.home() / ".cache", "greenflag")
@@ -48,10 +49,11 @@ def pulling(docker: Docker, image: Image) -> Iterator[None]:
 
 
 def pull(docker: Docker, image: Image, cancel: Event | None = None) -> None:
+    """Pulls an image, with retries. It reports a damaged image store, so that it is rebuilt."""
     cancel = cancel or Event()
 
     def is_worth_retrying(error: BaseException) -> bool:
-        # A certificate that is not trusted stays so.
+        # A retry cannot fix an untrusted certificate.
         return isinstance(error, DockerError) and "x509:" not in str(error) and not cancel.is_set()
 
     print(f"Pulling {image}", flush=True)
@@ -70,7 +72,7 @@ def pull(docker: Docker, image: Image, cancel: Event | None = None) -> None:
 
 @contextmanager
 def weights(job: JobContext, model: str | None, commit: str | None) -> Iterator[Path | None]:
-    """The model's files. One job on a node fetches them, and the others wait for it."""
+    """Yields the folder of a model's files. One job on a node fetches them while others wait."""
     if not (model and commit):
         yield None
         return
@@ -78,7 +80,7 @@ def weights(job: JobContext, model: str | None, commit: str | None) -> Iterator[
         with FileLock(entry / "fetching"):
             if not (entry / "complete").exists():
                 print(f"Fetching {model} at {commit}", flush=True)
-                # Interrupted here, the hub's client would first finish every file it has begun.
+                # In this process, an interrupted client would first finish its open files.
                 download = partial(Hub(job.env).download, model, commit, entry / "files")
                 run_in_child(download, f"The download of {model}")
                 (entry / "complete").touch()
@@ -87,7 +89,7 @@ def weights(job: JobContext, model: str | None, commit: str | None) -> Iterator[
 
 @contextmanager
 def kernel_cache(job: JobContext, kernels: str, gpu: str, driver: str) -> Iterator[Path]:
-    """`kernels` identifies an image's kernel sources, so a change to them starts a new folder."""
+    """Yields a folder for JIT kernels. `kernels` is a hash of the image's kernel sources."""
     scope = "release" if job.on_release_branch else "branches"
     key = f"{job.plan.engine}-{scope}-{fingerprint(job.plan.stack, kernels, gpu, driver)}"
     with cache.hold(cache_root(job), "jit", key) as entry:
@@ -98,4 +100,5 @@ def kernel_cache(job: JobContext, kernels: str, gpu: str, driver: str) -> Iterat
 
 
 def datasets(job: JobContext) -> AbstractContextManager[Path]:
+    """Yields the folder in which the checks cache their data sets."""
     return cache.hold(cache_root(job), "weights", "datasets")

@@ -1,20 +1,21 @@
-"""The wake step. Its job makes the cluster start a GPU node, and keeps it until the build ends."""
+"""The prewarm step: its job makes the cluster start a GPU node, and keeps it during the build."""
 
 import time
 
 from greenflag.clients.hub import Hub
-from greenflag.contract.plan import BUILD_JOB
+from greenflag.contract.jobs import BUILD_JOB
 from greenflag.runtime.releases.ledger import Ledger
 from greenflag.runtime.steps.context import JobContext
 from greenflag.runtime.steps.credentials import signed_in
 from greenflag.runtime.steps.gpu import node_cache
-from greenflag.runtime.steps.spending import gpu_time
+from greenflag.runtime.steps.time_table import gpu_time
 
 POLL_SECONDS = 15
 """A job's token may make 1,000 requests an hour, shared by the whole repository."""
 
 
 def prewarm(job: JobContext, name: str) -> None:
+    """Fetches the latest release and the check's weights, then waits for the build to end."""
     started, planned = time.time(), job.plan.check(name)
     model = planned.settings.model
     with signed_in(job, "check") as access:

@@ -1,4 +1,4 @@
-"""Runs images on this job's GPUs, one at a time, and says whose fault a failure is."""
+"""Runs images on this job's GPUs, one at a time, and attributes failures to image or runner."""
 
 import shutil
 from collections.abc import Iterator
@@ -8,23 +8,26 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from greenflag.clients.registry import Image
-from greenflag.contract.plan import KERNELS_LABEL
-from greenflag.errors import Inconclusive, RunnerFault, UserError
+from greenflag.contract.images import KERNELS_LABEL
+from greenflag.errors import CheckFailed, Inconclusive, RunnerFault, UserError
 from greenflag.runtime.pod.gpu_probe import GpuReport, probe
-from greenflag.runtime.releases.baseline import WAY_OUT
-from greenflag.runtime.steps.content import content_hash_of, label
+from greenflag.runtime.releases.baseline import NO_BASELINE_HINT
+from greenflag.runtime.releases.docker_run import job_arguments, shell_command
 from greenflag.runtime.steps.context import JobContext
 from greenflag.runtime.steps.credentials import RegistryAccess
 from greenflag.runtime.steps.gpu import node_cache
 from greenflag.runtime.steps.gpu.container import Container, running
 from greenflag.runtime.steps.gpu.launch import PORT, Launch
-from greenflag.runtime.steps.timings import Timings
+from greenflag.runtime.steps.image_config import read_config
+from greenflag.runtime.steps.step_result import Timings
 
 FULL_DISK_BYTES = 1 << 28
 
 
 @dataclass(frozen=True)
 class ServerLauncher:
+    """Starts any image with one check's ServerSpec, so that candidate and controls run alike."""
+
     job: JobContext
     access: RegistryAccess
     launch: Launch
@@ -34,8 +37,8 @@ class ServerLauncher:
     pulled: set[Image] = field(default_factory=set)
 
     @contextmanager
-    def serve(self, image: Image) -> Iterator[str]:
-        """Yields the root URL of the image's server."""
+    def start(self, image: Image) -> Iterator[str]:
+        """Starts the image's server, and yields its root URL once it is healthy."""
         settings = self.launch.check.settings
         with ExitStack() as stack:
             with self.timings.phase("start"):
@@ -46,12 +49,12 @@ class ServerLauncher:
             except UserError as error:
                 # A dying server drops its connections a moment before it exits.
                 if wait([container.client], timeout=1).done:
-                    raise UserError(f"{error}\nThe server {container.ending()}.") from error
+                    raise UserError(f"{error}\nThe server {container.describe_exit()}.") from error
                 raise
 
     @contextmanager
-    def serve_release(self, image: Image) -> Iterator[str]:
-        """The same, for a baseline or reference, which is fetched only if it has to run."""
+    def start_control(self, image: Image) -> Iterator[str]:
+        """Pulls and starts a baseline or reference. Its failure makes the check inconclusive."""
         try:
             if image not in self.pulled:
                 if self.access.registry.digest(image) is None:
@@ -59,39 +62,48 @@ class ServerLauncher:
                 with self.timings.phase("pull"):
                     node_cache.pull(self.access.docker, image)
                 self.pulled.add(image)
-            with self.serve(image) as url:
+            with self.start(image) as url:
                 yield url
         except UserError as error:
-            raise Inconclusive(f"{error}\n{WAY_OUT}") from error
+            raise Inconclusive(f"{error}\n{NO_BASELINE_HINT}") from error
 
     def run_command(self, image: Image) -> None:
-        """The fork's own tests. Raises UserError unless they pass."""
+        """Runs the check's test command in the image. Raises CheckFailed unless it passes."""
         minutes = self.launch.check.settings.command_minutes
         with self._run(image, echo=True) as container:
             if not wait([container.client], timeout=minutes * 60).done:
-                raise UserError(f"The command took over {minutes:g} minutes (`commandMinutes`).")
+                raise CheckFailed(f"The command took over {minutes:g} minutes (`commandMinutes`).")
             if container.client.result().code:
-                raise UserError(f"The command {container.ending()}.")
+                raise CheckFailed(f"The command {container.describe_exit()}.")
 
     @contextmanager
-    def _run(self, image: Image, echo: bool = False) -> Iterator[Container]:
-        config = self.access.registry.config(image)
-        kernels = label(config, KERNELS_LABEL) or content_hash_of(config)
-        with node_cache.kernel_cache(self.job, kernels, self.gpus.model, self.gpus.driver) as jit:
-            arguments = self.launch.arguments(str(image), self.weights, jit, self.gpus)
+    def _run(self, image: Image, *, echo: bool = False) -> Iterator[Container]:
+        config = read_config(self.access.registry, image)
+        kernels = config.label(KERNELS_LABEL) or config.content_hash
+        spec = self.launch.spec
+        with node_cache.kernel_cache(self.job, kernels, self.gpus.model, self.gpus.driver) as cache:
+            arguments = job_arguments(
+                spec,
+                str(image),
+                weights=self.weights,
+                kernel_cache=cache,
+                has_gpus=bool(self.gpus.devices),
+                has_real_gpus=self.gpus.real,
+            )
             env = {**self.access.docker.env, **self.launch.secret_env}
             docker = replace(self.access.docker, env=env, redact=self.launch.redactor)
-            with running(docker, arguments, self.launch.serve.health, echo) as container:
+            with running(docker, arguments, spec.health_route, echo=echo) as container:
                 try:
                     yield container
                     return
                 except UserError as error:
                     cause = f"{error}\nThe end of its log:\n{container.log()}"
-            self._require_sound_runner(jit)
-        raise UserError(f"{cause}\nTo reproduce:\n{self.launch.by_hand(str(image))}")
+            self._require_healthy_runner(cache)
+        command = shell_command(self.launch.public_spec, str(image))
+        raise CheckFailed(f"{cause}\nTo reproduce:\n{command}")
 
-    def _require_sound_runner(self, cache: Path) -> None:
-        """An image is blamed only if what it ran on is still in order."""
+    def _require_healthy_runner(self, cache: Path) -> None:
+        """Raises RunnerFault if the disk is full or a GPU has failed."""
         if shutil.disk_usage(cache).free < FULL_DISK_BYTES:
             raise RunnerFault(f"The cache disk of node {self.gpus.node} is full.")
         probe()

@@ -6,11 +6,11 @@ from greenflag.errors import Inconclusive, UserError
 from greenflag.runtime.releases.baseline import HISTORY
 from greenflag.runtime.releases.catalog import latest_good
 from greenflag.runtime.releases.records import Withdrawal
-from greenflag.runtime.steps.branch import branch
-from greenflag.runtime.steps.clear import clear
-from greenflag.runtime.steps.content import content_hash_of
+from greenflag.runtime.steps.image_config import read_config
+from greenflag.runtime.steps.releasing.branch import branch
+from greenflag.runtime.steps.releasing.clear import clear
+from greenflag.runtime.steps.releasing.withdraw import withdraw
 from greenflag.runtime.steps.reuse import reuse_nightly
-from greenflag.runtime.steps.withdraw import withdraw
 from tests.support.memory_pipeline import MemoryPipeline
 from tests.support.releases import outputs
 
@@ -101,9 +101,9 @@ def test_a_reset_that_drops_the_fix_brings_the_hold_back_but_a_whole_rebase_does
 
 def test_an_early_withdrawal_refuses_its_commit_and_gets_a_hold_if_it_is_repeated(quick):
     good, bad = quick.ship(), quick.ship()
-    content = content_hash_of(quick.registry.config(quick.ledger.images.at(bad.tag)))
+    content_hash = read_config(quick.registry, quick.ledger.images.at(bad.tag)).content_hash
     decision = {"reason": "bad", "by": "octocat"}
-    quick.ledger.append(Withdrawal(tag=bad.tag, content=content, decision=decision))
+    quick.ledger.append(Withdrawal(tag=bad.tag, content_hash=content_hash, decision=decision))
     with pytest.raises(UserError, match="was withdrawn"):
         quick.release(quick.check(quick.build(commit=bad.commit)))
     assert quick.ship().tag == quick.latest.tag

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from greenflag.contract.plan import DIGEST, NEEDS, PLAN, REGISTRY_PASSWORD, WEBHOOK_URL, check_job
+from greenflag.contract.jobs import check_job
+from greenflag.contract.variables import DIGEST, NEEDS, PLAN, REGISTRY_PASSWORD, WEBHOOK_URL
 from greenflag.runtime.steps.gpu.container import OWNER
 from greenflag.stack.workflows.planning import plan_text
 from lab.fork import Fork, sample_engine

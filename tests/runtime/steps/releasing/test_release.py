@@ -10,8 +10,8 @@ from pytest_httpserver import HTTPServer
 
 from greenflag.clients.registry import Image
 from greenflag.errors import Inconclusive, RunnerFault, UserError
-from greenflag.runtime.steps.release import release
-from greenflag.runtime.steps.withdraw import withdraw
+from greenflag.runtime.steps.releasing.release import release
+from greenflag.runtime.steps.releasing.withdraw import withdraw
 from tests.support.releases import HOSTILE, outputs, summary
 
 pytestmark = pytest.mark.lab

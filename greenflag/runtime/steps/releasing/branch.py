@@ -1,4 +1,4 @@
-"""The branch step: records which released commits the release branch no longer holds.
+"""The branch step: records which released commits are no longer on the release branch.
 
 Readers of the ledger cannot ask GitHub, so every job that writes to it brings it up to date.
 """
@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, islice
 
 from greenflag.errors import UserError
+from greenflag.names import SHORT_HASH
 from greenflag.runtime.releases import messages
-from greenflag.runtime.releases.index import SHORT, ReleaseEntry
+from greenflag.runtime.releases.index import ReleaseEntry
 from greenflag.runtime.releases.ledger import Ledger
 from greenflag.runtime.releases.records import Drop, Restoration
-from greenflag.runtime.steps.announce import announce, latest_image, release_statuses
 from greenflag.runtime.steps.context import JobContext
 from greenflag.runtime.steps.credentials import signed_in
+from greenflag.runtime.steps.releasing.announce import announce, latest_image, release_statuses
 
 DEPTH = 4
 """How many of the newest good releases, and of the newest drops, are confirmed one by one."""
@@ -22,7 +23,7 @@ MAX_PASSES = 3
 
 
 class ReleaseBranch:
-    """The release branch on GitHub, at the moment when this is made."""
+    """A snapshot of the release branch's head on GitHub, for questions about ancestry."""
 
     def __init__(self, job: JobContext, ledger: Ledger) -> None:
         self._github, self._path = job.github(), f"repos/{job.plan.repository}"
@@ -31,16 +32,18 @@ class ReleaseBranch:
         ref = f"refs/heads/{job.plan.release_branch}"
         newest = self._github.get(f"/{self._path}/commits", sha=ref, per_page=100)
         self._head: str = newest[0]["sha"]
-        self.recent = {commit["sha"][:SHORT] for commit in newest}
+        self.recent = {commit["sha"][:SHORT_HASH] for commit in newest}
 
-    def holds(self, commit: str) -> bool:
-        return commit[:SHORT] in self.recent or self._compare(self._head, commit) == "behind"
+    def contains(self, commit: str) -> bool:
+        return commit[:SHORT_HASH] in self.recent or self._compare(self._head, commit) == "behind"
 
     def lacks(self, entry: ReleaseEntry) -> bool:
-        return not (entry.commit in self.recent or self.holds(self._ledger.release(entry).commit))
+        return not (
+            entry.commit in self.recent or self.contains(self._ledger.release(entry).commit)
+        )
 
     def descendants(self, commit: str, entries: list[ReleaseEntry]) -> list[ReleaseEntry]:
-        """The releases at the start of `entries` that were built from `commit` or on top of it."""
+        """Returns the leading `entries` that were built from `commit` or a descendant of it."""
 
         def descends(entry: ReleaseEntry) -> bool:
             released = self._ledger.release(entry).commit
@@ -49,7 +52,7 @@ class ReleaseBranch:
         return _leading(entries, descends)
 
     def _compare(self, base: str, released: str) -> str | None:
-        """Where `released` stands. None for unrelated histories, or a deleted commit."""
+        """Returns GitHub's status of `released` against `base`. None if unrelated or deleted."""
         # In this direction an ancestor has no diff, which after an upstream merge would be huge.
         found = self._github.read(f"{self._path}/compare/{base}...{released}?per_page=1")
         return found["status"] if found else None
@@ -58,7 +61,7 @@ class ReleaseBranch:
 def _leading(
     entries: list[ReleaseEntry], test: Callable[[ReleaseEntry], bool]
 ) -> list[ReleaseEntry]:
-    """The entries before the first that fails `test`, in a line of commits with the latest first.
+    """Returns the entries before the first that fails `test`. They are in order, the latest first.
 
     It bisects, since a test is a request and a job's token gets 1,000 of them an hour.
     """
@@ -68,11 +71,12 @@ def _leading(
 
 
 def can_read_branch(job: JobContext) -> bool:
-    """Not by hand, and not with the permissions of the first version of the workflow."""
+    """Whether the job may ask GitHub about the branch: only in a workflow of version 2 or later."""
     return job.workflow_version >= 2
 
 
 def branch(job: JobContext) -> None:
+    """Records and announces the released commits that a force-push dropped or restored."""
     job.require_release_branch()
     if not can_read_branch(job):
         raise UserError("This step asks GitHub about the branch, and has nothing to do by hand.")
@@ -98,7 +102,7 @@ def follow_branch(job: JobContext, ledger: Ledger) -> Ledger:
 
 
 def announce_moves(job: JobContext, before: Ledger, after: Ledger) -> None:
-    """Says what `follow_branch` found, if anything."""
+    """Announces the commits that were dropped or restored between two snapshots, if any."""
     commits = dict.fromkeys(entry.commit for entry in after.releases)
     gone, returned = after.dropped - before.dropped, before.dropped - after.dropped
     dropped = [commit for commit in commits if commit in gone]
@@ -110,29 +114,30 @@ def announce_moves(job: JobContext, before: Ledger, after: Ledger) -> None:
 
 
 def _changes_on_github(job: JobContext, ledger: Ledger) -> Iterator[Drop | Restoration]:
+    """Yields the records that bring the ledger into line with the branch on GitHub."""
     if not ledger.releases:
         return
-    now, good = ReleaseBranch(job, ledger), list(islice(ledger.good(), DEPTH))
+    remote, good = ReleaseBranch(job, ledger), list(islice(ledger.good(), DEPTH))
     # A drop from before these releases cannot change which is the latest.
     since = good[-1].order if len(good) == DEPTH else (0, 0)
     newest = [drop for drop, entries in ledger.drops.items() if entries[0].order > since][-DEPTH:]
     undone = [
         drop
         for drop, entries in ledger.drops.items()
-        if any(entry.commit in now.recent for entry in entries)
-        or (drop in newest and not now.lacks(entries[-1]))
+        if any(entry.commit in remote.recent for entry in entries)
+        or (drop in newest and not remote.lacks(entries[-1]))
     ]
-    # Each of these was the branch's history once, so only its end can be missing now.
-    standing = [entry for entry in ledger.releases if entry.commit not in ledger.dropped]
-    lines = [standing, *(ledger.drops[drop] for drop in undone)]
-    missing = {entry.commit for line in lines for entry in _leading(line, now.lacks)}
-    # A force-push that no job saw, as before an upgrade, leaves a gap in the line.
-    missing |= {entry.commit for entry in good if now.lacks(entry)}
-    yield from _records(ledger, missing - now.recent, undone)
+    # Each list was once the branch's history, so only its newest commits can be missing.
+    on_branch = [entry for entry in ledger.releases if entry.commit not in ledger.dropped]
+    histories = [on_branch, *(ledger.drops[drop] for drop in undone)]
+    missing = {entry.commit for history in histories for entry in _leading(history, remote.lacks)}
+    # A force-push that no job saw, as before an upgrade, leaves a gap in the history.
+    missing |= {entry.commit for entry in good if remote.lacks(entry)}
+    yield from _records(ledger, missing - remote.recent, undone)
 
 
 def _changes_of_this_push(job: JobContext, ledger: Ledger) -> Iterator[Drop | Restoration]:
-    """What the event alone shows: a push of a released commit makes it the branch's head."""
+    """Yields what the event alone implies: a released commit that is pushed is now the head."""
     own = ledger.of_commit(job.commit)
     if not (own and job.event == "push" and job.attempt == 1):
         return
@@ -147,7 +152,7 @@ def _changes_of_this_push(job: JobContext, ledger: Ledger) -> Iterator[Drop | Re
 def _records(
     ledger: Ledger, missing: set[str], undone: Iterable[str]
 ) -> Iterator[Drop | Restoration]:
-    """Drops come first, so that a job that is cut short brings back no missing commit."""
+    """Yields drops before restorations, so that an interrupted job restores no missing commit."""
     for is_missing, group in groupby(ledger.releases, lambda entry: entry.commit in missing):
         if is_missing:
             orders = [entry.order for entry in group]

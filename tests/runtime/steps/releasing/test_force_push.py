@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from greenflag.contract.plan import WORKFLOW_VERSION
+from greenflag.contract.variables import WORKFLOW_VERSION
 from greenflag.errors import Inconclusive, UserError
-from greenflag.runtime.steps.branch import branch
-from greenflag.runtime.steps.clear import clear
 from greenflag.runtime.steps.context import JobContext
-from greenflag.runtime.steps.release import release
-from greenflag.runtime.steps.withdraw import withdraw
+from greenflag.runtime.steps.releasing.branch import branch
+from greenflag.runtime.steps.releasing.clear import clear
+from greenflag.runtime.steps.releasing.release import release
+from greenflag.runtime.steps.releasing.withdraw import withdraw
 
 
 def reset_to(quick, push, content=None):

@@ -13,8 +13,8 @@ from greenflag.clients.registry import Image
 from greenflag.errors import UserError
 from greenflag.runtime.checks.measurement import Conditions, Measurement
 from greenflag.runtime.checks.verdict import Finding, Subject, Verdict, WrongOutput
-from greenflag.runtime.pod.gpu_probe import probe
 from greenflag.runtime.releases import messages
+from greenflag.runtime.releases.docker_run import job_arguments, shell_command
 from greenflag.runtime.releases.records import CheckRecord, Release
 from greenflag.runtime.releases.redaction import Redactor, redact_verdict
 from greenflag.runtime.steps.gpu.launch import Launch, read_secret_env
@@ -35,7 +35,12 @@ def launch_of(**check):
 
 
 def arguments(launch):
-    return launch.arguments("image", None, Path("/jit"), probe())
+    gpus = {"has_gpus": False, "has_real_gpus": False}
+    return job_arguments(launch.spec, "image", weights=None, kernel_cache=Path("/jit"), **gpus)
+
+
+def printed(launch):
+    return shell_command(launch.public_spec, "image")
 
 
 def test_only_the_check_that_names_a_secret_is_given_it():
@@ -56,9 +61,9 @@ def test_only_the_check_that_names_a_secret_is_given_it():
 def test_commands_and_flags_only_name_the_variable():
     launch = launch_of(secret_env={"LICENSE": "my-license"})
     assert "--env=LICENSE" in arguments(launch)
-    assert " --env=LICENSE " in launch.by_hand("image")
+    assert " --env=LICENSE " in printed(launch)
     assert "LICENSE=[secret]" in launch.flags
-    assert "s3cr3t" not in repr((launch, arguments(launch), launch.flags, launch.by_hand("image")))
+    assert "s3cr3t" not in repr((launch, arguments(launch), launch.flags, printed(launch)))
 
 
 def test_a_secret_that_the_job_lacks_is_named():
@@ -69,15 +74,16 @@ def test_a_secret_that_the_job_lacks_is_named():
 def test_an_old_plans_secrets_still_reach_the_server_but_no_record():
     launch = launch_of(**OLD)
     assert {f"--env=LICENSE_TOKEN={VALUE}'s", "s3cr3t"} <= set(arguments(launch))
-    shown = (launch.flags, launch.by_hand("image"), launch.redactor(f"key s3cr3t, token {VALUE}"))
-    assert "s3cr3t" not in repr(shown)
+    shown = (launch.flags, printed(launch), launch.redactor(f"key s3cr3t, token {VALUE}"))
+    assert "s3cr3t" not in repr(shown) + launch.public_spec.model_dump_json()
+    assert launch.public_spec.secret_env == ("LICENSE_TOKEN",)
     assert " --env=LICENSE_TOKEN " in shown[1]
 
 
 def test_usage_reports_are_off_without_making_stored_figures_stale():
     launch = launch_of()
     assert "--env=DO_NOT_TRACK=1" in arguments(launch)
-    assert " --env=DO_NOT_TRACK=1 " in launch.by_hand("image")
+    assert " --env=DO_NOT_TRACK=1 " in printed(launch)
     assert launch.flags == ("HF_HUB_OFFLINE=1", "serve", "/models/acme/small")
     allowed = arguments(launch_of(env={"DO_NOT_TRACK": "0"}))
     assert [word for word in allowed if "DO_NOT_TRACK" in word] == ["--env=DO_NOT_TRACK=0"]
@@ -114,7 +120,7 @@ def test_a_verdict_loses_the_secret_wherever_it_quotes_the_server():
 def test_an_old_records_secrets_reach_no_new_record_or_announcement():
     env, command = f"LICENSE_TOKEN={VALUE}'s", ["serve", "/models/acme/small", *OLD["args"]]
     checked = CheckRecord(
-        definition="d",
+        config_hash="d",
         verdict=verdict_quoting(f"it read {VALUE}", ("HF_HUB_OFFLINE=1", env, *command)),
         run_command=f"docker run {shlex.quote(f'--env={env}')} {{image}} {shlex.join(command[1:])}",
         on_release_branch=True,

@@ -1,80 +1,87 @@
-"""The release step: a verified digest gets a tag, a record and an announcement.
+"""The release step: tags a verified candidate, records it in the ledger and announces it.
 
-Each part can run twice, so a job that was cut short is finished by running it again.
+Each part is idempotent, so an interrupted job is finished by running it again.
 """
 
-from greenflag.clients.registry import Image
-from greenflag.clients.registry_session import RegistryError
-from greenflag.contract.plan import COMMIT_LABEL
+from greenflag.clients.registry import Image, RegistryError
 from greenflag.errors import UserError
+from greenflag.names import SHORT_HASH
 from greenflag.runtime.releases import messages
 from greenflag.runtime.releases.baseline import HISTORY
-from greenflag.runtime.releases.index import SHORT, WITHDRAWN, short_digest
-from greenflag.runtime.releases.ledger import REBUILD_DIGITS, Ledger
+from greenflag.runtime.releases.index import WITHDRAWN, short_digest
+from greenflag.runtime.releases.ledger import Ledger
 from greenflag.runtime.releases.records import Order, Release, VersionedRecord
 from greenflag.runtime.releases.store import write_record
-from greenflag.runtime.steps.announce import announce, latest_image
-from greenflag.runtime.steps.branch import (
+from greenflag.runtime.steps.context import JobContext
+from greenflag.runtime.steps.credentials import signed_in
+from greenflag.runtime.steps.image_config import read_config
+from greenflag.runtime.steps.releasing.announce import announce, latest_image
+from greenflag.runtime.steps.releasing.branch import (
     ReleaseBranch,
     announce_moves,
     can_read_branch,
     follow_branch,
 )
-from greenflag.runtime.steps.content import content_hash_of, label
-from greenflag.runtime.steps.context import JobContext
-from greenflag.runtime.steps.credentials import signed_in
-from greenflag.runtime.steps.release_checks import passed_checks
-from greenflag.runtime.steps.timings import Timings
+from greenflag.runtime.steps.releasing.required_checks import passed_checks
+
+MAX_SUBJECT = 300
 
 
-def release(job: JobContext, digest: str, verdicts_by_hand: tuple[str, ...] = ()) -> None:
+def release(job: JobContext, digest: str, verdict_digests: tuple[str, ...] = ()) -> None:
+    """Releases the candidate `digest`. `verdict_digests` replace the check jobs in a manual run."""
     job.require_release_branch()
-    timings = Timings()
     with signed_in(job, "release") as access:
-        with timings.phase("release"):
+        with job.reporting("release") as result, result.timings.phase("release"):
             before = Ledger(access.registry, job.plan.image("releases"))
             ledger = follow_branch(job, before)
-            if can_read_branch(job) and not ReleaseBranch(job, ledger).holds(job.commit):
+            if can_read_branch(job) and not ReleaseBranch(job, ledger).contains(job.commit):
                 raise UserError(
-                    f"A force-push has taken {job.commit[:SHORT]} off the branch "
+                    f"A force-push has taken {job.commit[:SHORT_HASH]} off the branch "
                     f"{job.plan.release_branch}, so it is not released."
                 )
-            record = _release_once(job, ledger, digest, verdicts_by_hand)
-            # Again, since a force-push during the copy found no record to drop.
+            record = _release_once(job, ledger, digest, verdict_digests)
+            # Look again: a force-push during the copy would have found no record to drop.
             ledger = follow_branch(job, ledger.reloaded())
-        job.output(**{"tag": record.tag, "timings-release": timings.json()})
+        job.output(tag=record.tag)
         _announce_once(job, ledger, record)
         announce_moves(job, before, ledger)
 
 
 def _release_once(
-    job: JobContext, ledger: Ledger, digest: str, by_hand: tuple[str, ...]
+    job: JobContext, ledger: Ledger, digest: str, verdict_digests: tuple[str, ...]
 ) -> Release:
-    """A commit that has a release gets another only for new content, as after a new base image."""
+    """Returns the commit's release, making one unless it has one with the same content."""
     earlier = ledger.of_commit(job.commit)
     same = next((entry for entry in earlier if entry.digest == short_digest(digest)), None)
-    content = same.content if same else _content(job, ledger, digest)
-    _require_not_bad(ledger, content)
-    if earlier and (same or earlier[0].content == content):
+    content_hash = same.content_hash if same else _candidate_content_hash(job, ledger, digest)
+    _require_not_bad(ledger, content_hash)
+    if earlier and (same or earlier[0].content_hash == content_hash):
         record = ledger.release(same or earlier[0])
         print(f"This commit is already released, as {record.tag} ({record.digest}).")
         return record
 
-    # A withdrawal from before there were holds would not hold the same source, built again.
-    with_holds = {hold.content for hold in ledger.holds if hold.cause == WITHDRAWN}
+    # An early withdrawal has no hold, so it would not stop a rebuild of the same commit.
+    with_holds = {hold.content_hash for hold in ledger.holds if hold.cause == WITHDRAWN}
     for entry in earlier:
-        if entry.content not in with_holds:
-            _require_not_withdrawn(ledger, entry.content)
+        if entry.content_hash not in with_holds:
+            _require_not_withdrawn(ledger, entry.content_hash)
 
     subject, committed = job.describe_commit()
     order = _order(job, ledger, committed)
-    checks = passed_checks(job, ledger, digest, content, order, by_hand)
+    checks = passed_checks(
+        job,
+        ledger,
+        digest=digest,
+        content_hash=content_hash,
+        order=order,
+        verdict_digests=verdict_digests,
+    )
     record = Release(
         tag=_tag(job, ledger, digest),
         digest=digest,
-        content=content,
+        content_hash=content_hash,
         commit=job.commit,
-        subject=subject[: messages.MAX_QUOTE],
+        subject=subject[:MAX_SUBJECT],
         order=order,
         run_url=job.run_url,
         checks=checks,
@@ -88,27 +95,28 @@ def _release_once(
     return record
 
 
-def _content(job: JobContext, ledger: Ledger, digest: str) -> str:
-    config = ledger.registry.config(Image(job.plan.image("candidates"), digest))
-    if (built := label(config, COMMIT_LABEL)) != job.commit:
-        raise UserError(f"{digest} was built from commit {built}, not from {job.commit}.")
-    return content_hash_of(config)
+def _candidate_content_hash(job: JobContext, ledger: Ledger, digest: str) -> str:
+    """Returns the candidate's content hash, if it was built from this job's commit."""
+    config = read_config(ledger.registry, Image(job.plan.image("candidates"), digest))
+    if config.commit != job.commit:
+        raise UserError(f"{digest} was built from commit {config.commit}, not from {job.commit}.")
+    return config.content_hash
 
 
-def _require_not_withdrawn(ledger: Ledger, content: str) -> None:
-    if withdrawal := ledger.withdrawal(content):
+def _require_not_withdrawn(ledger: Ledger, content_hash: str) -> None:
+    if withdrawal := ledger.withdrawal(content_hash):
         raise UserError(f"This image was withdrawn as {withdrawal.tag}. Push a fix.")
 
 
-def _require_not_bad(ledger: Ledger, content: str) -> None:
-    _require_not_withdrawn(ledger, content)
-    for name, checked in ledger.nightly_results(content).items():
-        if checked.verdict.outcome == "fail":
+def _require_not_bad(ledger: Ledger, content_hash: str) -> None:
+    _require_not_withdrawn(ledger, content_hash)
+    for name, result in ledger.nightly_results(content_hash).items():
+        if result.verdict.outcome == "fail":
             raise UserError(f"This image has failed the nightly check {name}. Push a fix.")
 
 
 def _order(job: JobContext, ledger: Ledger, committed: int) -> Order:
-    """The release's place. An older commit goes before a newer one, whenever its run began."""
+    """Returns the release's order. An older commit goes first, whenever its run began."""
     if earlier := ledger.of_commit(job.commit):
         run, time = earlier[0].order
         return run, time + 1
@@ -127,8 +135,8 @@ def _order(job: JobContext, ledger: Ledger, committed: int) -> Order:
 
 def _tag(job: JobContext, ledger: Ledger, digest: str) -> str:
     """Copies the candidate to its commit's tag, or if another image has that, to a longer one."""
-    registry, plain = ledger.registry, f"{job.plan.stack}-{job.commit[:SHORT]}"
-    for tag in (plain, f"{plain}-{short_digest(digest)[:REBUILD_DIGITS]}"):
+    registry, names = ledger.registry, job.plan.names
+    for tag in (names.release_tag(job.commit), names.release_tag(job.commit, digest)):
         target = ledger.images.at(tag)
         if registry.digest(target) is None:  # Someone else's registry may let a tag move.
             try:
@@ -142,6 +150,7 @@ def _tag(job: JobContext, ledger: Ledger, digest: str) -> str:
 
 
 def _announce_once(job: JobContext, ledger: Ledger, record: Release) -> None:
+    """Announces a release, and stores a receipt so that a rerun does not repeat it."""
     receipt = Image(f"{ledger.images.repository}-announced", record.tag)
     if ledger.registry.digest(receipt):
         job.summarize(f"{record.tag} was released and announced by an earlier job.")

@@ -1,30 +1,30 @@
-"""Where a run's time went, and what its GPU time cost, from the outputs of its jobs."""
+"""The job summary's table of where a run's time went, and the cost of its GPU time."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable
 
-from greenflag.contract.plan import BUILD_JOB, CheckPlan
+from greenflag.contract.jobs import BUILD_JOB
+from greenflag.contract.plan import CheckPlan
 from greenflag.runtime.steps.context import JobContext, NeededJob
-from greenflag.runtime.steps.timings import Timings
-from greenflag.runtime.steps.verdicts import attempts
+from greenflag.runtime.steps.step_result import Timings
 
 COLUMNS = ("queue", "build", "smoke", "pull", "start", "checks", "release", "other")
 
 
 def gpu_time(held: Iterable[tuple[CheckPlan, float]]) -> str:
-    """From the seconds for which each check held its GPUs."""
+    """Formats GPU-minutes and cost, from the seconds for which each check held its GPUs."""
     minutes = [(check, check.gpus * seconds / 60) for check, seconds in held]
     usd = sum(check.usd_per_gpu_hour * each / 60 for check, each in minutes)
     return f"{sum(each for _, each in minutes):,.1f} GPU-minutes, about ${usd:,.2f}"
 
 
 def time_table(job: JobContext) -> str:
+    """Returns the Markdown table of each job's phases, from the results of its steps."""
     rows: dict[str, dict[str, float]] = {}
 
-    def add(name: str, need: NeededJob | None, ready: float | None) -> float | None:
-        """A job queues from when the one before it ended. Gives the time at which it ended."""
-        steps = _timings(need)
+    def add(name: str, needed: NeededJob | None, ready: float | None) -> float | None:
+        """Adds a job's row and returns its end time. `ready` is when its queueing began."""
+        steps = _timings(needed)
         if not steps:
             return None
         started, ended = min(s.started for s in steps), max(s.ended for s in steps)
@@ -33,7 +33,7 @@ def time_table(job: JobContext) -> str:
             for phase, seconds in step.phases.items():
                 row[phase] += seconds
         row["other"] = ended - started - sum(row.values())
-        if ready and job.attempt == 1:  # A rerun's wait was for a person.
+        if ready and job.attempt == 1:  # A rerun waited for a person, not in a queue.
             row["queue"] = started - ready
         return ended
 
@@ -42,10 +42,10 @@ def time_table(job: JobContext) -> str:
     held, ends = [], [built]
     for name, check in job.plan.checks.items():
         ready = built
-        for number, need in enumerate(attempts(job, name), 1):
-            ready = add(name if number == 1 else f"{name}, attempt {number}", need, ready)
+        for number, needed in enumerate(job.check_attempts(name), 1):
+            ready = add(name if number == 1 else f"{name}, attempt {number}", needed, ready)
             ends.append(ready)
-            held += [(check, step.ended - step.started) for step in _timings(need)]
+            held += [(check, step.ended - step.started) for step in _timings(needed)]
     add("release", job.needs.get("release"), max(filter(None, ends), default=None))
 
     columns = [column for column in COLUMNS if any(column in row for row in rows.values())]
@@ -56,11 +56,8 @@ def time_table(job: JobContext) -> str:
     return f"\n### Where the time went\n\n{table}\n\nThe checks used {gpu_time(held)}.\n"
 
 
-def _timings(need: NeededJob | None) -> list[Timings]:
-    outputs = {name: text for name, text in need.outputs.items() if text} if need else {}
-    found = [json.loads(text) for name, text in outputs.items() if name.startswith("timings")]
-    found += [json.loads(outputs["result"])["timings"]] if "result" in outputs else []
-    return [Timings(**each) for each in found]
+def _timings(job: NeededJob | None) -> list[Timings]:
+    return [result.timings for result in job.step_results] if job else []
 
 
 def _clock(seconds: float) -> str:

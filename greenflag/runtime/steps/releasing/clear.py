@@ -1,20 +1,22 @@
-"""The clear step: a person says that a held release has the fix, which ends the hold."""
+"""The clear step: records a person's word that a held release has the fix, which ends the hold."""
 
 from greenflag.errors import UserError
 from greenflag.runtime.releases import messages
 from greenflag.runtime.releases.index import ReleaseEntry
 from greenflag.runtime.releases.ledger import Ledger
 from greenflag.runtime.releases.records import Clearance
-from greenflag.runtime.steps.announce import announce, latest_image, release_statuses
-from greenflag.runtime.steps.branch import follow_branch
 from greenflag.runtime.steps.context import JobContext
 from greenflag.runtime.steps.credentials import signed_in
-from greenflag.runtime.steps.decisions import decision
+from greenflag.runtime.steps.decisions import decision, dispatch_input
+from greenflag.runtime.steps.releasing.announce import announce, latest_image, release_statuses
+from greenflag.runtime.steps.releasing.branch import follow_branch
 
 
-def clear(job: JobContext, tag: str, reason: str) -> None:
+def clear(job: JobContext, tag: str | None = None, reason: str | None = None) -> None:
+    """Ends the holds on a release and those after it. The options default to the run's inputs."""
     job.require_release_branch()
-    decided = decision(job, reason)
+    tag = tag or dispatch_input(job, "tag")
+    decided = decision(job, reason or dispatch_input(job, "reason"))
     with signed_in(job, "release") as access:
         ledger = follow_branch(job, Ledger(access.registry, job.plan.image("releases")))
         entry = ledger.named(tag)
@@ -31,12 +33,14 @@ def clear(job: JobContext, tag: str, reason: str) -> None:
         if entry.commit in ledger.dropped:
             raise UserError(f"{tag} is no longer on the branch {job.plan.release_branch}.")
         holds = ledger.holds_on(entry)
-        if not (holds or any(entry.content in hold.fixes for hold in ledger.holds)):
+        if not (holds or any(entry.content_hash in hold.fixes for hold in ledger.holds)):
             raise UserError(f"{tag} is not held. `greenflag releases list` shows those that are.")
         if holds:
             _require_no_older_build_after(ledger, entry)
         for hold in holds:
-            ledger.append(Clearance(hold=hold.id, tag=tag, content=entry.content, decision=decided))
+            ledger.append(
+                Clearance(hold=hold.id, tag=tag, content_hash=entry.content_hash, decision=decided)
+            )
 
         ledger = ledger.reloaded()
         message = messages.cleared(job.plan.engine, release, decided, latest_image(ledger))
@@ -45,7 +49,10 @@ def clear(job: JobContext, tag: str, reason: str) -> None:
 
 
 def _require_no_older_build_after(ledger: Ledger, entry: ReleaseEntry) -> None:
-    """A rebuild's fix, such as a new base image, is not in newer commits that were built before."""
+    """Refuses to clear a rebuild if a newer commit was built before it.
+
+    That image lacks the rebuild's fix, such as a new base image, and would be cleared too.
+    """
     later = [e for e in ledger.releases if e.order > entry.order and e.commit not in ledger.dropped]
     if not later or entry == ledger.of_commit(entry.commit)[-1]:
         return

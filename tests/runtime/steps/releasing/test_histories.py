@@ -10,9 +10,9 @@ from contextlib import suppress
 import pytest
 
 from greenflag.errors import Inconclusive, UserError
-from greenflag.runtime.steps.branch import branch
-from greenflag.runtime.steps.clear import clear
-from greenflag.runtime.steps.withdraw import withdraw
+from greenflag.runtime.steps.releasing.branch import branch
+from greenflag.runtime.steps.releasing.clear import clear
+from greenflag.runtime.steps.releasing.withdraw import withdraw
 
 
 class History:

@@ -1,34 +1,32 @@
-"""Tells people: in the job's summary, on commits, and in chat."""
+"""Sends an announcement to the job summary, to commit statuses and to chat."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Literal
 
 from greenflag.clients import chat
 from greenflag.clients.registry import Image
-from greenflag.contract.plan import WEBHOOK_URL
+from greenflag.contract.variables import WEBHOOK_URL
 from greenflag.errors import RunnerFault
+from greenflag.markdown import code_span
 from greenflag.runtime.releases.index import ReleaseEntry
 from greenflag.runtime.releases.ledger import Ledger
-from greenflag.runtime.releases.messages import Announcement, code
-from greenflag.runtime.steps.context import JobContext
+from greenflag.runtime.releases.messages import Announcement
+from greenflag.runtime.steps.context import JobContext, StatusState
 
-MAX_DESCRIPTION = 140
 MAX_COMMITS = 50
 """Statuses for one announcement. GitHub allows 80 such writes a minute."""
 
-State = Literal["success", "failure"]
-Statuses = Mapping[tuple[str, str], State]
+Statuses = Mapping[tuple[str, str], StatusState]
 """By commit and topic, which is `release` or `nightly`."""
 
 
 def announce(job: JobContext, message: Announcement, statuses: Statuses) -> None:
-    """Tries every channel, then raises RunnerFault if one failed. What was recorded stands."""
+    """Sends to every channel, then raises RunnerFault if any of them failed."""
     job.summarize("\n\n".join([f"## {message.headline}", *message.lines]))
 
     def post_statuses() -> None:
         for (commit, topic), state in statuses.items():
             context = f"greenflag/{job.plan.stack}/{job.plan.engine}/{topic}"
-            post_status(job, commit, context, state, message.headline)
+            job.post_status(commit, context, state, message.headline)
 
     sends: dict[str, Callable[[], object]] = {}
     if job.env.get("GITHUB_TOKEN"):
@@ -42,30 +40,25 @@ def announce(job: JobContext, message: Announcement, statuses: Statuses) -> None
         try:
             send()
         except RunnerFault as error:
-            job.summarize(f"\n> [!WARNING]\n> The {channel} was not sent: {code(str(error))}\n")
+            cause = code_span(str(error))
+            job.summarize(f"\n> [!WARNING]\n> The {channel} was not sent: {cause}\n")
             failures.append(f"The {channel} was not sent. {error}")
     if failures:
         raise RunnerFault(f"{' '.join(failures)} The record stands. Rerun this job to send again.")
 
 
-def post_status(job: JobContext, commit: str, context: str, state: State, description: str) -> None:
-    status = {
-        "state": state,
-        "context": context,
-        "description": description[:MAX_DESCRIPTION],
-        "target_url": job.run_url,
-    }
-    job.github().request("POST", f"/repos/{job.plan.repository}/statuses/{commit}", json=status)
-
-
 def release_statuses(
-    ledger: Ledger, entries: Iterable[ReleaseEntry], state: State
-) -> dict[tuple[str, str], State]:
-    """For the first of `entries`. GitHub may have deleted a dropped commit, so it gets none."""
+    ledger: Ledger, entries: Iterable[ReleaseEntry], state: StatusState
+) -> dict[tuple[str, str], StatusState]:
+    """Returns a status for the first MAX_COMMITS entries whose commits are on the branch.
+
+    GitHub may have deleted a dropped commit.
+    """
     on_branch = (entry for entry in entries if entry.commit not in ledger.dropped)
     return {(each.commit, "release"): state for each in ledger.read(on_branch, MAX_COMMITS)}
 
 
 def latest_image(ledger: Ledger) -> Image | None:
+    """Returns the latest good release's address by tag, if there is one."""
     latest = ledger.latest
     return ledger.images.at(ledger.release(latest).tag) if latest else None

@@ -1,0 +1,182 @@
+"""`greenflag step`: the table of workflow steps, and what all of them share.
+
+A step is a function in `greenflag.runtime.steps` that takes a JobContext and its options. Its
+module is imported only when it runs, so that no step pays for another's libraries.
+"""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import click
+from pydantic import ValidationError
+
+from greenflag.cli import LazyGroup
+from greenflag.contract.plan import Plan
+from greenflag.contract.variables import DIGEST, PLAN
+from greenflag.errors import GreenflagError, UserError
+from greenflag.runtime.steps.context import JobContext
+
+PACKAGE = "greenflag.runtime.steps"
+
+
+@dataclass(frozen=True)
+class StepCommand:
+    """One row of the table of steps."""
+
+    function: str
+    """`module:name`, under PACKAGE."""
+    summary: str
+    parameters: tuple[click.Parameter, ...] = ()
+
+    def load(self) -> Callable[..., None]:
+        step: Callable[..., None] = resolve_name(f"{PACKAGE}.{self.function}")
+        return step
+
+
+def _as_digest(text: str) -> str:
+    if not re.fullmatch(r"sha256:[0-9a-f]{64}", text):
+        raise ValueError("give sha256: and 64 hex digits.")
+    return text
+
+
+_digest_option = partial(
+    click.Option, ["--digest"], type=_as_digest, metavar="DIGEST", envvar=DIGEST, show_envvar=True
+)
+_DIGEST = _digest_option(required=True, help="The image's digest.")
+_OPTIONAL_DIGEST = _digest_option(
+    help="A candidate. Without one: the latest release, and the nightly checks."
+)
+_VERDICTS = click.Option(
+    ["--verdict", "verdict_digests"],
+    type=_as_digest,
+    metavar="DIGEST",
+    multiple=True,
+    help="By hand: the `verdict` that `step check` printed. One for each check.",
+)
+_CHECK_NAME = click.Argument(["name"])
+_TAG = click.Option(["--tag"], help="The release. By default the run's input.")
+_REASON = click.Option(["--reason"], help="Why, for the record. By default the run's input.")
+_PLAN = click.Option(
+    ["--plan"],
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help=f"The engine's workflow file, or its plan as JSON. By default ${PLAN}.",
+)
+
+STEPS = {
+    "build": StepCommand("build:build_step", "Build the checkout and push it as a candidate"),
+    "smoke": StepCommand(
+        "smoke:smoke_step",
+        "Prove, without a GPU, that a candidate holds this commit",
+        (_DIGEST,),
+    ),
+    "reuse": StepCommand(
+        "reuse:reuse",
+        "Find the checks that an image's content has already passed",
+        (_OPTIONAL_DIGEST,),
+    ),
+    "prewarm": StepCommand(
+        "gpu.prewarm:prewarm",
+        "Hold a GPU node and fetch what a check needs, while the build runs",
+        (_CHECK_NAME,),
+    ),
+    "check": StepCommand(
+        "gpu.check:check",
+        "Run one check of an image on this runner's GPUs",
+        (_CHECK_NAME, _DIGEST),
+    ),
+    "release": StepCommand(
+        "releasing.release:release",
+        "Copy a verified candidate to its release tag, and announce it",
+        (_DIGEST, _VERDICTS),
+    ),
+    "nightly": StepCommand(
+        "releasing.nightly:nightly",
+        "Record and announce the nightly checks of a release",
+        (_DIGEST, _VERDICTS),
+    ),
+    "withdraw": StepCommand(
+        "releasing.withdraw:withdraw",
+        "Record and announce a withdrawal",
+        (_TAG, _REASON),
+    ),
+    "clear": StepCommand(
+        "releasing.clear:clear",
+        "Record and announce that a held release has the fix",
+        (_TAG, _REASON),
+    ),
+    "branch": StepCommand(
+        "releasing.branch:branch",
+        "Record which released commits a force-push has dropped or restored",
+    ),
+    "gate": StepCommand("gate:gate", "Sum up a run, as its required check"),
+}
+ALIASES = {"wake": "prewarm"}
+"""Earlier names, which committed workflows still call."""
+
+
+class StepGroup(LazyGroup):
+    """Makes each command from its row in STEPS."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(STEPS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        step = STEPS.get(ALIASES.get(cmd_name, cmd_name))
+        if step is None:
+            return None
+        return click.Command(
+            cmd_name,
+            callback=partial(_run, step.load()),
+            params=[*step.parameters, _PLAN],
+            help=f"{step.summary}.",
+        )
+
+
+command = StepGroup(
+    "step",
+    PACKAGE,
+    {name: step.summary for name, step in STEPS.items()},
+    help="Run one step of an engine's workflow. By hand, run it in a checkout of the fork.",
+)
+
+
+def _run(step: Callable[..., None], plan: Path | None, **options: Any) -> None:
+    """Runs a step. In a job, an error also sets the outputs from which a retry is decided."""
+    job = JobContext(_read_plan(plan))
+    try:
+        step(job, **options)
+    except GreenflagError as error:
+        if job.event:
+            job.output(outcome=error.outcome, attempt=job.attempt)
+        raise
+
+
+def _read_plan(path: Path | None) -> Plan:
+    if path is None and PLAN not in os.environ:
+        raise click.UsageError("Give --plan .github/workflows/greenflag-STACK-ENGINE.yml")
+    try:
+        return Plan.model_validate_json(_plan_json(path) if path else os.environ[PLAN])
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise UserError(
+            f"The plan cannot be read ({'.'.join(map(str, first['loc']))}: {first['msg']}). "
+            "If this branch's workflow file is older than the stack's, merge the release branch."
+        ) from error
+
+
+def _plan_json(path: Path) -> str | bytes:
+    """Returns the plan from a JSON file, or from the environment of a workflow file."""
+    if path.suffix == ".json":
+        return path.read_bytes()
+    import yaml  # Jobs never come here, so they do not pay for the import.
+
+    try:
+        return str(yaml.safe_load(path.read_bytes())["env"][PLAN])
+    except (yaml.YAMLError, KeyError, TypeError) as error:
+        raise UserError(f"{path} is not a workflow that greenflag wrote: no env.{PLAN}.") from error

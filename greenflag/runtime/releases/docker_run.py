@@ -1,0 +1,68 @@
+"""Renders a ServerSpec as `docker run`: for the check job, and as a command for people to paste."""
+
+import shlex
+from pathlib import Path
+
+from greenflag.contract.server import ServerSpec
+
+NO_USAGE_REPORTS = {"DO_NOT_TRACK": "1"}
+"""vLLM, TensorRT-LLM and huggingface_hub all honour it. vLLM's report holds the fork's commit."""
+OPTIONS = ("--init", "--ipc=host", "--ulimit=stack=67108864")
+PINNED_MEMORY = "--ulimit=memlock=-1"
+"""Only a real GPU needs it, and a daemon in a sandbox may not grant it."""
+
+
+def job_arguments(
+    spec: ServerSpec,
+    image: str,
+    *,
+    weights: Path | None,
+    kernel_cache: Path,
+    has_gpus: bool,
+    has_real_gpus: bool,
+) -> list[str]:
+    """Returns the arguments of a check job's `docker run`.
+
+    Secret variables are only named, so the Docker client must have them in its own environment.
+    """
+    arguments = []
+    if has_gpus:
+        arguments += ["--gpus", "all"]
+    if has_real_gpus:
+        arguments.append(PINNED_MEMORY)
+    if weights:
+        arguments.append(f"--volume={weights}:{spec.model_path}:ro")
+    arguments.append(f"--volume={kernel_cache}:{spec.kernel_cache_path}")
+    return arguments + _container_arguments(spec, image, spec.env)
+
+
+def shell_command(spec: ServerSpec, image: str) -> str:
+    """Returns shell commands that fetch the model and start the image, with no kernel cache.
+
+    Secret variables are only named, so Docker takes their values from the user's shell.
+    """
+    lines, run = [], ["docker run --rm --gpus all", PINNED_MEMORY]
+    if spec.model and spec.model_path:
+        download = ["hf", "download", spec.model, f"--revision={spec.revision}"]
+        lines.append(shlex.join([*download, "--local-dir=model"]))
+        run.append(f'--volume="$PWD/model":{shlex.quote(spec.model_path)}:ro')
+    if spec.port:
+        run.append(f"--publish={spec.port}:{spec.port}")
+    env = {name: value for name, value in spec.env.items() if spec.kernel_cache_path not in value}
+    run.append(shlex.join(_container_arguments(spec, image, env)))
+    return "\n".join([*lines, " ".join(run)])
+
+
+def without_usage_reports(command: str) -> str:
+    """Adds the telemetry opt-out to a shell command that was stored without one."""
+    for name, value in NO_USAGE_REPORTS.items():
+        if f"--env={name}=" not in command:
+            command = command.replace("docker run ", f"docker run --env={name}={value} ", 1)
+    return command
+
+
+def _container_arguments(spec: ServerSpec, image: str, env: dict[str, str]) -> list[str]:
+    variables = [f"--env={name}={value}" for name, value in env.items()]
+    variables += [f"--env={name}" for name in spec.secret_env]
+    program, *arguments = spec.command
+    return [*OPTIONS, *variables, f"--entrypoint={program}", image, *arguments]

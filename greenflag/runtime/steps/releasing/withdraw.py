@@ -1,0 +1,75 @@
+"""The withdraw step: records that a release is bad. Its tag is immutable, and so remains."""
+
+from greenflag.errors import UserError
+from greenflag.names import ReleaseName
+from greenflag.runtime.releases import messages
+from greenflag.runtime.releases.index import WITHDRAWN
+from greenflag.runtime.releases.ledger import Ledger
+from greenflag.runtime.releases.records import Hold, Order, Withdrawal
+from greenflag.runtime.steps.context import JobContext
+from greenflag.runtime.steps.credentials import signed_in
+from greenflag.runtime.steps.decisions import decision, dispatch_input
+from greenflag.runtime.steps.image_config import read_config
+from greenflag.runtime.steps.releasing.announce import announce, latest_image, release_statuses
+from greenflag.runtime.steps.releasing.branch import ReleaseBranch, can_read_branch, follow_branch
+
+
+def withdraw(job: JobContext, tag: str | None = None, reason: str | None = None) -> None:
+    """Withdraws a release and holds the later ones. The options default to the run's inputs."""
+    job.require_release_branch()
+    tag = tag or dispatch_input(job, "tag")
+    decided = decision(job, reason or dispatch_input(job, "reason"))
+    with signed_in(job, "release") as access:
+        ledger = Ledger(access.registry, job.plan.image("releases"))
+        commit, content_hash = _identify(ledger, tag)
+        recorded = ledger.withdrawal(content_hash)
+        withdrawal = recorded or Withdrawal(tag=tag, content_hash=content_hash, decision=decided)
+        if not any(
+            hold.content_hash == content_hash and hold.cause == WITHDRAWN for hold in ledger.holds
+        ):
+            start = ledger.first_order.get(content_hash) or _unrecorded_start(job, ledger, commit)
+            # The hold is written first, since it alone is enough if the job is interrupted.
+            ledger.append(Hold(tag=tag, content_hash=content_hash, start=start, decision=decided))
+        if not recorded:
+            ledger.append(withdrawal)
+
+        ledger = follow_branch(job, ledger.reloaded())
+        same_content = [entry for entry in ledger.releases if entry.content_hash == content_hash]
+        later = [
+            entry for entry in ledger.held_by(content_hash) if entry.content_hash != content_hash
+        ]
+        message = messages.withdrawn(
+            job.plan.engine,
+            withdrawal,
+            [entry.commit for entry in same_content if not commit.startswith(entry.commit)],
+            [entry.commit for entry in later],
+            latest_image(ledger),
+        )
+        statuses = release_statuses(ledger, same_content + later, "failure")
+    announce(
+        job, message, statuses if same_content else statuses | {(commit, "release"): "failure"}
+    )
+
+
+def _identify(ledger: Ledger, tag: str) -> tuple[str, str]:
+    """Returns a tag's commit and content hash. An interrupted job leaves a tag with no record."""
+    if entry := ledger.find(tag):
+        release = ledger.release(entry)
+        if release.tag != tag:  # Such as another stack's tag for the same commit.
+            raise UserError(f"There is no release {tag!r}. Did you mean {release.tag}?")
+        return release.commit, release.content_hash
+    if ReleaseName.parse(tag) and tag in ledger.registry.tags(ledger.images):
+        config = read_config(ledger.registry, ledger.images.at(tag))
+        if config.commit:
+            return config.commit, config.content_hash
+    raise ledger.unknown(tag)
+
+
+def _unrecorded_start(job: JobContext, ledger: Ledger, commit: str) -> Order:
+    """Returns where to hold from for a tag with no record: the first release with its commit."""
+    on_branch = [entry for entry in ledger.releases if entry.commit not in ledger.dropped]
+    if not (on_branch and can_read_branch(job)):
+        return (0, 0)  # Any release may have it.
+    later = ReleaseBranch(job, ledger).descendants(commit, on_branch)
+    run, time = ledger.releases[0].order
+    return min((entry.order for entry in later), default=(run, time + 1))

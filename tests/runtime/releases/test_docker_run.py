@@ -1,0 +1,77 @@
+"""The job's `docker run` and the printed command, both rendered from a stored specification."""
+
+import subprocess
+
+import pytest
+
+from greenflag.contract.server import ServerSpec
+from greenflag.runtime.checks.measurement import Conditions
+from greenflag.runtime.checks.verdict import Finding, Subject, Verdict
+from greenflag.runtime.releases import messages
+from greenflag.runtime.releases.docker_run import job_arguments, shell_command
+from greenflag.runtime.releases.records import CheckRecord
+from greenflag.runtime.steps.gpu.launch import Launch
+from tests.support.releases import HOSTILE, REVISION, make_plan
+
+
+def launch_of(**check):
+    plan = make_plan(small=check)
+    return Launch(plan.serve, plan.checks["small"], REVISION)
+
+
+def stored(spec):
+    """A record with `spec`, as a reader gets it from the registry."""
+    verdict = Verdict(
+        subject=Subject(conditions=Conditions(model="")),
+        findings=[Finding(name="Probes", outcome="pass", detail="")],
+    )
+    record = CheckRecord(
+        config_hash="c", verdict=verdict, server=spec, run_command="", on_release_branch=True
+    )
+    return CheckRecord.model_validate_json(record.model_dump_json())
+
+
+def test_a_record_holds_all_that_is_needed_to_start_the_server():
+    launch = launch_of(args=["--tp={gpus}"], secret_env={"LICENSE": "license"})
+    assert stored(launch.public_spec).server == ServerSpec(
+        command=("serve", "/models/acme/small", "--tp=2"),
+        env={"DO_NOT_TRACK": "1", "HF_HUB_OFFLINE": "1"},
+        secret_env=("LICENSE",),
+        model="acme/small",
+        revision=REVISION,
+        model_path="/models/acme/small",
+        kernel_cache_path="/greenflag/jit",
+        gpu="b200",
+        gpus=2,
+        port=8000,
+        health_route="/health",
+    )
+
+
+def test_a_test_command_publishes_no_port_and_fetches_no_model():
+    command = shell_command(launch_of(model=None, command=["true"]).public_spec, "image")
+    assert command.startswith("docker run ")
+    assert "--publish" not in command
+
+
+@pytest.mark.parametrize("text", [HOSTILE, '{"a": "b c"}', "````", "a\nb", "{image}"])
+def test_the_command_that_people_get_gives_docker_the_arguments_that_were_checked(text, tmp_path):
+    launch = launch_of(args=[text], env={"X": text, "JIT": "{cache}/x"})
+    pasted = messages.chat_code_block(stored(launch.public_spec).command_for("image")).strip("`")
+    script = f"hf() {{ :; }}; docker() {{ printf '%s\\0' \"$@\"; }}; {pasted}"
+    given = subprocess.check_output(["sh", "-c", script], cwd=tmp_path, text=True).split("\0")[:-1]
+
+    checked = job_arguments(
+        launch.spec,
+        "image",
+        weights=tmp_path / "model",
+        kernel_cache=tmp_path / "jit",
+        has_gpus=True,
+        has_real_gpus=True,
+    )
+    assert [word for word in given if word not in checked] == ["run", "--rm", "--publish=8000:8000"]
+    assert [word for word in checked if word not in given] == [
+        f"--volume={tmp_path}/jit:/greenflag/jit",
+        "--env=JIT=/greenflag/jit/x",
+    ]
+    assert list(tmp_path.iterdir()) == []
