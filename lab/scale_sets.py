@@ -1,4 +1,4 @@
-"""Stands in for actions-runner-controller: a pod for each job, from a Helm release's template."""
+"""A fake actions-runner-controller: starts a pod for each job, from a Helm release's template."""
 
 import base64
 import copy
@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from lab.github.actions import Actions, Runner
-from lab.kubernetes import Api, ApiError, Object
+from lab.kubernetes import Api, ApiError, Object, reference
 
 TICK_SECONDS = 0.1
 SET_LABEL = "actions.github.com/scale-set-name"
@@ -18,22 +18,26 @@ APP_KEYS = {"github_app_id", "github_app_installation_id", "github_app_private_k
 
 @dataclass
 class ScaleSet:
+    """One installed Helm release of the runner scale set chart."""
+
     api: Api
     namespace: str
     values: Object
     group: int
     runners: dict[str, tuple[Runner, Object]] = field(default_factory=dict)
-    """By pod name, its registration and the template that it was made from."""
+    """Each pod's registration and the template that it was made from, by pod name."""
 
 
 class Controller:
+    """Scales each installed set to its queued jobs, plus its idle runners."""
+
     def __init__(self, actions: Actions, app_key: str) -> None:
         self.actions, self.app_key = actions, app_key
         self.sets: dict[tuple[str, str], ScaleSet] = {}
-        """By API server and label."""
+        """The installed sets, by API server and label."""
 
     def install(self, api: Api, namespace: str, values: Object) -> None:
-        secret = api.get(f"/api/v1/namespaces/{namespace}/secrets/{values['githubConfigSecret']}")
+        secret = api.get(reference("v1", "Secret", values["githubConfigSecret"], namespace))
         key = base64.b64decode(secret["data"].get("github_app_private_key", "")).decode()
         groups = {name: number for number, (name, _) in self.actions.groups.items()}
         if set(secret["data"]) != APP_KEYS or key != self.app_key:
@@ -52,7 +56,7 @@ class Controller:
         def loop() -> None:
             while not stop.wait(TICK_SECONDS):
                 for scale_set in list(self.sets.values()):
-                    with suppress(ApiError):  # Its cluster may be away.
+                    with suppress(ApiError):  # Its cluster may be down.
                         self._reconcile(scale_set)
 
         thread = threading.Thread(target=loop)
@@ -65,12 +69,12 @@ class Controller:
 
     def _reconcile(self, scale_set: ScaleSet) -> None:
         values, label = scale_set.values, scale_set.values["runnerScaleSetName"]
-        pods = scale_set.api.pods(labelSelector=f"{SET_LABEL}={label}") if scale_set.runners else []
+        pods = scale_set.api.pods(labels={SET_LABEL: label}) if scale_set.runners else []
         pods_by_name = {pod["metadata"]["name"]: pod for pod in pods}
         with self.actions.lock:
             queued = sum(job.label == label for job in self.actions.queue)
             idle = queued + values.get("minRunners", 0)
-            # Those that are online first, so that one that is still starting is the one to go.
+            # Online runners come first, so that scaling down removes one that is still starting.
             entries = sorted(scale_set.runners.items(), key=lambda entry: not entry[1][0].send)
             ending = []
             for name, (runner, template) in entries:

@@ -1,6 +1,7 @@
-"""`greenflag pod`: the programs of the stack's own service pods."""
+"""`greenflag pod`: the commands that the stack's service pods run."""
 
 import logging
+import re
 import signal
 import sys
 from datetime import UTC, datetime
@@ -10,16 +11,22 @@ from typing import Any
 import click
 
 from greenflag.clients.github import API_URL
-from greenflag.clients.kubernetes import Collection
+from greenflag.clients.kubernetes import NamespaceClient
 from greenflag.runtime.pod.broker import Broker, BrokerConfig
 from greenflag.settings.runners import Warm
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
+def _parse_labels(_context: click.Context, _option: click.Parameter, text: str) -> dict[str, str]:
+    if not re.fullmatch(r"[\w./-]+=[\w.-]*(,[\w./-]+=[\w.-]*)*", text):
+        raise click.BadParameter("give labels as KEY=VALUE,KEY=VALUE.")
+    return dict(pair.split("=") for pair in text.split(","))
+
+
 @click.group("pod")
 def command() -> None:
-    """What runs inside the stack's service pods. The manifests call these."""
+    """Run one of the stack's service pods. The Kubernetes manifests call these commands."""
 
 
 @command.command()
@@ -27,7 +34,7 @@ def command() -> None:
 @click.option("--app-id", type=int, required=True)
 @click.option("--installation-id", type=int, required=True)
 @click.option("--group-id", type=int, required=True, envvar="GREENFLAG_RUNNER_GROUP_ID")
-@click.option("--selector", required=True)
+@click.option("--selector", required=True, callback=_parse_labels)
 @click.option("--tag", required=True)
 @click.option("--app-key", type=FILE, required=True)
 @click.option("--seal-key", type=FILE, required=True)
@@ -38,9 +45,10 @@ def broker(ready_file: Path, **options: Any) -> None:
     logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
     # Process 1 has no default action for a signal.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    service = Broker(BrokerConfig(**options), Collection("api/v1", "pods"))
-    # A wrong key or a missing right ends the pod here, and `pulumi up` shows the reason.
-    service.sweep(service.pods.list(service.config.selector)["items"])
+    config, kubernetes = BrokerConfig(**options), NamespaceClient()
+    service = Broker(config, kubernetes)
+    # A wrong key or a missing permission ends the pod here, and `pulumi up` shows the reason.
+    service.sweep(kubernetes.list_pods(config.selector).pods)
     ready_file.touch()
     service.run()
 
@@ -50,9 +58,8 @@ def broker(ready_file: Path, **options: Any) -> None:
 @click.option("--hours", required=True, help="The runner's `warm` setting, as JSON.")
 @click.option("--otherwise", type=int, required=True, help="Idle runners outside those hours.")
 def warm(scale_set: str, hours: str, otherwise: int) -> None:
-    """Set a scale set's idle runners to what this hour calls for."""
+    """Set a scale set's idle runners to the number that its warm hours give for now."""
     schedule = Warm.model_validate_json(hours)
     wanted = schedule.runners if schedule.includes(datetime.now(UTC)) else otherwise
-    sets = Collection("apis/actions.github.com/v1alpha1", "autoscalingrunnersets")
-    sets.patch(scale_set, {"spec": {"minRunners": wanted}})
+    NamespaceClient().set_min_runners(scale_set, wanted)
     click.echo(f"{scale_set} keeps {wanted} idle runners.")

@@ -1,4 +1,4 @@
-"""The Docker command line. Steps use it, and not the API, so that the pod's GPU shim applies."""
+"""Runs `docker` commands. Steps avoid Docker's API, so that the pod's GPU shim applies."""
 
 import os
 import subprocess
@@ -10,11 +10,13 @@ from dataclasses import dataclass, field
 from threading import Event, Timer
 
 from greenflag.errors import RunnerFault
+from greenflag.text import quoted
 
 TAIL_LINES = 60
 MAX_LINE = 4096
 CANCEL_POLL_SECONDS = 0.1
 DAMAGED_STORE = r"snapshot \S+ does not exist|content digest \S+ not found"
+"""Matches the errors of a Docker data root that has lost files."""
 
 
 class DockerError(RunnerFault):
@@ -23,12 +25,16 @@ class DockerError(RunnerFault):
 
 @dataclass(frozen=True)
 class CommandResult:
+    """A command's exit code and its last lines of output."""
+
     code: int
     tail: str
 
 
 @dataclass(frozen=True)
 class Docker:
+    """The `docker` program, run with one environment."""
+
     env: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)
     redact: Callable[[str], str] = str
     """Hides secrets in each line that `stream` copies or keeps."""
@@ -53,9 +59,10 @@ class Docker:
     def stream(
         self, *arguments: str, timeout: float | None = None, echo: bool = True, omit: str = ""
     ) -> CommandResult:
-        """Copies both outputs to the log as they come. The caller decides whose fault it was.
+        """Runs a command, and copies its output to the log as it comes.
 
-        Lines that hold `omit` are left out of the tail.
+        A failure does not raise, since only the caller can tell whose fault it is. Lines
+        that hold `omit` are left out of the tail.
         """
         tail: deque[str] = deque(maxlen=TAIL_LINES)
         with self._start(arguments, subprocess.STDOUT) as process:
@@ -93,8 +100,3 @@ def _outputs_if_ended(process: subprocess.Popen[str]) -> tuple[str, str] | None:
     with suppress(subprocess.TimeoutExpired):
         return process.communicate(timeout=CANCEL_POLL_SECONDS)
     return None
-
-
-def quoted(output: str) -> str:
-    """Another program's output, in a form that GitHub's runner cannot take for a command."""
-    return "\n".join(f"| {line}".replace("##[", "## [") for line in output.splitlines())

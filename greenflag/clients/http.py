@@ -1,4 +1,4 @@
-"""The one HTTP policy: a deadline on every call, bounded retries, and no cookies.
+"""HTTP for every client: timeouts, bounded retries, no cookies, and errors that name the service.
 
 A POST may start a workflow run or send a message, so it is sent again only when the server surely
 did not act on it: no connection was made, or the answer was 429. A client whose POSTs are harmless
@@ -6,8 +6,11 @@ to repeat asks for `session(idempotent=True)`.
 """
 
 import ssl
+from collections.abc import Container
+from dataclasses import dataclass
 from http.cookiejar import DefaultCookiePolicy
-from typing import Any, Self
+from typing import Any, Literal, Self
+from urllib.parse import urlsplit
 
 import requests
 from requests.adapters import HTTPAdapter
@@ -15,7 +18,90 @@ from urllib3 import BaseHTTPResponse
 from urllib3.exceptions import SSLError
 from urllib3.util import Retry
 
+from greenflag.errors import RunnerFault
+
 TIMEOUT = (10, 60)
+"""Seconds to connect, and to wait for each part of the response."""
+MAX_QUOTED_BODY = 400
+
+
+class HttpError(RunnerFault):
+    """A service refused a request, or gave no usable response, in which case `status` is None."""
+
+    def __init__(
+        self, message: str, status: int | None = None, *, bad_certificate: bool = False
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.bad_certificate = bad_certificate
+
+    @property
+    def is_outage(self) -> bool:
+        """Whether the service was unreachable, overloaded or broken, and did not just say no."""
+        return self.status is None or self.status == 429 or self.status >= 500
+
+
+@dataclass(frozen=True, kw_only=True)
+class Service:
+    """Sends requests to one service, and raises `error` for every kind of failure."""
+
+    name: str
+    """What messages call it, in mid-sentence: `GitHub`, `the model hub`."""
+    error: type[HttpError] = HttpError
+    show: Literal["url", "path", "nothing"] = "url"
+    """How much of a URL messages may hold. With `nothing`, they quote no response either."""
+    certificate_remedy: str = ""
+
+    def send(
+        self,
+        session: requests.Session,
+        method: str,
+        url: str,
+        *,
+        allow: Container[int] = (),
+        **options: Any,
+    ) -> requests.Response:
+        """Returns the response if it is a success, or if its status is in `allow`."""
+        try:
+            response = session.request(method, url, timeout=TIMEOUT, **options)
+        except requests.RequestException as error:
+            # The cause's own text holds the URL.
+            cause = None if self.show == "nothing" else error
+            raise self._no_response(method, url, error) from cause
+        if response.ok or response.status_code in allow:
+            return response
+        if self.show == "nothing":
+            detail = response.reason
+        else:
+            body = " ".join(response.text.split())[:MAX_QUOTED_BODY]
+            detail = f"to {method} {self._shown(url)}: {body}"
+        message = f"{self._subject} answered {response.status_code} {detail}"
+        raise self.error(message, response.status_code)
+
+    def json(self, response: requests.Response) -> Any:
+        """Decodes the body. A proxy or a sign-in page may have answered in the service's place."""
+        try:
+            return response.json()
+        except requests.JSONDecodeError as error:
+            message = f"The answer of {self.name} to {self._shown(response.url)} is not JSON."
+            raise self.error(message) from error
+
+    @property
+    def _subject(self) -> str:
+        return self.name[0].upper() + self.name[1:]
+
+    def _shown(self, url: str) -> str:
+        if self.show == "nothing":
+            return "the request"
+        return urlsplit(url).path if self.show == "path" else url
+
+    def _no_response(self, method: str, url: str, error: requests.RequestException) -> HttpError:
+        if fault := certificate_fault(error):
+            message = f"The certificate of {self.name} is not trusted: {fault}."
+            return self.error(f"{message} {self.certificate_remedy}".strip(), bad_certificate=True)
+        if self.show == "nothing":
+            return self.error(f"{self._subject} did not answer ({type(error).__name__}).")
+        return self.error(f"{self._subject} did not answer {method} {self._shown(url)}: {error}")
 
 
 class _Retry(Retry):
@@ -57,7 +143,7 @@ RETRY = _Retry(
 
 
 def session(*, idempotent: bool = False) -> requests.Session:
-    """A session that retries. Pass `timeout=TIMEOUT` to each call.
+    """Makes a session that retries. It has no timeout: `Service.send` adds one to each call.
 
     `idempotent` says that its POSTs are safe to repeat, so they are retried like any other call.
     """
@@ -71,7 +157,7 @@ def session(*, idempotent: bool = False) -> requests.Session:
 
 
 def certificate_fault(error: requests.RequestException) -> str | None:
-    """Why the server's certificate was refused, if that is what `error` reports."""
+    """Returns why the server's certificate was refused, or None for any other error."""
     refusal = _certificate_error(error.args[0]) if error.args else None
     return refusal.verify_message.rstrip(".") if refusal else None
 

@@ -1,41 +1,43 @@
-"""The model hub: which commit a revision means, and that commit's files."""
+"""A client for the Hugging Face Hub: resolves a model's revision and downloads its files."""
 
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import quote
 
-import requests
-
 from greenflag.clients import http
 from greenflag.errors import RunnerFault, UserError
 
+SERVICE = http.Service(name="the model hub")
 OTHER_FORMATS = ("original/", "metal/", "onnx/")
 """Second copies of the weights, which no serving engine reads."""
 
 
 class Hub:
+    """The hub that HF_ENDPOINT names, signed in with HF_TOKEN if that is set."""
+
     def __init__(self, env: Mapping[str, str]) -> None:
         self._url = (env.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
         self._token = env.get("HF_TOKEN", "").strip()
 
     def resolve(self, model: str, revision: str | None) -> str:
-        """A commit needs no call, so a pinned model that is cached works with the hub down."""
+        """Returns the commit that a branch, tag or commit names.
+
+        A commit needs no request, so a pinned model that is cached works while the hub is down.
+        """
         revision = revision or "main"
         if re.fullmatch(r"[0-9a-f]{40}", revision):
             return revision
+        url = f"{self._url}/api/models/{quote(model)}/revision/{quote(revision, safe='')}"
+        headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
         try:
-            reply = http.session().get(
-                f"{self._url}/api/models/{quote(model)}/revision/{quote(revision, safe='')}",
-                headers={"Authorization": f"Bearer {self._token}"} if self._token else {},
-                timeout=http.TIMEOUT,
-            )
-            reply.raise_for_status()
-            return str(reply.json()["sha"])
-        except requests.RequestException as error:
-            raise _blame(model, revision, error) from error
+            reply = SERVICE.send(http.session(), "GET", url, headers=headers)
+            return str(SERVICE.json(reply)["sha"])
+        except http.HttpError as error:
+            raise _fetch_error(model, revision, error, error.status) from error
 
     def download(self, model: str, commit: str, folder: Path) -> None:
+        """Downloads the commit's files into `folder`, and checks that none is missing."""
         # Only a node's first job for a model pays for this import.
         from huggingface_hub import HfApi
 
@@ -47,15 +49,18 @@ class Hub:
                 model, revision=commit, local_dir=folder, ignore_patterns=left_out
             )
         except Exception as error:  # Its HTTP and Xet layers share no base class.
-            raise _blame(model, commit, error) from error
-        # With the hub down, snapshot_download passes off a half-filled folder as the model.
+            status = getattr(getattr(error, "response", None), "status_code", None)
+            raise _fetch_error(model, commit, error, status) from error
+        # With the hub down, snapshot_download returns a half-filled folder without an error.
         for name in listed:
             if not (name.startswith(OTHER_FORMATS) or (folder / name).exists()):
                 raise RunnerFault(f"The model hub did not deliver {name} of {model}.")
 
 
-def _blame(model: str, revision: str, error: Exception) -> UserError | RunnerFault:
-    status = getattr(getattr(error, "response", None), "status_code", None)
+def _fetch_error(
+    model: str, revision: str, error: Exception, status: int | None
+) -> UserError | RunnerFault:
+    """A model that is missing or closed is the user's to fix. Anything else is worth a rerun."""
     if status in (401, 403, 404):
         return UserError(
             f"The model hub answered {status} for {model} at {revision}. Check the name and the "

@@ -1,66 +1,117 @@
-"""The Kubernetes API of this pod's namespace, through its service account."""
+"""The Kubernetes API for the stack's service pods, through lightkube and the pod's service account.
 
-import os
+lightkube is slow to import, so job steps must not import this module.
+"""
+
+import asyncio
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import requests
+import httpx2
+import msgspec
+from lightkube import AsyncClient, Client, ConfigError, KubeConfig
+from lightkube.config.kubeconfig import SERVICE_ACCOUNT
+from lightkube.generic_resource import create_namespaced_resource
+from lightkube.resources.core_v1 import Pod
+from lightkube.types import PatchType
+from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponential
 
 from greenflag.clients import http
-from greenflag.errors import RunnerFault
 
-ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+ACCOUNT = Path(SERVICE_ACCOUNT)
+TIMEOUT = httpx2.Timeout(http.TIMEOUT[1], connect=http.TIMEOUT[0])
+
+AutoscalingRunnerSet = create_namespaced_resource(
+    "actions.github.com", "v1alpha1", "AutoscalingRunnerSet", "autoscalingrunnersets"
+)
+
+# httpx2 logs every request at INFO, which would bury the broker's own lines.
+logging.getLogger("httpx2").setLevel(logging.WARNING)
 
 
-class ClusterError(RunnerFault):
-    """Kubernetes refused a call, or could not be reached."""
+class KubernetesError(http.HttpError):
+    """A request to the API server failed, or the pod has no service account to send it with."""
 
 
-class Collection:
-    """The objects of one kind, such as `Collection("api/v1", "pods")`."""
+class PodList(NamedTuple):
+    """The pods that matched `labels` at one moment."""
 
-    def __init__(self, api: str, plural: str) -> None:
-        host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ["KUBERNETES_SERVICE_PORT"]
-        address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-        namespace = (ACCOUNT / "namespace").read_text()
-        self._url = f"https://{address}/{api}/namespaces/{namespace}/{plural}"
-        self._session = http.session()
-        # A proxy or CA bundle in the environment is meant for GitHub.
-        self._session.trust_env = False
-        self._session.verify = str(ACCOUNT / "ca.crt")
+    pods: list[Pod]
+    labels: Mapping[str, str]
+    resource_version: str
 
-    def list(self, selector: str) -> Any:
-        return self._send("GET", params={"labelSelector": selector}).json()
 
-    def await_change(self, selector: str, listing: Any, seconds: int) -> None:
-        """Returns once anything differs from `listing`, or after `seconds`."""
-        version = listing["metadata"]["resourceVersion"]
-        query = {"labelSelector": selector, "resourceVersion": version, "timeoutSeconds": seconds}
-        with self._send("GET", params={"watch": "true", **query}, stream=True) as reply:
-            try:
-                next(reply.iter_content(None), None)
-            except requests.RequestException as error:
-                raise ClusterError(f"Kubernetes broke off a watch: {error}") from error
+# lightkube retries nothing. Every request here is safe to repeat.
+_retried = retry(
+    retry=retry_if_exception(lambda error: isinstance(error, KubernetesError) and error.is_outage),
+    stop=stop_after_attempt(6),
+    wait=wait_exponential(multiplier=0.5),
+    reraise=True,
+)
 
-    def patch(self, name: str, change: dict[str, Any]) -> None:
-        self._send("PATCH", name, json=change)
 
-    def delete(self, name: str) -> None:
-        self._send("DELETE", name)
+class NamespaceClient:
+    """The objects in this pod's own namespace.
 
-    def _send(self, method: str, name: str = "", **options: Any) -> requests.Response:
-        # The kubelet rotates the token, so it is read for each call.
-        headers = {"Authorization": f"Bearer {(ACCOUNT / 'token').read_text()}"}
-        if method == "PATCH":
-            headers["Content-Type"] = "application/merge-patch+json"
-        url = f"{self._url}/{name}".rstrip("/")
-        try:
-            reply = self._session.request(
-                method, url, headers=headers, timeout=http.TIMEOUT, **options
-            )
-        except requests.RequestException as error:
-            raise ClusterError(f"Kubernetes did not answer {method} {url}: {error}") from error
-        if not reply.ok:
-            said = reply.text[:300]
-            raise ClusterError(f"Kubernetes answered {reply.status_code} to {method} {url}: {said}")
-        return reply
+    When the kubelet has rotated the token, lightkube reads the new one after the first 401.
+    """
+
+    def __init__(self) -> None:
+        with _wrapped_errors("sign in"):
+            self._config = KubeConfig.from_service_account(ACCOUNT)
+            # A proxy or CA bundle in the environment is meant for GitHub.
+            self._client = Client(self._config, timeout=TIMEOUT, trust_env=False)
+
+    @_retried
+    def list_pods(self, labels: Mapping[str, str]) -> PodList:
+        with _wrapped_errors("list pods"):
+            listing = self._client.list(Pod, labels=dict(labels))
+            pods = list(listing)
+            return PodList(pods, labels, listing.resourceVersion)
+
+    def wait_for_change(self, since: PodList, seconds: float) -> None:
+        """Returns when a pod of that list changes or a new one appears, or after `seconds`."""
+        with _wrapped_errors("watch pods"), suppress(TimeoutError):
+            asyncio.run(asyncio.wait_for(self._next_event(since), seconds))
+
+    @_retried
+    def annotate_pod(self, name: str, annotations: Mapping[str, str]) -> None:
+        patch = {"metadata": {"annotations": dict(annotations)}}
+        with _wrapped_errors(f"annotate pod {name}"):
+            self._client.patch(Pod, name, patch, patch_type=PatchType.MERGE)
+
+    @_retried
+    def delete_pod(self, name: str) -> None:
+        with _wrapped_errors(f"delete pod {name}"):
+            self._client.delete(Pod, name)
+
+    @_retried
+    def set_min_runners(self, scale_set: str, count: int) -> None:
+        patch = {"spec": {"minRunners": count}}
+        with _wrapped_errors(f"patch scale set {scale_set}"):
+            self._client.patch(AutoscalingRunnerSet, scale_set, patch, patch_type=PatchType.MERGE)
+
+    async def _next_event(self, since: PodList) -> None:
+        # lightkube's watch reconnects for ever and has no read timeout, so a dead connection would
+        # hang it. Only the asynchronous one can be cancelled.
+        async with AsyncClient(self._config, timeout=TIMEOUT, trust_env=False) as client:
+            labels, version = dict(since.labels), since.resource_version
+            async for _ in client.watch(Pod, labels=labels, resource_version=version):
+                return
+
+
+@contextmanager
+def _wrapped_errors(action: str) -> Iterator[None]:
+    """Raises lightkube's errors as KubernetesError. `action` is such as `list pods`."""
+    try:
+        yield
+    except httpx2.HTTPStatusError as error:
+        # An error event within a watch has no response of its own.
+        status = error.response.status_code if error.response else None
+        raise KubernetesError(f"Kubernetes refused to {action}: {error}", status) from error
+    except (httpx2.HTTPError, msgspec.DecodeError, ConfigError, OSError) as error:
+        cause = str(error) or type(error).__name__
+        raise KubernetesError(f"Could not {action} in Kubernetes: {cause}") from error

@@ -10,7 +10,7 @@ from lab.control_plane import start_control_plane
 
 @pytest.fixture(scope="module")
 def api_server(program, tmp_path_factory):
-    """A lab.kubernetes.Api. A pod's service account, `default` too, has to be applied first."""
+    """An admin's lab.kubernetes.Api. Apply a pod's service account first, even `default`."""
     folder = tmp_path_factory.mktemp("control-plane")
     with ExitStack() as stack:
 

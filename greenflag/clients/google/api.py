@@ -1,4 +1,4 @@
-"""Google's REST APIs, as whoever runs the command: with the credentials that Pulumi would use."""
+"""A client for Google's REST APIs, with the credentials that Pulumi's provider would use."""
 
 import json
 import os
@@ -7,29 +7,28 @@ from pathlib import Path
 from typing import Any
 
 import google.auth
-import requests
 from google.auth.exceptions import GoogleAuthError
 from google.auth.transport.requests import AuthorizedSession
 from google.oauth2.credentials import Credentials as UserCredentials
 from google.oauth2.service_account import Credentials as KeyCredentials
 
 from greenflag.clients import http
-from greenflag.errors import RunnerFault
 
 SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 SIGN_IN = "Run `gcloud auth application-default login`."
 MAX_PAGES = 100
 
 
-class GoogleError(RunnerFault):
-    """Google refused a call, or could not be reached, in which case `status` is None."""
+class GoogleError(http.HttpError):
+    """A request to Google failed, or there are no credentials to send it with."""
 
-    def __init__(self, message: str, status: int | None = None) -> None:
-        super().__init__(message)
-        self.status = status
+
+SERVICE = http.Service(name="Google", error=GoogleError)
 
 
 class GoogleApi:
+    """Reads from Google on behalf of one project."""
+
     def __init__(self, config: Mapping[str, Any], project: str) -> None:
         """`config` is the stack's, with full keys. Values that are still encrypted are ignored."""
         self.project = project
@@ -46,7 +45,7 @@ class GoogleApi:
         self._session.adapters = http.session(idempotent=True).adapters
 
     def endpoint(self, service: str, default: str) -> str:
-        """Follows the provider's own setting, such as `gcp:computeCustomEndpoint`."""
+        """Returns a service's URL, or its override such as `gcp:computeCustomEndpoint`."""
         return self._setting(f"{service}CustomEndpoint") or default
 
     def get(self, url: str, **query: Any) -> Any:
@@ -57,6 +56,7 @@ class GoogleApi:
         return self._send("POST", url, json=body)
 
     def pages(self, url: str, key: str, **query: Any) -> Iterator[Any]:
+        """Yields every item of a paged list. `key` names the list in each page."""
         for _ in range(MAX_PAGES):
             page = self.get(url, **query)
             yield from page.get(key, ())
@@ -84,14 +84,6 @@ class GoogleApi:
 
     def _send(self, method: str, url: str, **options: Any) -> Any:
         try:
-            reply = self._session.request(method, url, timeout=http.TIMEOUT, **options)  # type: ignore[no-untyped-call]
-            if reply.ok:
-                return reply.json()
+            return SERVICE.json(SERVICE.send(self._session, method, url, **options))
         except GoogleAuthError as error:
             raise GoogleError(f"Google did not accept the credentials. {SIGN_IN}", 401) from error
-        except requests.RequestException as error:
-            raise GoogleError(f"Google did not answer {method} {url}: {error}") from error
-        text = " ".join(reply.text.split())[:400]
-        raise GoogleError(
-            f"Google answered {reply.status_code} to {url}: {text}", reply.status_code
-        )

@@ -1,4 +1,4 @@
-"""A job's way into Google Cloud: GitHub's OIDC token, exchanged for a service account's."""
+"""Signs a job in to Google Cloud by exchanging its GitHub OIDC token."""
 
 from collections.abc import Mapping
 
@@ -14,7 +14,7 @@ IAM_URL = "https://iamcredentials.googleapis.com"
 
 
 def access_token(provider: str, account: str, env: Mapping[str, str]) -> str:
-    """A new token for the service account, valid for an hour."""
+    """Returns a new access token for the service account, valid for an hour."""
     if "ACTIONS_ID_TOKEN_REQUEST_URL" not in env:
         raise UserError("This job has no OIDC token. Give it the permission `id-token: write`.")
     audience = f"//iam.googleapis.com/{provider}"
@@ -40,6 +40,6 @@ def access_token(provider: str, account: str, env: Mapping[str, str]) -> str:
     except exceptions.GoogleAuthError as error:
         raise RunnerFault(
             f"Could not sign in as {account}: {error}\n"
-            "New rights take up to five minutes to spread after `pulumi up`."
+            "New permissions take up to five minutes to apply after `pulumi up`."
         ) from error
     return str(credentials.token)

@@ -16,16 +16,18 @@ REQUEST_MORE = "request more under IAM & Admin, Quotas"
 
 @dataclass(frozen=True)
 class QuotaLimits:
+    """A project's Compute Engine quotas."""
+
     entries: Mapping[str, list[Any]]
     """By quota id. Google lists a quota's entries from the most specific to the least."""
 
     def limit(self, quota_id: str, **scope: str | None) -> float | None:
-        """The limit for a scope such as `region="us-central1"`. None if Google lists none."""
+        """Returns the limit for a scope such as `region="us-central1"`, if Google lists one."""
         for entry in self.entries.get(quota_id, ()):
-            places = entry.get("applicableLocations", ["global"])
+            locations = entry.get("applicableLocations", ["global"])
             dimensions = entry.get("dimensions", {})
             matches = all(scope.get(key) == value for key, value in dimensions.items())
-            if matches and (scope.get("region") in places or "global" in places):
+            if matches and (scope.get("region") in locations or "global" in locations):
                 value = int(entry.get("details", {}).get("value", 0))  # Google leaves out a 0.
                 return float("inf") if value == UNLIMITED else value
         return None
@@ -37,7 +39,7 @@ class QuotaLimits:
 
 
 def read_limits(api: GoogleApi) -> QuotaLimits:
-    """Raises GoogleError, with its remedy, when the project's quota cannot be read."""
+    """Reads every quota of the project. A GoogleError from here includes its remedy."""
     service = f"projects/{api.project}/locations/global/services/compute.googleapis.com"
     url = f"{api.endpoint('cloudQuotas', QUOTAS_URL)}{service}/quotaInfos"
     try:

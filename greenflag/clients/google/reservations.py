@@ -11,6 +11,8 @@ PREFIX = re.compile(r"projects/([^/]+)/(?:zones/[^/]+/)?reservations/")
 
 @dataclass(frozen=True)
 class Reservation:
+    """A reservation's machine type, size and use."""
+
     name: str
     machine: str | None
     count: int
@@ -20,14 +22,14 @@ class Reservation:
 
 
 def locate(given: str, own_project: str) -> tuple[str, str]:
-    """The project and name of a reservation, from any form that GKE takes. A block is dropped."""
+    """Returns a reservation's project and name from any form that GKE takes, less its block."""
     prefix = PREFIX.match(given)
     project, rest = (prefix[1], given[prefix.end() :]) if prefix else (own_project, given)
     return project, rest.partition("/")[0]
 
 
 def read_reservation(api: GoogleApi, project: str, name: str, zone: str) -> Reservation | None:
-    """None if it does not exist. Raises GoogleError, with its remedy, if it cannot be read."""
+    """Returns the reservation, or None if it does not exist. Errors include their remedy."""
     path = f"projects/{project}/zones/{zone}/reservations/{name}"
     try:
         found = api.get(api.endpoint("compute", COMPUTE_URL) + path)
@@ -37,11 +39,11 @@ def read_reservation(api: GoogleApi, project: str, name: str, zone: str) -> Rese
         raise GoogleError(
             f"{error} Grant roles/compute.viewer on {project}.", error.status
         ) from error
-    held = found.get("specificReservation", {})
+    specific = found.get("specificReservation", {})
     return Reservation(
         name=name,
-        machine=held.get("instanceProperties", {}).get("machineType"),
-        count=int(held.get("count", 0)),
-        in_use=int(held.get("inUseCount", 0)),
+        machine=specific.get("instanceProperties", {}).get("machineType"),
+        count=int(specific.get("count", 0)),
+        in_use=int(specific.get("inUseCount", 0)),
         by_name_only=bool(found.get("specificReservationRequired")),
     )

@@ -7,17 +7,11 @@ from greenflag.clients.registry.client import (
     RegistryClient,
     digest_of,
 )
-from greenflag.clients.registry.session import (
-    CertificateError,
-    Login,
-    RegistryError,
-    host_spellings,
-)
+from greenflag.clients.registry.session import Login, RegistryError, host_spellings
 
 __all__ = [
     "OCI_MANIFEST",
     "PARALLEL",
-    "CertificateError",
     "Image",
     "Login",
     "RegistryClient",

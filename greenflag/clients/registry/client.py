@@ -1,6 +1,7 @@
-"""Images and small JSON documents in one OCI registry, with no Docker daemon.
+"""Reads, writes and copies images and small JSON documents in one OCI registry, without Docker.
 
-Written here because oras-py neither mounts nor copies, and a 39 GB copy must move no bytes.
+Copies mount their layers, so releasing a 39 GB image moves no bytes. oras-py neither mounts nor
+copies, and `crane` would cost a process for each of the many small records that a job reads.
 """
 
 import hashlib
@@ -32,8 +33,10 @@ UPLOAD_ATTEMPTS = 3
 
 @dataclass(frozen=True)
 class Image:
+    """The address of an image or document."""
+
     repository: str
-    """With its host."""
+    """The repository's name, starting with its host."""
     reference: str = ""
     """A tag or a digest."""
 
@@ -56,41 +59,45 @@ def digest_of(content: bytes) -> str:
 
 
 class RegistryClient:
+    """The operations of the OCI distribution API that the pipeline needs."""
+
     def __init__(self, host: str, login: Login) -> None:
         self._session = RegistrySession(host, login)
+        self._json = self._session.service.json
 
     def digest(self, image: Image) -> str | None:
-        """None if the registry has no such image."""
+        """Returns the image's digest, or None if the registry has no such image."""
         reply = self._find(image, f"{image.path}/manifests/{image.reference}", headers=ACCEPT)
         return None if reply is None else digest_of(reply.content)
 
     def tags(self, image: Image) -> list[str]:
+        """Lists the tags of the image's repository. One that does not exist has none."""
         tags: list[str] = []
         # No page size: Artifact Registry would cut the list there, with no link to the rest.
         reply = self._find(image, f"{image.path}/tags/list")
         if reply is None:
             return tags
         for _ in range(MAX_TAG_PAGES):
-            tags += reply.json().get("tags") or []
+            tags += self._json(reply).get("tags") or []
             if "next" not in reply.links:
                 return tags
             reply = self._session.request("GET", reply.links["next"]["url"], (image.scope(),))
         raise RegistryError(f"{image.repository} lists over {MAX_TAG_PAGES} pages of tags")
 
     def config(self, image: Image) -> dict[str, Any]:
-        """The image's configuration: `config`, `rootfs` and so on."""
-        manifest = self._manifest(image).json()
+        """Returns the image's configuration: `config`, `rootfs` and so on."""
+        manifest = self._json(self._manifest(image))
         if "manifests" in manifest:  # Beside the image, an index holds BuildKit's attestations.
             first = next(m for m in manifest["manifests"] if m["platform"]["os"] == "linux")
             return self.config(image.at(first["digest"]))
         return dict(json.loads(self._blob(image, manifest["config"])))
 
     def read(self, image: Image) -> bytes:
-        """A document that `write` stored."""
-        return self._blob(image, self._manifest(image).json()["layers"][0])
+        """Returns a document that `write` stored."""
+        return self._blob(image, self._json(self._manifest(image))["layers"][0])
 
     def write(self, image: Image, media_type: str, content: bytes) -> str:
-        """Stores a document as an OCI artifact, and gives its digest. It needs no tag."""
+        """Stores a document as an OCI artifact, and returns its digest. It needs no tag."""
         manifest = {
             "schemaVersion": 2,
             "mediaType": OCI_MANIFEST,
@@ -101,9 +108,12 @@ class RegistryClient:
         return self._put_manifest(image, OCI_MANIFEST, json.dumps(manifest).encode())
 
     def copy(self, source: Image, target: Image) -> None:
-        """Keeps the digest. The target appears last, so a copy that is cut short shows nothing."""
+        """Copies an image within the registry, and keeps its digest.
+
+        The manifest is written last, so an interrupted copy leaves no partial image.
+        """
         reply = self._manifest(source)
-        manifest = reply.json()
+        manifest = self._json(reply)
         for child in manifest.get("manifests", ()):
             self.copy(source.at(child["digest"]), target.at(child["digest"]))
         blobs = [manifest["config"], *manifest["layers"]] if "config" in manifest else []
@@ -128,7 +138,7 @@ class RegistryClient:
             raise
 
     def _has_blob(self, image: Image, digest: str) -> bool:
-        """Asked before an upload, with the token that the upload will use."""
+        """Whether the blob exists. This asks with the token that an upload would then use."""
         return self._find(image, f"{image.path}/blobs/{digest}", "HEAD", "pull,push") is not None
 
     def _manifest(self, image: Image) -> requests.Response:
@@ -182,7 +192,7 @@ class RegistryClient:
                         _location(started),
                         scopes,
                         params={"digest": digest},
-                        data=_Relay(download, blob["size"]),
+                        data=_StreamedBody(download, blob["size"]),
                         headers=OCTETS,
                     )
                     return
@@ -193,7 +203,7 @@ class RegistryClient:
     def _mount_or_start(
         self, source: Image, target: Image, digest: str
     ) -> tuple[requests.Response, tuple[str, ...]]:
-        """Mounts a blob (201) or starts its upload (202). Also gives the scopes that it used."""
+        """Mounts a blob (201) or starts its upload (202). Also returns the scopes that it used."""
         path, push = f"{target.path}/blobs/uploads/", target.scope("pull,push")
         mount, both = {"mount": digest, "from": source.path}, (push, source.scope())
         try:
@@ -206,8 +216,8 @@ class RegistryClient:
 
 
 @dataclass(frozen=True)
-class _Relay:
-    """A download as a request body. Having a length keeps it from being sent in chunks."""
+class _StreamedBody:
+    """Streams a download as a request body. Its length keeps it from being sent in chunks."""
 
     download: requests.Response
     size: int

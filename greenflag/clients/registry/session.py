@@ -1,4 +1,4 @@
-"""Authenticated calls to an OCI registry: its challenges, its tokens and its errors."""
+"""Sends authenticated requests to an OCI registry, with Basic or Bearer authentication."""
 
 import re
 from collections.abc import Callable
@@ -11,37 +11,24 @@ from requests.auth import AuthBase, HTTPBasicAuth
 from requests.utils import parse_dict_header
 
 from greenflag.clients import http
-from greenflag.errors import RunnerFault
 
 Login = Callable[[], tuple[str, str] | None]
 """Gives the user and password that are valid now, or None for anonymous access."""
 
 
-class RegistryError(RunnerFault):
-    """The registry refused a call, or could not be reached, in which case `status` is None."""
-
-    def __init__(self, message: str, status: int | None = None) -> None:
-        super().__init__(message)
-        self.status = status
-
-    @property
-    def is_outage(self) -> bool:
-        return self.status is None or self.status == 429 or self.status >= 500
-
-
-class CertificateError(RegistryError):
-    """The registry's TLS certificate is not trusted. Trying again does not help."""
+class RegistryError(http.HttpError):
+    """A request to the registry failed, or its answer was wrong."""
 
 
 def host_spellings(host: str) -> tuple[str, str]:
-    """The host without its default port and with it, or twice as it is if it has another port."""
+    """Returns the host without and with its default port. Any other port stays in both."""
     default = ":80" if _is_local(host) else ":443"
     short = host.lower().removesuffix(default)
     return short, short if re.search(r":\d+$", short) else short + default
 
 
 def _is_local(host: str) -> bool:
-    """Docker's rule: only a registry on this machine is spoken to without TLS."""
+    """Whether the registry is on this machine. As in Docker, only such a one needs no TLS."""
     return re.fullmatch(r"(localhost|127(\.\d+){3})(:\d+)?", host) is not None
 
 
@@ -55,10 +42,18 @@ class _Bearer(AuthBase):
 
 
 class RegistrySession:
+    """Keeps a token for each set of scopes, and renews one that the registry refuses."""
+
     def __init__(self, host: str, login: Login) -> None:
         self._scheme = "http" if _is_local(host) else "https"
         self._host = host
         self._login = login
+        self.service = http.Service(
+            name=f"the registry {host}",
+            error=RegistryError,
+            show="path",  # The query of an upload's URL may hold a signature.
+            certificate_remedy="Jobs need a valid one from a public certificate authority.",
+        )
         # The only POST starts an upload, and the registry discards one that is never finished.
         self._session = http.session(idempotent=True)
         self._auth: dict[tuple[str, ...], AuthBase | None] = {}
@@ -66,30 +61,38 @@ class RegistrySession:
     def request(
         self, method: str, path: str, scopes: tuple[str, ...], **options: Any
     ) -> requests.Response:
-        """`path` is relative to /v2/, or a location that the registry gave."""
+        """Sends a request. `path` is relative to /v2/, or a location that the registry gave."""
         if scopes not in self._auth:
-            self._auth[scopes] = self._answer(self._challenge, scopes) if self._challenge else None
-        reply = self._send(self._session, method, path, self._auth[scopes], **options)
-        if reply.status_code == 401:  # The token has expired, or only some routes want one.
-            self._auth[scopes] = self._answer(reply.headers.get("WWW-Authenticate", ""), scopes)
-            reply = self._send(self._session, method, path, self._auth[scopes], **options)
-        return self._checked(reply)
+            challenge = self._challenge
+            self._auth[scopes] = self._authenticate(challenge, scopes) if challenge else None
+        reply = self._send(self._session, method, path, self._auth[scopes], allow={401}, **options)
+        if reply.status_code != 401:
+            return reply
+        # The token has expired, or only some routes want one.
+        self._auth[scopes] = self._authenticate(reply.headers.get("WWW-Authenticate", ""), scopes)
+        return self._send(self._session, method, path, self._auth[scopes], **options)
 
     def put_once(self, path: str, scopes: tuple[str, ...], **options: Any) -> None:
-        """For a body that cannot be sent twice. It must follow a call with the same scopes."""
+        """Sends a PUT without retries, for a body that can be read only once.
+
+        It must follow a request with the same scopes, whose token it uses.
+        """
         with requests.Session() as session:
-            self._checked(self._send(session, "PUT", path, self._auth[scopes], **options))
+            self._send(session, "PUT", path, self._auth[scopes], **options)
 
     @cached_property
     def _challenge(self) -> str:
-        """Asked first, as Docker does: to a stranger, a private image may look like none."""
-        reply = self._send(self._session, "GET", "", None)
+        """The registry's WWW-Authenticate header, or "" if it needs no sign-in.
+
+        As in Docker, this is asked first: a private image may answer 404 to an anonymous client.
+        """
+        reply = self._send(self._session, "GET", "", None, allow=range(400, 600))
         if reply.status_code != 401 and not reply.ok:
             # With no status, so that a 404 here is not taken for a missing image.
             raise RegistryError(f"The registry {self._host} answered {reply.status_code} to /v2/")
         return reply.headers.get("WWW-Authenticate", "")
 
-    def _answer(self, challenge: str, scopes: tuple[str, ...]) -> AuthBase | None:
+    def _authenticate(self, challenge: str, scopes: tuple[str, ...]) -> AuthBase | None:
         login = self._login()
         basic = HTTPBasicAuth(login[0].encode(), login[1].encode()) if login else None
         scheme, _, rest = challenge.partition(" ")
@@ -97,13 +100,12 @@ class RegistrySession:
             return basic
         fields = parse_dict_header(rest)  # type: ignore[no-untyped-call]
         query = {"service": fields.get("service"), "scope": scopes}
+        realm = str(fields.get("realm"))
+        reply = self.service.send(self._session, "GET", realm, params=query, auth=basic)
         try:
-            reply = self._session.get(
-                str(fields.get("realm")), params=query, auth=basic, timeout=http.TIMEOUT
-            )
-            body = self._checked(reply).json()
-        except requests.RequestException as error:
-            raise self._unreachable("gave no token", error) from error
+            body = self.service.json(reply)
+        except RegistryError:
+            body = None
         token = isinstance(body, dict) and (body.get("token") or body.get("access_token"))
         if not token:
             raise RegistryError(f"The registry {self._host} gave no token in its answer")
@@ -123,24 +125,4 @@ class RegistrySession:
             url = url._replace(scheme=self._scheme)
         else:
             auth = None  # Uploads may go to a storage service, which must not get the login.
-        try:
-            return session.request(method, url.geturl(), auth=auth, timeout=http.TIMEOUT, **options)
-        except requests.RequestException as error:
-            raise self._unreachable("did not answer", error) from error
-
-    def _unreachable(self, what: str, error: requests.RequestException) -> RegistryError:
-        if fault := http.certificate_fault(error):
-            return CertificateError(
-                f"The certificate of the registry {self._host} is not trusted: {fault}. "
-                "Jobs need a valid one from a public certificate authority."
-            )
-        return RegistryError(f"The registry {self._host} {what}: {error}")
-
-    def _checked(self, reply: requests.Response) -> requests.Response:
-        if not reply.ok:
-            raise RegistryError(
-                f"The registry {self._host} answered {reply.status_code} to "
-                f"{reply.request.method} {urlsplit(reply.url).path}: {reply.text[:300].strip()}",
-                reply.status_code,
-            )
-        return reply
+        return self.service.send(session, method, url.geturl(), auth=auth, **options)

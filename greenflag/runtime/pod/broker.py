@@ -1,19 +1,21 @@
 """The broker gives each pod of a Deployment one credential, and deletes the pod after its job.
 
-It alone holds the App key. It keeps its state on the pods, so a restart loses nothing.
+Only the broker holds the App key. Its state is on the pods, so a restart loses nothing.
 """
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from cryptography.fernet import Fernet
+from lightkube.models.core_v1 import ContainerStatus
+from lightkube.resources.core_v1 import Pod
 
 from greenflag.clients.github import GitHub, GitHubError
-from greenflag.clients.kubernetes import Collection
+from greenflag.clients.kubernetes import NamespaceClient
 from greenflag.contract import labels
 from greenflag.errors import RunnerFault
 
@@ -26,82 +28,93 @@ GONE, NAME_TAKEN, BUSY = 404, 409, 422
 log = logging.getLogger(__name__)
 
 
-class BrokerConfig(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class BrokerConfig:
+    """The options of `greenflag pod broker`."""
+
     owner: str
     app_id: int
     installation_id: int
     group_id: int
-    selector: str
+    selector: Mapping[str, str]
+    """The labels of the pods that this broker manages."""
     tag: str
-    """Ends the names of this broker's runners, and of nobody else's."""
+    """A suffix that sets the names of this broker's runners apart from all others."""
     app_key: Path
     seal_key: Path
+    """Encrypts each credential, since anyone who can read a pod can read its annotations."""
     api_url: str
 
 
 class Broker:
-    def __init__(self, config: BrokerConfig, pods: Collection) -> None:
+    """Keeps GitHub's registered runners in step with the pods."""
+
+    def __init__(self, config: BrokerConfig, kubernetes: NamespaceClient) -> None:
         self.config = config
-        self.pods = pods
+        self.kubernetes = kubernetes
         self._runners = f"/orgs/{config.owner}/actions/runners"
         self._client: GitHub | None = None
-        self._client_until = 0.0
+        self._token_expires = 0.0
         self._registered: set[str] = set()
         self._next_sweep = 0.0
         self._failed = False
 
     def run(self) -> None:
+        """Reconciles at every change of a pod, for ever."""
         pause = 0
         while True:
             self._failed = False
-            with self._logged():
-                listing = self.pods.list(self.config.selector)
-                self.reconcile(listing["items"])
+            with self._logging_faults():
+                listing = self.kubernetes.list_pods(self.config.selector)
+                self.reconcile(listing.pods)
                 if not self._failed:
-                    self.pods.await_change(self.config.selector, listing, WATCH_SECONDS)
+                    self.kubernetes.wait_for_change(listing, WATCH_SECONDS)
             # A lasting refusal must not use up the App's rate limit.
             pause = min(2 * pause + 1, MAX_PAUSE_SECONDS) if self._failed else 0
             time.sleep(pause)
 
-    def reconcile(self, pods: list[Any]) -> None:
-        """One pod's failure does not hold up the others."""
+    def reconcile(self, pods: list[Pod]) -> None:
+        """Registers new pods, deletes used ones, and deregisters those that are gone.
+
+        A failure is logged, so that one pod does not hold up the others.
+        """
         wanted = set()
         for pod in pods:
-            metadata = pod["metadata"]
-            if "deletionTimestamp" in metadata:
+            if pod.metadata and pod.metadata.deletionTimestamp:
                 continue
-            with self._logged():
+            with self._logging_faults():
                 if _is_used(pod):
-                    self.pods.delete(metadata["name"])
-                    log.info("Deleted %s, which has served its turn", metadata["name"])
-                elif runner_id := metadata["annotations"].get(labels.RUNNER_ID):
+                    self.kubernetes.delete_pod(_name(pod))
+                    log.info("Deleted %s, whose runner has ended", _name(pod))
+                elif runner_id := _annotations(pod).get(labels.RUNNER_ID):
                     wanted.add(runner_id)
-                elif "running" in _runner_status(pod).get("state", {}):
+                elif _is_running(pod):
                     # Not sooner: a pod may wait hours for a GPU, and a credential expires.
-                    wanted.add(self._admit(metadata))
-        # GitHub then sends no job to a pod that is ending, and keeps a runner that has one.
+                    wanted.add(self._register(pod))
+        # Deregistering keeps jobs from a pod that is ending. GitHub refuses it for a busy runner.
         leaving, self._registered = self._registered - wanted, wanted
         for runner_id in leaving:
-            with self._logged():
+            with self._logging_faults():
                 self._deregister(runner_id)
         if time.monotonic() >= self._next_sweep:
-            with self._logged():
+            with self._logging_faults():
                 self.sweep(pods)
 
-    def sweep(self, pods: list[Any]) -> None:
-        """Removes the registrations of pods that went while the broker or GitHub was away."""
+    def sweep(self, pods: list[Pod]) -> None:
+        """Removes the registrations of pods that ended while the broker or GitHub was down."""
         self._next_sweep = time.monotonic() + SWEEP_SECONDS
-        alive = {self._runner_name(pod["metadata"]) for pod in pods}
+        alive = {self._runner_name(pod) for pod in pods}
         for runner in list(self._github().pages(self._runners, "runners")):
             if runner["name"].endswith(f"-{self.config.tag}") and runner["name"] not in alive:
                 self._deregister(runner["id"])
 
-    def _admit(self, metadata: Any) -> str:
-        name = self._runner_name(metadata)
+    def _register(self, pod: Pod) -> str:
+        """Annotates the pod with a new, encrypted credential, and returns its runner's id."""
+        name = self._runner_name(pod)
         request = {
             "name": name,
             "runner_group_id": self.config.group_id,
-            "labels": [metadata["annotations"][labels.RUNS_ON]],
+            "labels": [_annotations(pod)[labels.RUNS_ON]],
         }
         route = f"{self._runners}/generate-jitconfig"
         try:
@@ -109,7 +122,7 @@ class Broker:
         except GitHubError as error:
             if error.status != NAME_TAKEN:
                 raise
-            # An earlier credential for this pod was lost on its way.
+            # An earlier credential for this pod was issued but never stored.
             for runner in list(self._github().pages(self._runners, "runners", name=name)):
                 if runner["name"] == name:
                     self._deregister(runner["id"])
@@ -119,7 +132,7 @@ class Broker:
         seal = Fernet(self.config.seal_key.read_text())
         sealed = seal.encrypt(reply["encoded_jit_config"].encode()).decode()
         annotations = {labels.RUNNER_ID: runner_id, labels.CREDENTIAL: sealed}
-        self.pods.patch(metadata["name"], {"metadata": {"annotations": annotations}})
+        self.kubernetes.annotate_pod(_name(pod), annotations)
         log.info("Registered %s", name)
         return runner_id
 
@@ -130,20 +143,20 @@ class Broker:
             if error.status not in (GONE, BUSY):
                 raise
 
-    def _runner_name(self, metadata: Any) -> str:
+    def _runner_name(self, pod: Pod) -> str:
         # GitHub allows 64 characters, and the end of a pod's name is what sets it apart.
-        return f"{metadata['name']}-{self.config.tag}"[-64:]
+        return f"{_name(pod)}-{self.config.tag}"[-64:]
 
     def _github(self) -> GitHub:
-        if self._client is None or time.monotonic() >= self._client_until:
+        if self._client is None or time.monotonic() >= self._token_expires:
             config = self.config
             app = GitHub.as_app(config.app_id, config.app_key.read_text(), config.api_url)
             self._client = app.as_installation(config.installation_id)
-            self._client_until = time.monotonic() + TOKEN_SECONDS
+            self._token_expires = time.monotonic() + TOKEN_SECONDS
         return self._client
 
     @contextmanager
-    def _logged(self) -> Iterator[None]:
+    def _logging_faults(self) -> Iterator[None]:
         try:
             yield
         except RunnerFault as error:
@@ -153,13 +166,31 @@ class Broker:
                 self._client = None
 
 
-def _runner_status(pod: Any) -> Any:
-    statuses = pod["status"].get("containerStatuses", [])
-    return next((status for status in statuses if status["name"] == "runner"), {})
+def _name(pod: Pod) -> str:
+    name = pod.metadata.name if pod.metadata else None
+    assert name, "the API server names every pod"
+    return name
 
 
-def _is_used(pod: Any) -> bool:
-    """Also true of an evicted pod, which Kubernetes would leave lying about."""
-    status = _runner_status(pod)
-    ended = status.get("restartCount", 0) > 0 or "terminated" in status.get("state", {})
-    return ended or pod["status"].get("phase") in ("Failed", "Succeeded")
+def _annotations(pod: Pod) -> Mapping[str, str]:
+    return (pod.metadata.annotations if pod.metadata else None) or {}
+
+
+def _runner_status(pod: Pod) -> ContainerStatus | None:
+    statuses = (pod.status.containerStatuses if pod.status else None) or []
+    return next((status for status in statuses if status.name == "runner"), None)
+
+
+def _is_running(pod: Pod) -> bool:
+    runner = _runner_status(pod)
+    return bool(runner and runner.state and runner.state.running)
+
+
+def _is_used(pod: Pod) -> bool:
+    """Whether the pod's runner has ended. That includes eviction, which leaves the pod behind."""
+    if pod.status and pod.status.phase in ("Failed", "Succeeded"):
+        return True
+    runner = _runner_status(pod)
+    if runner is None:
+        return False
+    return runner.restartCount > 0 or bool(runner.state and runner.state.terminated)

@@ -13,7 +13,10 @@ SHIPPED_CODE: dict[Name, tuple[str, ...]] = {
     "runner": (
         "*.py",
         "hardware/gpus.py",
-        "settings/*.py",
+        "settings/base.py",
+        "settings/checks.py",
+        "settings/runners.py",
+        "settings/values.py",
         "settings/scanning/*.py",
         "contract/*.py",
         "clients/*.py",
@@ -25,7 +28,6 @@ SHIPPED_CODE: dict[Name, tuple[str, ...]] = {
         "cli/pod.py",
         "cli/releases.py",
         "cli/step.py",
-        "cli/step/*.py",
     ),
     "dind": (
         "contract/environment.py",

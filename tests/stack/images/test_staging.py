@@ -1,3 +1,4 @@
+import ast
 import json
 import os
 import re
@@ -5,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from importlib.metadata import packages_distributions
+from importlib.util import resolve_name
 
 import pytest
 from pytest_httpserver import HTTPServer
@@ -35,6 +37,8 @@ for module in ours:
         name = value.__name__ if type(value) is type(sys) else getattr(value, "__module__", None)
         print(str(name).partition(".")[0])
 """
+# `greenflag releases` imports these only to read a Pulumi project, and explains their absence.
+NEEDS_A_PROJECT = {"cli/releases.py": {"greenflag.cli.stack", "greenflag.stack.workflows.planning"}}
 
 
 def listing(folder):
@@ -88,6 +92,61 @@ def test_a_price_a_workflow_or_a_new_package_changes_no_image(tmp_path, monkeypa
     assert context_after_editing("runtime/pod/cache.py") != before
 
 
+def own_imports(root, path):
+    """The greenflag modules that a file imports, inside its functions too."""
+    tree = ast.parse(path.read_text())
+    tree.body = [node for node in tree.body if not is_for_type_checkers(node)]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            package = ".".join(path.parent.relative_to(root).parts)
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            names = [module, *(f"{module}.{alias.name}" for alias in node.names)]
+        else:
+            continue
+        yield from (name for name in names if is_module(staging.PACKAGE.parent, name))
+
+
+def is_for_type_checkers(node):
+    return isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
+
+
+def is_module(folder, name):
+    path = folder / name.replace(".", "/")
+    exists = path.with_suffix(".py").exists() or (path / "__init__.py").exists()
+    return exists and name.partition(".")[0] == "greenflag"
+
+
+def importers_of_missing_modules(folder):
+    return {
+        path.relative_to(folder / "greenflag").as_posix(): missing
+        for path in folder.rglob("*.py")
+        if (missing := {name for name in own_imports(folder, path) if not is_module(folder, name)})
+    }
+
+
+@pytest.mark.parametrize(("name", "expected"), [("runner", NEEDS_A_PROJECT), ("dind", {})])
+def test_every_module_that_shipped_code_imports_is_shipped(tmp_path, name, expected):
+    staging.stage(name, tmp_path)
+    assert importers_of_missing_modules(tmp_path) == expected
+
+
+def test_a_lazy_import_of_a_module_that_is_not_shipped_is_found(tmp_path):
+    staging.stage("dind", tmp_path)
+    (tmp_path / "greenflag/lazy.py").write_text("def f():\n    from greenflag import names\n")
+    assert importers_of_missing_modules(tmp_path) == {"lazy.py": {"greenflag.names"}}
+
+
+def test_no_job_step_imports_the_kubernetes_client():
+    paths = staging.PACKAGE.rglob("*.py")
+    slow = {"greenflag.clients.kubernetes", "greenflag.runtime.pod.broker", "greenflag.cli.pod"}
+    importers = {
+        path.name for path in paths if slow & set(own_imports(staging.PACKAGE.parent, path))
+    }
+    assert importers == {"broker.py", "pod.py"}
+
+
 def test_the_sidecar_runs_on_the_standard_library_alone(tmp_path):
     staging.stage("dind", tmp_path)
     command = [sys.executable, "-I", "-S", "-c", IMPORT_ALL, tmp_path, "greenflag"]
@@ -107,9 +166,9 @@ def test_the_runner_image_locks_every_library_that_jobs_import_and_no_pulumi(tmp
     assert "pulumi" not in lock
 
 
-def staged_command(folder, *words, **env):
+def staged_command(folder, *argv, **env):
     """Runs `greenflag` from the staged code alone, where no Pulumi project is."""
-    command = [sys.executable, "-I", "-c", RUN_STAGED, folder, *words]
+    command = [sys.executable, "-I", "-c", RUN_STAGED, folder, *argv]
     options = {"cwd": folder, "env": os.environ | env, "capture_output": True, "text": True}
     return subprocess.run(command, check=False, **options)
 
@@ -121,8 +180,8 @@ def test_every_command_that_the_runner_image_lists_starts(tmp_path):
     assert names == ["check", "releases", "step", "pod"]
     for name in names:
         assert staged_command(tmp_path, name, "--help").returncode == 0
-    for words, cause in (("doctor", "No such command"), ("releases", "cannot read a Pulumi")):
-        done = staged_command(tmp_path, words)
+    for command, cause in (("doctor", "No such command"), ("releases", "cannot read a Pulumi")):
+        done = staged_command(tmp_path, command)
         assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
 
 

@@ -1,5 +1,0 @@
-import sys
-
-import greenflag.clients.google.api as moved
-
-sys.modules[__name__] = moved

@@ -1,5 +1,0 @@
-import sys
-
-import greenflag.clients.registry.session as moved
-
-sys.modules[__name__] = moved
