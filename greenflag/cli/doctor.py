@@ -1,4 +1,4 @@
-"""`greenflag doctor`: prints the findings of an examination."""
+"""`greenflag doctor`: runs the doctor's checks and prints their results."""
 
 import json
 import sys
@@ -11,7 +11,7 @@ from rich.text import Text
 from greenflag.cli.options import stack_options
 from greenflag.cli.stack import choose
 from greenflag.clients.pulumi_cli.project import Project
-from greenflag.commands.doctor.run import examine
+from greenflag.commands.doctor.run import diagnose
 from greenflag.text import printable
 
 STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red"}
@@ -22,7 +22,7 @@ STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red"}
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
 @click.option("--read-only", is_flag=True, help="Try no write to greenflag:registry.")
 def command(stack: str | None, config_file: Path | None, as_json: bool, read_only: bool) -> None:
-    """Find what stands between a stack and a working pipeline, before `pulumi up` or after.
+    """Check a stack's prerequisites and health, before `pulumi up` or after.
 
     It reads with your own credentials. Its only write is a small, untagged trial document in
     greenflag:registry, if the stack has one.
@@ -30,15 +30,16 @@ def command(stack: str | None, config_file: Path | None, as_json: bool, read_onl
     project = Project.around(Path.cwd())
     stack, file = choose(project, stack, config_file)
     console = Console(quiet=as_json, soft_wrap=True)
-    findings = []
-    for finding in examine(project, stack, file, read_only):
-        findings.append(finding)
-        level, subject, message = map(printable, finding)
+    diagnoses = []
+    for diagnosis in diagnose(project, stack, file, read_only):
+        diagnoses.append(diagnosis)
+        level, subject, message = map(printable, diagnosis)
         console.print(
             Text.assemble((f"{level:8}", STYLES[level]), (subject, "bold"), ": ", message)
         )
-    problems = sum(finding.level == "problem" for finding in findings)
-    console.print(f"\n{problems or 'No'} problem{'s' * (problems != 1)} found.")
+    problems = sum(diagnosis.level == "problem" for diagnosis in diagnoses)
+    noun = "problem" if problems == 1 else "problems"
+    console.print(f"\n{problems or 'No'} {noun} found.")
     if as_json:
-        click.echo(json.dumps([finding._asdict() for finding in findings], indent=2))
+        click.echo(json.dumps([diagnosis._asdict() for diagnosis in diagnoses], indent=2))
     sys.exit(1 if problems else 0)

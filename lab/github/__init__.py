@@ -1,1 +1,1 @@
-"""A stand-in for GitHub: its published REST API, and the service that queues a workflow's jobs."""
+"""A fake GitHub: its published REST API, and the service that queues a workflow's jobs."""

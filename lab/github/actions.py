@@ -1,7 +1,7 @@
 """The Actions service: registered runners, and the queue from which each takes one job.
 
-GitHub does not publish how a runner talks to it. Here it is one connection with a JSON message a
-line, whose other end is lab/runner/bin/listener.py. A runner is online for as long as it lasts.
+GitHub does not publish its runner protocol. The lab's is one TCP connection of JSON lines, whose
+other end is lab/runner/bin/listener.py. A runner is online for as long as that connection is open.
 """
 
 import base64
@@ -22,19 +22,23 @@ from lab.process import LabError
 
 @dataclass(eq=False)
 class Runner:
+    """A registered just-in-time runner."""
+
     name: str
     group: int
     labels: list[str]
     id: int = field(default_factory=ids.__next__)
     credential: str = field(default_factory=secrets.token_hex, repr=False)
     pod: str = ""
-    """Set once the credential has been used."""
+    """The pod that used the credential, once one has."""
     send: Callable[[dict[str, Any]], object] | None = None
-    """None while offline."""
+    """Sends the runner a message. None while it is offline."""
     job: Job | None = None
 
 
 class Actions:
+    """Queues the jobs of workflow runs, and assigns each to a runner with its label."""
+
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.runs: list[Run] = []
@@ -52,7 +56,7 @@ class Actions:
         return [job for job in jobs if job.status == "queued" and not job.held]
 
     def register(self, name: str, group: int, labels: list[str]) -> tuple[Runner, str]:
-        """A runner and its encoded just-in-time configuration."""
+        """Registers a runner, and returns it with its encoded just-in-time configuration."""
         runner = Runner(name, group, labels)
         with self.lock:
             self.runners[runner.id] = runner
@@ -60,7 +64,7 @@ class Actions:
         return runner, base64.b64encode(json.dumps(config).encode()).decode()
 
     def remove(self, runner: Runner) -> bool:
-        """False for a runner that is busy."""
+        """Removes a runner's registration. Returns False, and keeps it, if the runner is busy."""
         with self.lock:
             if runner.job:
                 return False
@@ -70,6 +74,7 @@ class Actions:
             return True
 
     def start(self, run: Run) -> Run:
+        """Queues a run, and cancels the older ones of its concurrency group."""
         with self.lock:
             if run.event == "push":
                 run.repository.heads[run.ref] = run.commit
@@ -77,11 +82,11 @@ class Actions:
                 if run.group and (older.repository, older.group) == (run.repository, run.group):
                     self.cancel(older)
             self.runs.append(run)
-            self._dispatch()
+            self._assign_jobs()
         return run
 
     def cancel(self, run: Run) -> None:
-        """As GitHub does, it spares the jobs whose `if` still holds."""
+        """Cancels a run. As on GitHub, the jobs whose `if` still holds go on."""
         with self.lock:
             if run.conclusion:
                 return
@@ -94,21 +99,21 @@ class Actions:
             for runner in self.runners.values():
                 if runner.send and runner.job and runner.job.cancelled:
                     runner.send({"cancel": True})
-            self._dispatch()
+            self._assign_jobs()
 
     def rerun(self, job: Job) -> Job:
-        """As GitHub's "Re-run this job": it and the jobs after it."""
+        """Runs a job again with those that need it, as GitHub's "Re-run this job" does."""
         run = job.run
         with self.lock:
             run.attempt += 1
             again = [each for each in run.jobs.values() if job in {each, *each.ancestors()}]
             for each in again:
                 run.jobs[each.key] = Job(each.key, each.spec, run, earlier_outputs=each.outputs)
-            self._dispatch()
+            self._assign_jobs()
         return run.jobs[job.key]
 
     def dispatch(self, push: Run, **inputs: str) -> Run:
-        """As "Run workflow", on the branch whose last push started `push`."""
+        """Starts a run as "Run workflow" does, on the branch whose last push started `push`."""
         declared = push.workflow["on"]["workflow_dispatch"]["inputs"]
         for name, value in inputs.items():
             if name not in declared or value not in declared[name].get("options", [value]):
@@ -136,11 +141,12 @@ class Actions:
         return bool(passes) and all(passes)
 
     def let_go(self, job: Job) -> None:
+        """Lets runners take a job that was held."""
         with self.lock:
             job.held = False
-            self._dispatch()
+            self._assign_jobs()
 
-    def _dispatch(self) -> None:
+    def _assign_jobs(self) -> None:
         for run in self.runs:
             run.advance()
         for job in self.queue:
@@ -163,7 +169,7 @@ class Actions:
                 send({"removed": True})
                 return
             runner.pod, runner.send = hello["pod"], send
-            self._dispatch()
+            self._assign_jobs()
         result: dict[str, Any] = {}
         try:
             for message in messages:
@@ -193,10 +199,11 @@ class Actions:
             job.log += "The self-hosted runner lost communication with the server.\n"
         job.outputs = job.earlier_outputs | job.outputs
         job.complete("success" if result.get("passed") else "failure")
-        self._dispatch()
+        self._assign_jobs()
 
     @contextmanager
     def serving(self, host: str) -> Iterator[None]:
+        """Accepts runners' connections on `host` until the block ends."""
         session = self._session
 
         class Connection(socketserver.StreamRequestHandler):

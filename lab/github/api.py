@@ -22,6 +22,8 @@ STATES = ("error", "failure", "pending", "success")
 
 
 class GitHubApi(Service):
+    """A fake of GitHub's REST API, which checks tokens and permissions as GitHub does."""
+
     def __init__(self, actions: Actions) -> None:
         super().__init__()
         self.actions = actions
@@ -63,7 +65,7 @@ class GitHubApi(Service):
         return web.json_response(reply, status=201)
 
     async def _register(self, request: web.Request) -> web.Response:
-        self._as_installation(request)
+        self._require_installation(request)
         body = await request.json()
         name, group, labels = (body.get(key) for key in ("name", "runner_group_id", "labels"))
         if not (name and len(name) <= 64 and isinstance(group, int) and labels):
@@ -77,13 +79,13 @@ class GitHubApi(Service):
         return web.json_response(reply, status=201)
 
     async def _list_runners(self, request: web.Request) -> web.Response:
-        self._as_installation(request)
+        self._require_installation(request)
         runners = list(self.actions.runners.values())
         named = [r for r in runners if request.query.get("name", r.name) == r.name]
         return _page(request, "runners", [_describe(runner) for runner in named])
 
     async def _remove_runner(self, request: web.Request) -> web.Response:
-        self._as_installation(request)
+        self._require_installation(request)
         if not (runner := self.actions.runners.get(int(request.match_info["id"]))):
             raise _refusal(web.HTTPNotFound, "Not Found")
         if not self.actions.remove(runner):
@@ -91,7 +93,7 @@ class GitHubApi(Service):
         return web.Response(status=204)
 
     async def _status(self, request: web.Request) -> web.Response:
-        job, body = self._as_job(request, "statuses", "write"), await request.json()
+        job, body = self._require_job(request, "statuses", "write"), await request.json()
         if body.get("state") not in STATES or len(body.get("description") or "") > 140:
             raise _refusal(web.HTTPUnprocessableEntity, "Validation Failed")
         commit = request.match_info["commit"]
@@ -101,8 +103,8 @@ class GitHubApi(Service):
         return web.json_response(body, status=201)
 
     async def _list_commits(self, request: web.Request) -> web.Response:
-        """The first page only. A branch is where it was last pushed to."""
-        job = self._as_job(request, "contents", "read", "write")
+        """Lists the first page of commits, from the branch's last push."""
+        job = self._require_job(request, "contents", "read", "write")
         if not (head := job.run.repository.heads.get(request.query["sha"])):
             raise _refusal(web.HTTPNotFound, "Not Found")
         size = min(int(request.query.get("per_page", 30)), 100)
@@ -110,7 +112,7 @@ class GitHubApi(Service):
         return web.json_response([{"sha": commit} for commit in commits])
 
     async def _compare(self, request: web.Request) -> web.Response:
-        job = self._as_job(request, "contents", "read", "write")
+        job = self._require_job(request, "contents", "read", "write")
         base, head = request.match_info["base"], request.match_info["head"]
         if not (common := _git(job, "merge-base", base, head)):
             raise _refusal(web.HTTPNotFound, f"No common ancestor between {base} and {head}.")
@@ -118,7 +120,7 @@ class GitHubApi(Service):
         return web.json_response({"status": status or "diverged"})
 
     async def _list_jobs(self, request: web.Request) -> web.Response:
-        self._as_job(request, "actions", "read", "write")
+        self._require_job(request, "actions", "read", "write")
         jobs = [
             {"id": job.id, "name": job.name, "status": job.status, "conclusion": job.conclusion}
             for run in self.actions.runs
@@ -127,23 +129,23 @@ class GitHubApi(Service):
         ]
         return _page(request, "jobs", jobs)
 
-    def _as_installation(self, request: web.Request) -> None:
+    def _require_installation(self, request: web.Request) -> None:
         if _bearer(request) not in self.tokens:
             raise _refusal(web.HTTPUnauthorized, "Bad credentials")
 
-    def _as_job(self, request: web.Request, right: str, *levels: str) -> Job:
+    def _require_job(self, request: web.Request, permission: str, *levels: str) -> Job:
         job = self.actions.job_tokens.get(_bearer(request))
         if not job or job.conclusion:
             raise _refusal(web.HTTPUnauthorized, "Bad credentials")
         if job.run.repository.full_name != request.match_info["repository"]:
             raise _refusal(web.HTTPNotFound, "Not Found")
-        if job.spec.get("permissions", {}).get(right) not in levels:
+        if job.spec.get("permissions", {}).get(permission) not in levels:
             raise _refusal(web.HTTPForbidden, "Resource not accessible by integration")
         return job
 
 
 def _git(job: Job, *arguments: str) -> str:
-    """Empty if git fails."""
+    """Runs git in the job's repository, and returns its output, or "" if it fails."""
     done = subprocess.run(
         ["git", *arguments],
         cwd=job.run.repository.path,

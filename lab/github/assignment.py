@@ -1,4 +1,4 @@
-"""One job of a run, as a workflow of its own that `act` can run in a pod."""
+"""Turns one job of a run into a workflow of its own, which `act` can run in a pod."""
 
 import base64
 import json
@@ -8,7 +8,7 @@ from lab.github.expressions import rename
 from lab.github.runs import Job
 
 SERVICE_KEYS = {"needs", "if", "name", "environment", "continue-on-error", "outputs"}
-# act's own stand-in for the action leaves out .git.
+# act's built-in checkout leaves out .git.
 CHECKOUT = {
     "name": "Check out",
     "run": "git -c advice.detachedHead=false -c init.defaultBranch=main"
@@ -17,9 +17,10 @@ CHECKOUT = {
 
 
 def assignment(job: Job, token: str, addresses: dict[str, str]) -> dict[str, Any]:
+    """Returns the message that gives a job to a runner."""
     run, repository = job.run, job.run.repository
     outputs = job.spec.get("outputs", {})
-    hand_back = {
+    save_outputs = {
         "name": "Complete job",
         "if": "always()",
         "env": {f"OUTPUT_{index}": value for index, value in enumerate(outputs.values())},
@@ -30,7 +31,7 @@ def assignment(job: Job, token: str, addresses: dict[str, str]) -> dict[str, Any
         CHECKOUT if step.get("uses", "").startswith("actions/checkout@") else step
         for step in spec["steps"]
     ]
-    spec["steps"] = [*steps, hand_back]
+    spec["steps"] = [*steps, save_outputs]
     workflow = {
         "name": run.workflow.get("name", "lab"),
         "on": {run.event: run.workflow.get("on", {}).get(run.event)},
@@ -63,7 +64,7 @@ def assignment(job: Job, token: str, addresses: dict[str, str]) -> dict[str, Any
 
 
 def _without_needs(value: Any) -> Any:
-    """`act` sees no other job, so the `needs` context reaches it as a variable."""
+    """Rewrites the `needs` context to read a variable, since `act` sees no other job."""
     if isinstance(value, dict):
         return {key: _without_needs(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""GitHub's expressions, as far as its service evaluates them. `act` evaluates those of steps."""
+"""Evaluates the workflow expressions that GitHub's service does. `act` evaluates those of steps."""
 
 import json
 import re
@@ -14,7 +14,10 @@ LITERALS = {"true": True, "false": False, "null": None}
 
 
 def text(value: Any) -> str:
-    return "" if value is None else value if isinstance(value, str) else json.dumps(value)
+    """Converts a value to a string, as GitHub does."""
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def _equal(left: Any, right: Any) -> bool:
@@ -28,7 +31,7 @@ def _contains(within: Any, item: Any) -> bool:
 
 
 FUNCTIONS = {"contains": _contains, "fromJSON": json.loads}
-# Loosest first.
+# Lowest precedence first.
 OPERATORS: tuple[dict[str, Callable[[Any, Any], Any]], ...] = (
     {"||": lambda left, right: left or right},
     {"&&": lambda left, right: left and right},
@@ -37,12 +40,15 @@ OPERATORS: tuple[dict[str, Callable[[Any, Any], Any]], ...] = (
 
 
 def evaluate(source: str, scope: Mapping[str, Any]) -> Any:
-    """`scope` holds contexts and status functions. Anything else is an error, never a guess."""
+    """Evaluates one expression. A name that is not built in or in `scope` is an error."""
     names = {**LITERALS, **FUNCTIONS, **scope}
     tokens = TOKEN.findall(source)
 
     def take(token: str) -> bool:
-        return tokens[:1] == [token] and bool(tokens.pop(0))
+        if tokens[:1] != [token]:
+            return False
+        del tokens[0]
+        return True
 
     def operation(level: int = 0) -> Any:
         if level == len(OPERATORS):
@@ -82,11 +88,12 @@ def evaluate(source: str, scope: Mapping[str, Any]) -> Any:
 
 
 def interpolate(template: str, scope: Mapping[str, Any]) -> str:
+    """Replaces each `${{ ... }}` with its value."""
     return EMBEDDED.sub(lambda found: text(evaluate(found[1], scope)), template)
 
 
 def holds(condition: str, scope: Mapping[str, Any]) -> bool:
-    """A job's `if`. One that names no status function also needs `success()`."""
+    """Evaluates a job's `if`. One that names no status function also needs `success()`."""
     whole = EMBEDDED.fullmatch(condition)
     source = whole[1] if whole else condition
     named = re.search(r"\b(always|cancelled|failure|success)\(", re.sub(STRING, "", source))
@@ -94,6 +101,6 @@ def holds(condition: str, scope: Mapping[str, Any]) -> bool:
 
 
 def rename(template: str, context: str, replacement: str) -> str:
-    """Puts `replacement` for a context's name in every expression of `template`."""
+    """Replaces a context's name in every expression of `template`."""
     use = re.compile(rf"({STRING})|(?<![\w.-]){context}(?![\w-])")
     return EMBEDDED.sub(lambda found: use.sub(lambda m: m[1] or replacement, found[0]), template)

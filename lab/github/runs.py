@@ -1,4 +1,4 @@
-"""A workflow run: which of its jobs may start, given how the others ended."""
+"""Workflow runs and their jobs, and the rules for which job starts when."""
 
 import time
 from collections.abc import Callable
@@ -16,6 +16,8 @@ ids = count(1000)
 
 @dataclass
 class Repository:
+    """A fork, with what the stack and the jobs have stored on GitHub."""
+
     full_name: str
     id: int
     path: Path
@@ -25,13 +27,15 @@ class Repository:
     secrets: dict[str, str] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
     statuses: dict[str, list[dict[str, str]]] = field(default_factory=dict)
-    """By commit."""
+    """The posted statuses, by commit."""
     heads: dict[str, str] = field(default_factory=dict)
     """By ref, the commit that was last pushed."""
 
 
 @dataclass(eq=False)
 class Job:
+    """One attempt of one job of a run."""
+
     key: str
     spec: dict[str, Any] = field(repr=False)
     run: "Run" = field(repr=False)
@@ -40,13 +44,13 @@ class Job:
     conclusion: Conclusion | None = None
     cancelled: bool = False
     held: bool = False
-    """No runner takes it, as if all were busy."""
+    """While True, no runner takes the job, as if all were busy."""
     runner: str = ""
     pod: str = ""
     outputs: dict[str, str] = field(default_factory=dict, repr=False)
     log: str = field(default="", repr=False)
     earlier_outputs: dict[str, str] = field(default_factory=dict, repr=False)
-    """Those of the attempt before. They stand wherever this attempt gives no value."""
+    """The previous attempt's outputs. They apply wherever this attempt gives no value."""
     summary: str = field(default="", repr=False)
     queued_at: float = 0
     started_at: float = 0
@@ -66,9 +70,9 @@ class Job:
 
     @property
     def result(self) -> Conclusion | None:
-        """What later jobs see."""
-        forgiven = self.conclusion == "failure" and self.spec.get("continue-on-error")
-        return "success" if forgiven else self.conclusion
+        """The conclusion that later jobs see, after `continue-on-error`."""
+        ignored = self.conclusion == "failure" and self.spec.get("continue-on-error")
+        return "success" if ignored else self.conclusion
 
     @property
     def needs_context(self) -> dict[str, Any]:
@@ -78,6 +82,7 @@ class Job:
         return set(self.needs).union(*(job.ancestors() for job in self.needs))
 
     def is_wanted(self) -> bool:
+        """Evaluates the job's `if`."""
         results = {job.result for job in self.ancestors()}
         scope = {
             **self.run.contexts,
@@ -105,6 +110,8 @@ class Job:
 
 @dataclass(eq=False)
 class Run:
+    """One run of a workflow on one commit."""
+
     repository: Repository
     workflow: dict[str, Any]
     event: str
@@ -122,7 +129,7 @@ class Run:
         self.jobs = {key: Job(key, spec, self) for key, spec in self.workflow["jobs"].items()}
 
     def __str__(self) -> str:
-        """Every job that ran, with its log, so that a failed assertion explains itself."""
+        """Lists every job that ran with its log, for the message of a failed assertion."""
         return "\n".join(
             f"--- {job.key} ({job.label}, {job.pod}): {job.conclusion or job.status}\n{job.log}"
             for job in self.jobs.values()
@@ -150,7 +157,9 @@ class Run:
         results = {job.result for job in self.jobs.values()}
         if None in results:
             return None
-        return "cancelled" if self.cancelled else "failure" if "failure" in results else "success"
+        if self.cancelled:
+            return "cancelled"
+        return "failure" if "failure" in results else "success"
 
     def wait(self, seconds: float = PATIENCE) -> "Run":
         self.wait_for("the end of the run", lambda: self.conclusion, seconds)
@@ -165,6 +174,7 @@ class Run:
             raise LabError(f"{error}\n{self}") from None
 
     def advance(self) -> None:
+        """Queues or skips each job whose needs have all ended."""
         while ready := [
             job
             for job in self.jobs.values()

@@ -127,7 +127,9 @@ def test_a_refused_token_for_two_repositories_falls_back_to_an_upload(front):
 def trial(served, path, password=lab.registry.Registry.password, host=None, read_only=False):
     given = {"url": f"{host or served.address}/{path}", "username": served.username}
     settings = stack_settings("namespace", registry=given)
-    (finding,) = doctor.examine(settings, {"greenflag:registryPassword": password}, read_only)
+    (finding,) = doctor.check_registry(
+        settings, {"greenflag:registryPassword": password}, read_only
+    )
     return f"{finding.level} {finding.message}"
 
 
@@ -157,7 +159,7 @@ def test_the_doctor_names_what_it_could_not_delete_and_adds_nothing_next_time(fr
 @pytest.mark.parametrize(
     ("status", "pattern", "level", "expected"),
     [
-        (403, "POST", "problem", "the account's rights"),
+        (403, "POST", "problem", "the account's permissions"),
         (400, "PUT .*/manifests/", "problem", "must accept OCI artifacts"),
         (403, "PUT .*-copy/manifests/", "problem", "failed while copying"),
         (404, "GET .*-copy/blobs/", "problem", "failed while reading back"),

@@ -33,7 +33,7 @@ def box(base_packages):
 
 @pytest.fixture(scope="module")
 def docker(box):
-    """Call it to run the client. It is also what a plain `docker` in a subprocess reaches."""
+    """A Docker daemon. Call it to run a command. A subprocess's `docker` reaches it too."""
     daemon = start_docker(box)
     with pytest.MonkeyPatch.context() as patch:
         for name, value in daemon.env.items():
@@ -54,6 +54,6 @@ def base_image(docker, base_packages):
 
 @pytest.fixture
 def httpserver(box):
-    """In place of pytest-httpserver's own, which listens on the machine's network."""
+    """Replaces pytest-httpserver's fixture, which listens on the machine's network."""
     with HTTPServer("127.0.0.1") as server:
         yield server

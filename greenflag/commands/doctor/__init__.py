@@ -1,1 +1,1 @@
-"""Finds what stands between a stack and a working pipeline. Only the registry trial writes."""
+"""`greenflag doctor`: checks a stack's prerequisites and health. Only the registry check writes."""

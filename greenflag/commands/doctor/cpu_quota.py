@@ -26,6 +26,8 @@ LOCAL_SSD_GB = 375
 
 
 class ComputeQuota(NamedTuple):
+    """A quota's id, and the machine family if the quota is split by family."""
+
     id: str
     family: str | None = None
 
@@ -33,46 +35,46 @@ class ComputeQuota(NamedTuple):
         return f"{self.id} ({self.family})" if self.family else self.id
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class QuotaDemand:
     """What one node pool takes of one quota."""
 
     quota: ComputeQuota
     pool: str
     per_node: int
-    least_nodes: int
-    """Enough for one push to get through."""
+    nodes_for_one_push: int
     peak_nodes: int
 
 
-def examine(settings: Settings, limits: QuotaLimits) -> Iterator[Diagnosis]:
+def check_cpu_quota(settings: Settings, limits: QuotaLimits) -> Iterator[Diagnosis]:
+    """Reports a problem if one push exceeds a quota, and a warning if only the peak does."""
     by_quota: dict[ComputeQuota, list[QuotaDemand]] = defaultdict(list)
     for demand in (*_cpu_pool_demands(settings, limits), *_gpu_pool_demands(settings, limits)):
         if demand.per_node:
             by_quota[demand.quota].append(demand)
 
-    findings: list[Diagnosis] = []
+    diagnoses: list[Diagnosis] = []
     unlisted = []
     for quota, demands in by_quota.items():
         limit = limits.limit(quota.id, region=settings.region, vm_family=quota.family)
         if limit is not None:
-            findings += _compare(quota, limit, demands)
+            diagnoses += _compare(quota, limit, demands)
         elif quota.id != ALL_CPUS:  # Only some projects have that one.
             unlisted.append(str(quota))
     if unlisted:
         cause = f"Google lists no {', '.join(unlisted)} for {settings.region}, so it is unchecked."
-        findings.append(warning(SUBJECT, f"{cause} Look under IAM & Admin, Quotas."))
-    yield from findings or [ok(SUBJECT, "covers the CPU pools and the boot disks at their peak")]
+        diagnoses.append(warning(SUBJECT, f"{cause} Look under IAM & Admin, Quotas."))
+    yield from diagnoses or [ok(SUBJECT, "covers the CPU pools and the boot disks at their peak")]
 
 
 def _compare(quota: ComputeQuota, limit: float, demands: list[QuotaDemand]) -> Iterator[Diagnosis]:
-    least = sum(each.per_node * each.least_nodes for each in demands)
+    one_push = sum(each.per_node * each.nodes_for_one_push for each in demands)
     peak = sum(each.per_node * each.peak_nodes for each in demands)
     parts = listed([f"{each.per_node} for each node of {each.pool}" for each in demands])
     state = f"{quota} is {limit:.0f}"
     remedy = f"Use fewer or smaller nodes, or {REQUEST_MORE}."
-    if least > limit:
-        cause = f"{state}, and one push needs {least} ({parts}), so its jobs would stay queued."
+    if one_push > limit:
+        cause = f"{state}, and one push needs {one_push} ({parts}), so its jobs would stay queued."
         yield problem(SUBJECT, f"{cause} The peak is {peak}. {remedy}")
     elif peak > limit:
         cause = f"{state}, and the peak is {peak} ({parts}), so jobs would wait at busy times."
@@ -83,38 +85,54 @@ def _cpu_pool_demands(settings: Settings, limits: QuotaLimits) -> Iterator[Quota
     builds_here = any(engine.build_on is None for engine in settings.engines.values())
     for role, pool in cpu_pools(settings).items():
         family, _, cpus, *_ = pool.machine_type.upper().split("-")
-        takes = {
+        per_node = {
             _cpu_quota(family, limits): int(cpus),
             ComputeQuota(ALL_CPUS): int(cpus),
             ComputeQuota(BOOT_DISKS): pool.disk_gb,
             _local_ssd_quota(family, limits): pool.local_ssds * LOCAL_SSD_GB,
         }
         if role == "build" and not builds_here:
-            least, peak = pool.min_nodes, pool.min_nodes
+            one_push, peak = pool.min_nodes, pool.min_nodes
         else:
-            least, peak = max(pool.min_nodes, 1), pool.max_nodes
-        for quota, amount in takes.items():
-            yield QuotaDemand(quota, settings.names.node_pool(role), amount, least, peak)
+            one_push, peak = max(pool.min_nodes, 1), pool.max_nodes
+        for quota, amount in per_node.items():
+            yield QuotaDemand(
+                quota=quota,
+                pool=settings.names.node_pool(role),
+                per_node=amount,
+                nodes_for_one_push=one_push,
+                peak_nodes=peak,
+            )
 
 
 def _gpu_pool_demands(settings: Settings, limits: QuotaLimits) -> Iterator[QuotaDemand]:
-    """Only disks: Google asks no CPU quota for GPU machines."""
+    """Yields the GPU pools' demands for disks. Google asks no CPU quota for GPU machines."""
     first_choices = {runner.pool[0] for runner in settings.runners.values()}
     for name, pool in settings.gke_pools.items():
-        machine, takes = pool.machine, {}
+        machine = pool.machine
+        per_node = {}
         if machine.boot_disk == "pd-balanced":
-            takes[ComputeQuota(BOOT_DISKS)] = machine.boot_disk_gb
+            per_node[ComputeQuota(BOOT_DISKS)] = machine.boot_disk_gb
         # Other SSDs come with the machine or its reservation, or may draw on preemptible quota.
         if machine.ssds_are_optional and pool.capacity == "on-demand":
             family = machine.name.partition("-")[0].upper()
-            takes[_local_ssd_quota(family, limits)] = machine.local_ssds * LOCAL_SSD_GB
-        least = max(pool.min_nodes, int(name in first_choices))
-        for quota, amount in takes.items():
-            yield QuotaDemand(quota, settings.names.node_pool(name), amount, least, pool.max_nodes)
+            per_node[_local_ssd_quota(family, limits)] = machine.local_ssds * LOCAL_SSD_GB
+        one_push = max(pool.min_nodes, int(name in first_choices))
+        for quota, amount in per_node.items():
+            yield QuotaDemand(
+                quota=quota,
+                pool=settings.names.node_pool(name),
+                per_node=amount,
+                nodes_for_one_push=one_push,
+                peak_nodes=pool.max_nodes,
+            )
 
 
 def _cpu_quota(family: str, limits: QuotaLimits) -> ComputeQuota:
-    """E2 draws on the shared quota, older families on their own, and newer ones on a split one."""
+    """Returns the quota that a machine family's CPUs count against.
+
+    E2 uses the shared quota, each older family has its own, and newer ones share a split one.
+    """
     if family == "E2":
         return ComputeQuota(SHARED_CPUS)
     own = f"{family}-CPUS-per-project-region"

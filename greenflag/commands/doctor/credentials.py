@@ -1,4 +1,4 @@
-"""The two GitHub credentials: the one that provisions, and the App that registers runners."""
+"""Checks the two GitHub credentials: Pulumi's own, and the App that registers runners."""
 
 import os
 from collections.abc import Generator, Iterator, Mapping
@@ -10,7 +10,7 @@ from greenflag.clients.github import API_URL, GitHub, GitHubError
 from greenflag.commands.doctor.finding import Diagnosis, ok, problem, warning
 from greenflag.commands.doctor.programs import ProgramError, output_of
 from greenflag.settings import secrets
-from greenflag.settings.policy_config import decoded
+from greenflag.settings.reading.config_values import decoded
 from greenflag.settings.stack import Settings
 
 RUNNER_PERMISSIONS = ("organization_self_hosted_runners",)
@@ -21,26 +21,26 @@ PROVISIONING_PERMISSIONS = (
 SCOPES = ("admin:org", "repo", "workflow")
 
 
-def provisioner(
+def check_provider_credential(
     settings: Settings, config: Mapping[str, Any]
 ) -> Generator[Diagnosis, None, GitHub | None]:
-    """Returns a client with the credential that the provider would choose, if it works."""
+    """Checks the credential that Pulumi's provider would use, and returns a client if it works."""
     token, app = config.get("github:token"), decoded(config.get("github:appAuth"))
     ambient = os.environ.get("GITHUB_TOKEN")
     if app and (token or ambient):
         source = "github:token" if token else "GITHUB_TOKEN"
-        yield problem(source, "may override github:appAuth without a word. Unset one of the two.")
+        yield problem(source, "may silently override github:appAuth. Unset one of the two.")
     if token or ambient:
         github = GitHub(token or ambient or "", _api_url(config))
-        return (yield from _token(github, "github:token" if token else "GITHUB_TOKEN"))
+        return (yield from _check_token(github, "github:token" if token else "GITHUB_TOKEN"))
     if app:
         needed = [*PROVISIONING_PERMISSIONS]
         if any(engine.delivery == "pull-request" for engine in settings.engines.values()):
             needed.append("pull_requests")
         key = secrets.clean_key(app.get("pemFile", ""))
-        return (yield from _app("github:appAuth", app, key, needed, settings, config))
+        return (yield from _check_app("github:appAuth", app, key, needed, settings, config))
     if login := _gh_login():
-        return (yield from _token(GitHub(login, _api_url(config)), "the gh login"))
+        return (yield from _check_token(GitHub(login, _api_url(config)), "the gh login"))
     yield problem(
         "GitHub",
         f"no credential is set. Export GITHUB_TOKEN with the scopes {', '.join(SCOPES)}.",
@@ -48,10 +48,13 @@ def provisioner(
     return None
 
 
-def runner_app(settings: Settings, config: Mapping[str, Any]) -> Iterator[Diagnosis]:
+def check_runner_app(settings: Settings, config: Mapping[str, Any]) -> Iterator[Diagnosis]:
+    """Checks that `greenflag:githubApp` is installed, and may register runners."""
     if key := secrets.given(config).get("githubAppKey"):
         app = settings.github_app.model_dump()
-        yield from _app("greenflag:githubApp", app, key, [*RUNNER_PERMISSIONS], settings, config)
+        yield from _check_app(
+            "greenflag:githubApp", app, key, [*RUNNER_PERMISSIONS], settings, config
+        )
 
 
 def _gh_login() -> str | None:
@@ -61,7 +64,7 @@ def _gh_login() -> str | None:
         return None
 
 
-def _token(github: GitHub, source: str) -> Generator[Diagnosis, None, GitHub | None]:
+def _check_token(github: GitHub, source: str) -> Generator[Diagnosis, None, GitHub | None]:
     try:
         # Unlike /user, this route answers every kind of token.
         granted = github.request("GET", "/rate_limit").headers.get("X-OAuth-Scopes")
@@ -70,16 +73,18 @@ def _token(github: GitHub, source: str) -> Generator[Diagnosis, None, GitHub | N
         return None
     if granted is None:
         needed = ", ".join(PROVISIONING_PERMISSIONS)
-        yield warning(source, f"does not list its rights. See that it may write: {needed}.")
+        yield warning(source, f"does not list its permissions. See that it may write: {needed}.")
     elif missing := sorted(set(SCOPES) - set(granted.replace(",", " ").split())):
-        hint = " Without workflow, GitHub answers 404 to the commit." * ("workflow" in missing)
-        yield problem(source, f"lacks the scopes {', '.join(missing)}.{hint} Add them.")
+        cause = f"lacks the scopes {', '.join(missing)}."
+        if "workflow" in missing:
+            cause += " Without workflow, GitHub answers 404 to the commit."
+        yield problem(source, f"{cause} Add them.")
     else:
         yield ok(source, f"has the scopes {', '.join(SCOPES)}")
     return github
 
 
-def _app(
+def _check_app(
     source: str,
     app: Mapping[str, Any],
     key: str,

@@ -28,7 +28,8 @@ CONTAINERD_STORE_FIXED = Version("27.5.0")
 WHY = "`pulumi up` builds the runner images with it"
 
 
-def examine(config: Mapping[str, Any]) -> Diagnosis:
+def check_docker(config: Mapping[str, Any]) -> Diagnosis:
+    """Looks for a daemon where the provider would, and checks that it can build."""
     if not shutil.which("docker"):
         return problem("docker", f"is not on the PATH, and {WHY}. Install Docker.")
     if any(key in config for key in TLS_KEYS):
@@ -38,7 +39,7 @@ def examine(config: Mapping[str, Any]) -> Diagnosis:
     failures = []
     for host in hosts:
         try:
-            return _daemon(host)
+            return _check_daemon(host)
         except ProgramError as error:
             failures.append(error)
     if not named and (host := _context_host()):
@@ -52,7 +53,7 @@ def examine(config: Mapping[str, Any]) -> Diagnosis:
     )
 
 
-def _daemon(host: str) -> Diagnosis:
+def _check_daemon(host: str) -> Diagnosis:
     docker = ("docker", f"--host={host}")
     version = version_of(*docker, "version", "--format={{.Server.Version}}")
     if version < CONTAINERD_STORE_FIXED and CONTAINERD_STORE in output_of(*docker, "info"):
@@ -65,7 +66,7 @@ def _daemon(host: str) -> Diagnosis:
 
 
 def _context_host() -> str | None:
-    """The address of the current context's daemon, if that daemon answers."""
+    """Returns the address of the current context's daemon, if that daemon answers."""
     try:
         version_of("docker", "version", "--format={{.Server.Version}}")
         return output_of("docker", "context", "inspect", "--format={{.Endpoints.docker.Host}}")

@@ -4,10 +4,12 @@ from typing import Literal, NamedTuple
 
 
 class Diagnosis(NamedTuple):
+    """The result of one check. Its fields are the keys of `greenflag doctor --json`."""
+
     level: Literal["ok", "warning", "problem"]
     subject: str
     message: str
-    """Unless all is well: the cause, then the remedy."""
+    """For a warning or a problem: the cause, then the remedy."""
 
 
 def ok(subject: str, message: str) -> Diagnosis:

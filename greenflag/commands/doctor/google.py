@@ -1,4 +1,4 @@
-"""The GCP project: the deployer's rights, APIs, quota and reservations."""
+"""Checks the GCP project: the deployer's roles, the enabled APIs, quota and reservations."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -19,7 +19,10 @@ PROJECTS_URL = "https://cloudresourcemanager.googleapis.com/v1/"
 SERVICES_URL = "https://serviceusage.googleapis.com/v1/"
 
 
-def examine(settings: Settings, config: Mapping[str, Any], deployed: bool) -> Iterator[Diagnosis]:
+def check_gcp_project(
+    settings: Settings, config: Mapping[str, Any], deployed: bool
+) -> Iterator[Diagnosis]:
+    """Runs every check of the project. It stops early if the project cannot be read at all."""
     project = str(settings.project)
     try:
         api = GoogleApi(config, project)
@@ -27,42 +30,45 @@ def examine(settings: Settings, config: Mapping[str, Any], deployed: bool) -> It
         yield problem(project, str(error))
         return
     try:
-        yield _roles(api)
-        yield _apis(api)
+        yield _check_roles(api)
+        yield _check_apis(api)
     except GoogleError as error:
-        hint = f" Check gcp:project, and run: {_enable(project, FIRST_APIS)}" * (
-            error.status in (403, 404)
-        )
-        yield problem(project, f"{error}{hint}")
+        message = str(error)
+        if error.status in (403, 404):
+            message += f" Check gcp:project, and run: {_enable_command(project, FIRST_APIS)}"
+        yield problem(project, message)
         return
     try:
-        yield from _gpu_quota(api, settings)
+        yield from _check_gpu_quota(api, settings)
         if not deployed:
-            yield from _reservations_in_use(api, settings)
+            yield from _check_reservations_in_use(api, settings)
     except GoogleError as error:
         yield warning("GPU quota", f"cannot be read: {error}")
     try:
-        yield from cpu_quota.examine(settings, read_limits(api))
+        yield from cpu_quota.check_cpu_quota(settings, read_limits(api))
     except GoogleError as error:
         yield warning(cpu_quota.SUBJECT, f"cannot be read: {error}")
 
 
-def _gpu_quota(api: GoogleApi, settings: Settings) -> Iterator[Diagnosis]:
-    breaches = list(shortfalls(api, footprint(settings).groups))
-    yield from (problem("GPU quota", breach.message) for breach in breaches)
-    if not breaches:
+def _check_gpu_quota(api: GoogleApi, settings: Settings) -> Iterator[Diagnosis]:
+    violations = list(shortfalls(api, footprint(settings).groups))
+    yield from (problem("GPU quota", violation.message) for violation in violations)
+    if not violations:
         yield ok("GPU quota", "quota and reservations cover every GPU pool at its peak")
 
 
-def _reservations_in_use(api: GoogleApi, settings: Settings) -> Iterator[Diagnosis]:
-    """For a stack that is not deployed. Later, the machines in use may be its own."""
-    users: dict[tuple[str, str, str], list[GkePool]] = defaultdict(list)
+def _check_reservations_in_use(api: GoogleApi, settings: Settings) -> Iterator[Diagnosis]:
+    """Warns of reservations whose free machines are too few for the pools that name them.
+
+    This applies only before the first deployment. Later, the machines in use may be the stack's.
+    """
+    pools_by_reservation: dict[tuple[str, str, str], list[GkePool]] = defaultdict(list)
     for pool in settings.gke_pools.values():
         if pool.reservation:
             project, name = locate(pool.reservation, api.project)
-            users[project, name, pool.zones[0]].append(pool)
-    for place, pools in users.items():
-        reservation = read_reservation(api, *place)
+            pools_by_reservation[project, name, pool.zones[0]].append(pool)
+    for address, pools in pools_by_reservation.items():
+        reservation = read_reservation(api, *address)
         if not reservation or not reservation.in_use:
             continue
         free = reservation.count - reservation.in_use
@@ -79,29 +85,29 @@ def _reservations_in_use(api: GoogleApi, settings: Settings) -> Iterator[Diagnos
         )
 
 
-def _roles(api: GoogleApi) -> Diagnosis:
+def _check_roles(api: GoogleApi) -> Diagnosis:
     url = (
         f"{api.endpoint('resourceManager', PROJECTS_URL)}projects/{api.project}:testIamPermissions"
     )
     held = api.post(url, {"permissions": list(DEPLOY_ROLES.values())}).get("permissions", ())
     if missing := [role for role, permission in DEPLOY_ROLES.items() if permission not in held]:
-        return problem(api.project, f"you lack rights. Have these granted: {', '.join(missing)}.")
+        return problem(api.project, f"you lack roles. Have these granted: {', '.join(missing)}.")
     return ok(api.project, "you have every role that `pulumi up` takes")
 
 
-def _apis(api: GoogleApi) -> Diagnosis:
+def _check_apis(api: GoogleApi) -> Diagnosis:
     url = f"{api.endpoint('serviceUsage', SERVICES_URL)}projects/{api.project}/services"
     services = api.pages(url, "services", filter="state:ENABLED", pageSize=200)
     enabled = {service["name"].rpartition("/")[2] for service in services}
     missing = [name for name in (*FIRST_APIS, *APIS) if name not in enabled]
     if not missing:
         return ok(api.project, "every API that the stack uses is on")
-    remedy = f"Run: {_enable(api.project, missing)}"
+    remedy = f"Run: {_enable_command(api.project, missing)}"
     if first := [name for name in FIRST_APIS if name in missing]:
         return problem(api.project, f"{', '.join(first)} is off. {remedy}")
     cause = "some APIs are off. `pulumi up` turns them on, but may fail before they work."
     return warning(api.project, f"{cause} {remedy}")
 
 
-def _enable(project: str, apis: Iterable[str]) -> str:
+def _enable_command(project: str, apis: Iterable[str]) -> str:
     return f"gcloud services enable {' '.join(apis)} --project {project}"

@@ -1,4 +1,4 @@
-"""Runs a program on the user's machine, which may be broken, hang or print anything."""
+"""Runs programs on the user's machine, and copes with those that fail, hang or print garbage."""
 
 import re
 import subprocess
@@ -15,7 +15,7 @@ class ProgramError(UserError):
 
 
 def output_of(*command: str) -> str:
-    """The command's standard output. Errors never quote it, since it may be a token."""
+    """Returns the command's standard output. Errors never quote it, since it may be a token."""
     try:
         done = subprocess.run(
             command,
@@ -30,13 +30,14 @@ def output_of(*command: str) -> str:
     except OSError as error:
         raise ProgramError(f"it cannot be run: {error.strerror}") from error
     if done.returncode:
-        said = done.stderr.strip().rpartition("\n")[2][:200]
-        raise ProgramError(f"it exited with {done.returncode}{f': {said}' if said else ''}")
+        message = f"it exited with {done.returncode}"
+        last_line = done.stderr.strip().rpartition("\n")[2][:200]
+        raise ProgramError(f"{message}: {last_line}" if last_line else message)
     return done.stdout.strip()
 
 
 def version_of(*command: str) -> Version:
-    """The version that the command prints, without a suffix such as `-alpha` or `+dfsg1`."""
+    """Returns the version that the command prints, less a suffix such as `-alpha` or `+dfsg1`."""
     found = re.search(r"(?m)^v?([0-9]{1,9}\.[0-9]{1,9}\.[0-9]{1,9})", output_of(*command))
     if not found:
         raise ProgramError("it printed no version")

@@ -1,4 +1,4 @@
-"""Tries on `greenflag:registry` what a release does: write a document, copy it and read it back.
+"""Checks `greenflag:registry` with what a release does: write a document, copy it, read it back.
 
 The document is always the same and gets no tag. It goes to two image names that nothing else uses,
 and is deleted afterwards where the registry allows that.
@@ -7,8 +7,9 @@ and is deleted afterwards where the registry allows that.
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from greenflag.clients.registry import CertificateError, Image, RegistryClient, RegistryError
+from greenflag.clients.registry import Image, RegistryClient, RegistryError
 from greenflag.commands.doctor.finding import Diagnosis, ok, problem, warning
+from greenflag.contract.registry import ExternalRegistry, registry_of
 from greenflag.settings import secrets
 from greenflag.settings.stack import Settings
 
@@ -17,22 +18,26 @@ MEDIA_TYPE = "application/vnd.greenflag.trial.v1+json"
 DOCUMENT = b'{"note": "Written by greenflag doctor. It is safe to delete."}'
 
 
-def examine(settings: Settings, config: Mapping[str, Any], read_only: bool) -> Iterator[Diagnosis]:
-    if not settings.registry:
+def check_registry(
+    settings: Settings, config: Mapping[str, Any], read_only: bool
+) -> Iterator[Diagnosis]:
+    """Tries a write on an external registry. The stack creates Artifact Registry itself."""
+    registry = registry_of(settings)
+    if not isinstance(registry, ExternalRegistry):
         return
     password = secrets.given(config).get("registryPassword")
     if read_only:
         yield warning(SUBJECT, "no write was tried. Run without --read-only to try one.")
     elif not password:
-        yield warning(SUBJECT, "no write was tried, for want of greenflag:registryPassword.")
+        yield warning(SUBJECT, "no write was tried, since greenflag:registryPassword is not set.")
     else:
-        login = (settings.registry.username, password)
-        registry = RegistryClient(settings.registry_url.partition("/")[0], lambda: login)
-        yield _trial(registry, f"{settings.registry_url}/{settings.names.support_repository}")
+        login = (registry.username, password)
+        client = RegistryClient(registry.host, lambda: login)
+        yield _trial(client, registry.support_image(settings.names, "doctor"))
 
 
-def _trial(registry: RegistryClient, folder: str) -> Diagnosis:
-    source, target = Image(f"{folder}/doctor"), Image(f"{folder}/doctor-copy")
+def _trial(registry: RegistryClient, repository: str) -> Diagnosis:
+    source, target = Image(repository), Image(f"{repository}-copy")
     written: list[Image] = []
     step = f"writing to {source.repository}"
     try:
@@ -45,17 +50,17 @@ def _trial(registry: RegistryClient, folder: str) -> Diagnosis:
         for image in written:
             registry.read(image)  # This checks the digests.
     except RegistryError as error:
-        finding = _failure(step, error)
+        diagnosis = _failure(step, error)
     else:
-        finding = ok(SUBJECT, "took a write and a copy, and gave both back")
+        diagnosis = ok(SUBJECT, "took a write and a copy, and gave both back")
     if left := [str(image) for image in written if not _deleted(registry, image)]:
         note = f"it does not allow deleting, so these stay, untagged: {', '.join(left)}"
-        return finding._replace(message=f"{finding.message} ({note})")
-    return finding
+        return diagnosis._replace(message=f"{diagnosis.message} ({note})")
+    return diagnosis
 
 
 def _failure(step: str, error: RegistryError) -> Diagnosis:
-    if isinstance(error, CertificateError):
+    if error.bad_certificate:
         return problem(SUBJECT, str(error))
     if error.status == 404 and not step.startswith("reading"):
         return warning(
@@ -64,7 +69,7 @@ def _failure(step: str, error: RegistryError) -> Diagnosis:
             "Let the registry create image names on a push, or create that one.",
         )
     if error.status in (401, 403):
-        remedy = "Check its username and greenflag:registryPassword, and the account's rights."
+        remedy = "Check its username and greenflag:registryPassword, and the account's permissions."
     elif error.is_outage:
         remedy = "Check its url, and that this machine can reach it."
     else:

@@ -1,4 +1,4 @@
-"""The forks and their organisation: what `pulumi up` would refuse, and what would fail later."""
+"""Checks the forks and their organisation, for what would stop `pulumi up` or a workflow run."""
 
 from collections.abc import Iterator
 from pathlib import PurePosixPath
@@ -9,7 +9,8 @@ from greenflag.settings.stack import Settings
 from greenflag.stack.validation import preflight
 
 
-def examine(settings: Settings, github: GitHub, deployed: bool) -> Iterator[Diagnosis]:
+def check_forks(settings: Settings, github: GitHub, deployed: bool) -> Iterator[Diagnosis]:
+    """Runs the preflight checks of `pulumi up`, and then checks each fork's Actions settings."""
     found = preflight.inspect(settings, github.read)
     yield from (problem(*each) for each in found.problems)
     yield from (warning(*each) for each in found.warnings)
@@ -23,14 +24,15 @@ def examine(settings: Settings, github: GitHub, deployed: bool) -> Iterator[Diag
         yield problem(settings.owner, f"its runner groups cannot be read: {error} {remedy}")
     for engine, repository_id in found.repository_ids.items():
         if repository_id:
-            yield _fork(settings, engine, github, deployed)
+            yield _check_fork(settings, engine, github, deployed)
 
 
 def path_of(settings: Settings, engine: str) -> str:
+    """Returns the API path of an engine's fork, such as `repos/acme/vllm`."""
     return f"repos/{settings.owner}/{settings.repository_name(settings.engines[engine].repository)}"
 
 
-def _fork(settings: Settings, engine: str, github: GitHub, deployed: bool) -> Diagnosis:
+def _check_fork(settings: Settings, engine: str, github: GitHub, deployed: bool) -> Diagnosis:
     path, file = path_of(settings, engine), PurePosixPath(settings.names.workflow_path(engine)).name
     name = path.removeprefix("repos/")
     try:

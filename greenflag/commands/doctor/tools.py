@@ -1,31 +1,37 @@
-"""The programs that `pulumi up` and the doctor itself call."""
+"""Checks that the programs which `pulumi up` and the doctor call are installed."""
 
 import shutil
 from collections.abc import Iterator
 
 from packaging.version import Version
 
-from greenflag.clients.pulumi_cli.binary import find_pulumi
+from greenflag.clients.pulumi_cli.stack import find_pulumi
 from greenflag.commands.doctor.finding import Diagnosis, ok, problem, warning
 from greenflag.commands.doctor.programs import ProgramError, version_of
+from greenflag.contract.registry import ArtifactRegistry, registry_of
 from greenflag.errors import UserError
 from greenflag.settings.stack import Settings
 
 OLDEST_PULUMI = Version("3.125.0")
 
 
-def examine(settings: Settings) -> Iterator[Diagnosis]:
-    yield _pulumi()
+def check_tools(settings: Settings) -> Iterator[Diagnosis]:
+    """Checks Pulumi, and the other programs that this stack needs. Docker has its own check."""
+    yield _check_pulumi()
     if settings.gke_pools:
-        yield _on_path("gke-gcloud-auth-plugin", "gcloud components install gke-gcloud-auth-plugin")
-    if settings.gke_pools and settings.ci and not settings.registry:
-        host = settings.registry_url.partition("/")[0]
-        yield _on_path("docker-credential-gcloud", f"gcloud auth configure-docker {host}")
+        yield _check_on_path(
+            "gke-gcloud-auth-plugin", "gcloud components install gke-gcloud-auth-plugin"
+        )
+    registry = registry_of(settings)
+    if settings.gke_pools and settings.ci and isinstance(registry, ArtifactRegistry):
+        yield _check_on_path(
+            "docker-credential-gcloud", f"gcloud auth configure-docker {registry.host}"
+        )
     if not shutil.which("kubectl"):
         yield warning("kubectl", "is not on the PATH, so no cluster is examined. Install it.")
 
 
-def _pulumi() -> Diagnosis:
+def _check_pulumi() -> Diagnosis:
     try:
         version = version_of(find_pulumi(), "version")
     except ProgramError as error:
@@ -37,7 +43,7 @@ def _pulumi() -> Diagnosis:
     return ok("pulumi", str(version))
 
 
-def _on_path(program: str, remedy: str) -> Diagnosis:
+def _check_on_path(program: str, remedy: str) -> Diagnosis:
     if path := shutil.which(program):
         return ok(program, path)
     return problem(program, f"is not on the PATH. Run: {remedy}")

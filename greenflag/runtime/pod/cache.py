@@ -1,8 +1,8 @@
 """The node's cache: folders that outlive pods, each with a lock file beside it.
 
-Whoever uses an entry holds its lock, and the kernel lets go of it however the holder dies. The lock
-file's time is the entry's last use. An entry's name ends with the time of the last cache reset, so
-a reset makes every later job start afresh while running jobs keep what they hold.
+Each user of an entry holds its flock, which the kernel releases however the process ends. The lock
+file's modification time is the entry's last use. An entry's name ends with the time of the last
+cache reset, so after a reset new jobs start empty while running jobs keep what they hold.
 
 The sidecar's image has no libraries, so this module uses the standard library only.
 """
@@ -23,6 +23,7 @@ LOCK = ".lock"
 
 
 def last_reset() -> int:
+    """Returns the Unix time of the last cache reset, or 0 if there has been none."""
     try:
         return int(environment.RESET.read_text())
     except (FileNotFoundError, ValueError):
@@ -30,6 +31,8 @@ def last_reset() -> int:
 
 
 class CacheEntry(NamedTuple):
+    """One cached folder and its lock file."""
+
     folder: Path
 
     @classmethod
@@ -42,6 +45,7 @@ class CacheEntry(NamedTuple):
 
     @property
     def is_reset(self) -> bool:
+        """Whether the entry dates from before the last cache reset."""
         stamp = self.folder.suffix[1:]
         return (int(stamp) if stamp.isdigit() else 0) < last_reset()
 
@@ -53,7 +57,7 @@ class CacheEntry(NamedTuple):
             return 0
 
     def acquire(self, operation: int, flags: int = os.O_CREAT) -> int | None:
-        """The descriptor that holds the lock, or None where LOCK_NB found it taken."""
+        """Takes the lock and returns its descriptor, or None if LOCK_NB found it taken."""
         while True:
             descriptor = os.open(self.lock, os.O_RDONLY | flags, 0o644)
             try:
@@ -67,7 +71,10 @@ class CacheEntry(NamedTuple):
             os.close(descriptor)
 
     def empty(self) -> None:
-        """For the lock's holder. The rename comes first, so that nobody meets half an entry."""
+        """Deletes the folder. The caller must hold the exclusive lock.
+
+        The folder is renamed first, so that an interruption leaves no half-deleted entry.
+        """
         trash = self.folder.with_name(f"{self.folder.name}.trash")
         shutil.rmtree(trash, ignore_errors=True)
         with suppress(FileNotFoundError):
@@ -75,7 +82,7 @@ class CacheEntry(NamedTuple):
         shutil.rmtree(trash, ignore_errors=True)
 
     def evict(self) -> None:
-        """Does nothing where somebody holds the entry, or has just evicted it."""
+        """Deletes the entry and its lock file, unless it is in use or already gone."""
         try:
             descriptor = self.acquire(fcntl.LOCK_EX | fcntl.LOCK_NB, flags=0)
         except FileNotFoundError:
@@ -90,14 +97,14 @@ class CacheEntry(NamedTuple):
 
 
 def entries(root: Path, pattern: str = "*/*") -> list[CacheEntry]:
-    """Least recently used first."""
+    """Lists the entries that match `pattern`, least recently used first."""
     found = (CacheEntry(lock.with_suffix("")) for lock in root.glob(pattern + LOCK))
     return sorted(found, key=lambda entry: entry.last_used)
 
 
 @contextmanager
 def hold(root: Path, kind: Kind, key: str) -> Iterator[Path]:
-    """The folder for `key`, safe from eviction until the block ends. Others may hold it too."""
+    """Yields the folder for `key`, and keeps it from eviction meanwhile. The lock is shared."""
     entry = CacheEntry.named(root, kind, key)
     entry.folder.parent.mkdir(parents=True, exist_ok=True)
     descriptor = entry.acquire(fcntl.LOCK_SH)

@@ -17,6 +17,8 @@ class CudaError(Exception):
 
 
 class Driver:
+    """libcuda, with its error codes raised as CudaError."""
+
     def __init__(self) -> None:
         self._library = ctypes.CDLL("libcuda.so.1")
 
@@ -44,6 +46,7 @@ def check_device(driver: Driver, ordinal: int) -> None:
 
 
 def check_devices() -> int:
+    """Checks every GPU that CUDA lists, and returns their number."""
     driver, count = Driver(), c_int()
     driver.call("cuInit", 0)
     driver.call("cuDeviceGetCount", byref(count))

@@ -1,7 +1,7 @@
-"""What the device plugin gave the runner, written down for the sidecar.
+"""The GPUs that the device plugin gave the runner, as a file that the sidecar reads.
 
-The privileged sidecar sees every GPU of the node. Only the runner, which holds the limit, can tell
-which are this pod's. The sidecar's image has no libraries, so this module uses none.
+The privileged sidecar sees every GPU of the node. Only the runner container, which has the GPU
+limit, can tell which are this pod's. The sidecar imports this module, so it uses no libraries.
 """
 
 import json
@@ -13,8 +13,8 @@ from typing import NamedTuple
 from greenflag.contract.environment import DRIVER
 
 RUNTIME = "pod-gpus"
-"""The sidecar's Docker runtime that applies a hand-over."""
-CHOSEN = "GREENFLAG_GPU_NODES"
+"""The sidecar's Docker runtime that adds the allocated GPUs to a container."""
+GPUS_VARIABLE = "GREENFLAG_GPU_NODES"
 """The variable in which the shim tells that runtime which of the pod's GPUs a container gets."""
 
 Devices = dict[str, int]
@@ -22,15 +22,17 @@ Devices = dict[str, int]
 
 
 class GpuAllocation(NamedTuple):
+    """The devices, mounts and variables that a container needs to use the pod's GPUs."""
+
     gpus: Devices
     controls: Devices
-    """Nodes that go with any GPU: nvidiactl, nvidia-uvm, a MIG slice's capabilities."""
+    """Device nodes that every GPU needs: nvidiactl, nvidia-uvm, a MIG slice's capabilities."""
     mounts: dict[str, str]
-    """The sidecar's paths, by their place in a container."""
+    """Maps a path in the container to its source in the sidecar."""
     env: dict[str, str]
     host_ipc: bool = False
-    problem: str = ""
-    """Why no container can have a GPU. The job hears it: a pod that only crashed would be mute."""
+    problem: str | None = None
+    """Why no container can have a GPU. The job's log shows it, which a crashed pod's would not."""
 
     @classmethod
     def failed(cls, problem: str) -> "GpuAllocation":
@@ -45,7 +47,7 @@ class GpuAllocation(NamedTuple):
 
 
 def with_driver(env: Mapping[str, str]) -> dict[str, str]:
-    """The driver comes first, ahead of an image's compatibility libcuda, and no path is lost."""
+    """Prepends the driver to the search paths, ahead of an image's compatibility libcuda."""
     # LIBRARY_PATH is for the link step of Triton's launchers.
     folders = {"PATH": "bin", "LD_LIBRARY_PATH": "lib64", "LIBRARY_PATH": "lib64"}
     return dict(env) | {

@@ -23,7 +23,7 @@ PROGRAM = re.compile(r"nvidia-(smi|debugdump|cuda-mps-control)")
 
 @contextmanager
 def discover_gpus(pod: Pod) -> Iterator[GpuAllocation]:
-    """The hand-over, which stays good until the block ends."""
+    """Yields the pod's allocation. Its copy of the driver stays cached until the block ends."""
     with ExitStack() as held:
         try:
             allocation = _allocation(pod, held)
@@ -43,7 +43,7 @@ def _allocation(pod: Pod, held: ExitStack) -> GpuAllocation:
             "Check the device plugin, and the pool's runtimeClass."
         )
     mounts = {str(DRIVER): str(_driver(pod, held))}
-    if pod.sharing == "mps":
+    if pod.sharing == "mps" and pod.device_plugin:
         folder = MPS[pod.device_plugin]
         mounts[str(folder)] = str(folder)
         if pod.device_plugin == "nvidia":
@@ -58,18 +58,20 @@ def _allocation(pod: Pod, held: ExitStack) -> GpuAllocation:
 
 
 def _driver(pod: Pod, held: ExitStack) -> Path:
-    """A folder with lib64 and bin that the sidecar sees too."""
-    points = [Path(line.split()[4]) for line in MOUNTS.read_text().splitlines()]
+    """Returns a folder with the driver's lib64 and bin, at a path that the sidecar sees too."""
+    mount_points = [Path(line.split()[4]) for line in MOUNTS.read_text().splitlines()]
     if pod.device_plugin == "gke":
-        if DRIVER not in points:
+        if DRIVER not in mount_points:
             raise LookupError(f"No driver is mounted at {DRIVER}. Try devicePlugin: nvidia.")
         return DRIVER
 
-    # NVIDIA's toolkit mounts the driver file by file, and into this container only. One copy a
-    # node works however the toolkit is set up, and wherever the node keeps its driver.
-    libraries = [p for p in points if LIBRARY.fullmatch(p.name) and "i386" not in p.parent.name]
+    # NVIDIA's toolkit mounts the driver file by file, and into this container only. Copying the
+    # files to the node's cache works however the toolkit is set up and wherever the driver lies.
+    libraries = [
+        p for p in mount_points if LIBRARY.fullmatch(p.name) and "i386" not in p.parent.name
+    ]
     files = {f"lib64/{path.name}": path for path in libraries}
-    files |= {f"bin/{path.name}": path for path in points if PROGRAM.fullmatch(path.name)}
+    files |= {f"bin/{path.name}": path for path in mount_points if PROGRAM.fullmatch(path.name)}
     if not any(path.name.startswith("libcuda.so") for path in libraries):
         raise LookupError(
             "NVIDIA's toolkit mounted no libcuda. "
@@ -84,6 +86,7 @@ def _driver(pod: Pod, held: ExitStack) -> Path:
 
 
 def _copy(files: dict[str, Path], target: Path) -> None:
+    """Copies the driver's files, and links its libraries. `target` appears atomically."""
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
         draft = Path(scratch, "driver")
         for name, source in files.items():
@@ -95,6 +98,6 @@ def _copy(files: dict[str, Path], target: Path) -> None:
         try:
             draft.rename(target)
         except OSError:
-            # A neighbour's identical copy may have got there first.
+            # Another pod may have finished an identical copy first.
             if not target.exists():
                 raise

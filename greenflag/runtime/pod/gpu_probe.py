@@ -1,4 +1,7 @@
-"""The GPU probe. A GPU that is missing, wrong, dirty or faulty is never the commit's fault."""
+"""Checks the pod's GPUs before a job uses them.
+
+A GPU that is missing, of the wrong model, in use or faulty is a runner fault, not the commit's.
+"""
 
 import csv
 import os
@@ -19,18 +22,21 @@ from greenflag.runtime.pod import cuda_check
 from greenflag.runtime.pod.gpu_allocation import GpuAllocation, with_driver
 
 FIELDS = "uuid,name,driver_version,memory.total,memory.used,ecc.errors.uncorrected.volatile.total"
-DIRTY_SHARE = 0.05
-PATIENCE_SECONDS = 100
+MAX_USED_SHARE = 0.05
+"""With more of its memory in use than this, a GPU is held by some other process."""
+SETTLE_SECONDS = 100
 """The wait for an earlier job's GPU memory to be freed, and for a new node's NVLink fabric."""
 CUDA_SECONDS = 120
 FABRIC_NOT_READY = "CUDA_ERROR_SYSTEM_NOT_READY"
 ABSENT = ("[N/A]", "N/A", "[Not Supported]", "[Insufficient Permissions]")
-"""A figure that the GPU lacks or hides. Other text in its place tells of a fault."""
+"""What nvidia-smi prints for a figure that the GPU lacks. Any other text means a fault."""
 KERNEL_DRIVER = "/proc/driver/nvidia/version"
 
 
 @dataclass(frozen=True)
 class Device:
+    """One GPU, as nvidia-smi reports it."""
+
     uuid: str
     model: str
     """As nvidia-smi names it, such as `NVIDIA B200`."""
@@ -42,6 +48,8 @@ class Device:
 
 @dataclass(frozen=True)
 class GpuReport:
+    """The GPUs that a check runs on, for its verdict."""
+
     node: str
     devices: tuple[Device, ...]
     real: bool
@@ -60,25 +68,27 @@ class GpuReport:
         return self.devices[0].driver if self.devices else "none"
 
 
-def probe(patience: float = PATIENCE_SECONDS) -> GpuReport:
-    """Raises RunnerFault for a pod's bad GPU. Outside a pod it only reports."""
+def probe() -> GpuReport:
+    """Reports the GPUs. In a runner pod, it raises RunnerFault unless all are fit for a check."""
     pod = this_pod()
     if pod is None:
         devices = _query(os.uname().nodename) if shutil.which("nvidia-smi") else ()
         return _report(os.uname().nodename, devices)
 
-    def dirty(devices: tuple[Device, ...]) -> list[Device]:
-        # A shared GPU holds the neighbours' memory, and a MIG slice may not read its GPU's.
-        return [d for d in devices if not pod.sharing and d.used_mib > DIRTY_SHARE * d.memory_mib]
+    def occupied(devices: tuple[Device, ...]) -> list[Device]:
+        # A shared GPU holds other pods' memory, and a MIG slice may not read its GPU's use.
+        if pod.sharing:
+            return []
+        return [d for d in devices if d.used_mib > MAX_USED_SHARE * d.memory_mib]
 
-    devices = _retry_while(lambda found: bool(dirty(found)), patience)(_query, pod.node)
+    devices = _retry_while(lambda found: bool(occupied(found)))(_query, pod.node)
     faults = _faults(pod, devices) + [
         f"{d.uuid} has {d.used_mib} of {d.memory_mib} MiB in use. End the process that holds it."
-        for d in dirty(devices)
+        for d in occupied(devices)
     ]
-    # MPS serves one user at a time, so the runner's user would wait for the neighbours' jobs.
+    # MPS admits one Unix user at a time, so the CUDA check would wait for other pods' jobs.
     if pod.gpus and not faults and pod.sharing != "mps":
-        faults = _cuda_faults(pod, devices, patience)
+        faults = _cuda_faults(pod, devices)
     if faults:
         raise RunnerFault(
             f"The GPUs of node {pod.node} are not fit for a check. {' '.join(faults)}"
@@ -86,11 +96,11 @@ def probe(patience: float = PATIENCE_SECONDS) -> GpuReport:
     return _report(pod.node, devices)
 
 
-def _retry_while(condition: Callable[[Any], bool], seconds: float) -> Retrying:
+def _retry_while(condition: Callable[[Any], bool]) -> Retrying:
     """Repeats a call while its result meets `condition`, and returns the last result."""
     return Retrying(
         retry=retry_if_result(condition),
-        stop=stop_after_delay(seconds),
+        stop=stop_after_delay(SETTLE_SECONDS),
         wait=wait_fixed(1),
         retry_error_callback=lambda state: state.outcome and state.outcome.result(),
     )
@@ -102,12 +112,10 @@ def _report(node: str, devices: tuple[Device, ...]) -> GpuReport:
 
 def _faults(pod: Pod, devices: tuple[Device, ...]) -> list[str]:
     faults = []
-    if (
-        pod.gpus
-        and GPU_ALLOCATION.exists()
-        and (problem := GpuAllocation.read(GPU_ALLOCATION).problem)
-    ):
-        faults.append(problem)
+    if pod.gpus and GPU_ALLOCATION.exists():
+        allocation = GpuAllocation.read(GPU_ALLOCATION)
+        if allocation.problem:
+            faults.append(allocation.problem)
     if len(devices) != pod.gpus:
         seen = ", ".join(device.uuid for device in devices) or "none"
         faults.append(f"The pod has {pod.gpus} GPUs but sees {seen}. Check the device plugin.")
@@ -124,9 +132,9 @@ def _faults(pod: Pod, devices: tuple[Device, ...]) -> list[str]:
     return faults
 
 
-def _cuda_faults(pod: Pod, devices: tuple[Device, ...], patience: float) -> list[str]:
+def _cuda_faults(pod: Pod, devices: tuple[Device, ...]) -> list[str]:
     """Runs CUDA on every GPU, since nvidia-smi also lists GPUs that CUDA cannot use."""
-    error = _retry_while(lambda said: FABRIC_NOT_READY in said, patience)(_cuda_error, pod.gpus)
+    error = _retry_while(lambda error: FABRIC_NOT_READY in (error or ""))(_cuda_error, pod.gpus)
     if not error:
         return []
     uuids = ", ".join(device.uuid for device in devices)
@@ -136,8 +144,8 @@ def _cuda_faults(pod: Pod, devices: tuple[Device, ...], patience: float) -> list
     ]
 
 
-def _cuda_error(gpus: int) -> str:
-    """What went wrong in `cuda_check`, or an empty string."""
+def _cuda_error(gpus: int) -> str | None:
+    """Runs `cuda_check`, and returns what went wrong, if anything did."""
     # The same copy of the driver that the job's containers get.
     mounts = GpuAllocation.read(GPU_ALLOCATION).mounts if GPU_ALLOCATION.exists() else {}
     env = {**os.environ, "LD_LIBRARY_PATH": f"{mounts.get(str(DRIVER), DRIVER)}/lib64"}
@@ -151,12 +159,12 @@ def _cuda_error(gpus: int) -> str:
     if done.returncode:
         return done.stderr.strip()[-500:] or f"the driver crashed (exit code {done.returncode})"
     found = int(done.stdout.split()[-1])
-    return "" if found == gpus else f"it can use {found} of the pod's {gpus} GPUs"
+    return None if found == gpus else f"it can use {found} of the pod's {gpus} GPUs"
 
 
-def _is_sound(row: list[str]) -> bool:
-    is_whole = len(row) == len(FIELDS.split(","))
-    return is_whole and all(figure.isdigit() or figure in ABSENT for figure in row[3:])
+def _is_valid_row(row: list[str]) -> bool:
+    is_complete = len(row) == len(FIELDS.split(","))
+    return is_complete and all(figure.isdigit() or figure in ABSENT for figure in row[3:])
 
 
 def _query(node: str) -> tuple[Device, ...]:
@@ -168,9 +176,9 @@ def _query(node: str) -> tuple[Device, ...]:
     except (OSError, subprocess.TimeoutExpired) as error:
         raise RunnerFault(f"nvidia-smi did not run on node {node}: {error}") from error
     rows = list(csv.reader(done.stdout.strip().splitlines(), skipinitialspace=True))
-    if done.returncode or not all(map(_is_sound, rows)):
-        said = (done.stdout + done.stderr).strip()[-500:]
-        raise RunnerFault(f"nvidia-smi failed on node {node}: {said}")
+    if done.returncode or not all(map(_is_valid_row, rows)):
+        output = (done.stdout + done.stderr).strip()[-500:]
+        raise RunnerFault(f"nvidia-smi failed on node {node}: {output}")
     return tuple(
         Device(uuid, model, driver, *(int(figure) if figure.isdigit() else 0 for figure in figures))
         for uuid, model, driver, *figures in rows

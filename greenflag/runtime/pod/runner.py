@@ -1,4 +1,4 @@
-"""The runner container's first process: one job on GitHub's runner, from set-up to the end."""
+"""Process 1 of the runner container: prepares the pod, and runs GitHub's runner for one job."""
 
 import os
 import subprocess
@@ -20,8 +20,8 @@ WORKER = b"Runner.Worker"
 POLL_SECONDS = 0.1
 DOCKER_SECONDS = 600
 STOP_SECONDS = 15
-HOLD_OFF_SECONDS = 30
-"""The pause of a Deployment's pod that ends with no job, or its successors would flood GitHub."""
+BACKOFF_SECONDS = 30
+"""How long a Deployment's pod that got no job waits, so that replacements do not flood GitHub."""
 
 
 def main() -> int:
@@ -36,25 +36,25 @@ def main() -> int:
         return 0
     paths.STARTED.touch()
     try:
-        code, had_job = serve(pod, stopping)
+        code, had_job = _run_one_job(pod, stopping)
     except RunnerFault as error:
         print(f"error: {error}", file=sys.stderr, flush=True)
         code, had_job = error.exit_code, False
     if not had_job and CREDENTIAL not in os.environ:
-        wait(stopping, HOLD_OFF_SECONDS)
+        wait(stopping, BACKOFF_SECONDS)
     return code
 
 
-def serve(pod: Pod, stopping: Callable[[], bool]) -> tuple[int, bool]:
-    """The runner's exit code, and whether it took a job."""
+def _run_one_job(pod: Pod, stopping: Callable[[], bool]) -> tuple[int, bool]:
+    """Runs GitHub's runner. Returns its exit code, and whether it took a job."""
     with ExitStack() as held:
         if pod.store:
-            held.callback(_dismiss_sidecar)
+            held.callback(_stop_sidecar)
             if not wait(lambda: stopping() or paths.READY.exists(), DOCKER_SECONDS):
                 raise RunnerFault(f"dockerd did not start on node {pod.node}. See the dind log.")
             held.enter_context(discover_gpus(pod)).write(paths.GPU_ALLOCATION)
-        credential = os.environ.get(CREDENTIAL) or _from_broker(stopping)
-        if stopping():
+        credential = os.environ.get(CREDENTIAL) or _wait_for_credential(stopping)
+        if credential is None or stopping():
             return 0, False
         runner = subprocess.Popen(
             [paths.RUNNER_HOME / "run.sh"], env={**os.environ, CREDENTIAL: credential}
@@ -63,7 +63,10 @@ def serve(pod: Pod, stopping: Callable[[], bool]) -> tuple[int, bool]:
 
 
 def _supervise(runner: "subprocess.Popen[bytes]", stopping: Callable[[], bool]) -> tuple[int, bool]:
-    """GitHub's runner cancels its job on SIGTERM, so only an idle one is given the signal."""
+    """Waits for the runner to end. Returns its exit code, and whether it took a job.
+
+    GitHub's runner cancels its job on SIGTERM, so the signal is passed on only to an idle one.
+    """
     had_job, deadline = False, None
     while (code := _reap(runner.pid)) is None:
         had_job = had_job or _has_worker()
@@ -79,7 +82,7 @@ def _supervise(runner: "subprocess.Popen[bytes]", stopping: Callable[[], bool]) 
 
 
 def _reap(runner: int) -> int | None:
-    """The runner's exit code once it has one. As process 1, this also collects jobs' orphans."""
+    """Reaps every ended child, orphans too. Returns the runner's exit code once it has one."""
     while (ended := os.waitpid(-1, os.WNOHANG))[0]:
         if ended[0] == runner:
             code = os.waitstatus_to_exitcode(ended[1])
@@ -95,12 +98,13 @@ def _has_worker() -> bool:
     return False
 
 
-def _from_broker(stopping: Callable[[], bool]) -> str:
+def _wait_for_credential(stopping: Callable[[], bool]) -> str | None:
+    """Returns the credential from the broker, or None if the pod is stopped first."""
     from cryptography.fernet import Fernet, InvalidToken  # A scale set's pods never need it.
 
     wait(lambda: stopping() or paths.SEALED_CREDENTIAL.read_text())
     if stopping():
-        return ""
+        return None
     sealed = paths.SEALED_CREDENTIAL.read_text()
     try:
         return Fernet(paths.SEAL_KEY.read_text()).decrypt(sealed).decode()
@@ -108,8 +112,8 @@ def _from_broker(stopping: Callable[[], bool]) -> str:
         raise RunnerFault("The App key changed while this pod started. Another follows.") from None
 
 
-def _dismiss_sidecar() -> None:
-    """Frees GPUs and store before the pod ends, so that the next pod finds this store warm."""
+def _stop_sidecar() -> None:
+    """Has the sidecar free the GPUs and its store now, so that the next pod can reuse both."""
     paths.FINISHED.touch()
     wait(lambda: not paths.READY.exists(), STOP_SECONDS)
 

@@ -1,4 +1,4 @@
-"""Waiting for a pod's first processes, which hear from each other through files."""
+"""Polling and SIGTERM handling for the runner and the sidecar, which signal each other by files."""
 
 import math
 import signal
@@ -9,7 +9,7 @@ TICK_SECONDS = 0.02
 
 
 def wait(done: Callable[[], object], seconds: float = math.inf) -> bool:
-    """Whether `done` came true in time."""
+    """Polls until `done` returns a true value. Returns False if `seconds` pass first."""
     deadline = time.monotonic() + seconds
     while not done():
         if time.monotonic() >= deadline:
@@ -19,7 +19,7 @@ def wait(done: Callable[[], object], seconds: float = math.inf) -> bool:
 
 
 def watch_for_stop() -> Callable[[], bool]:
-    """A function that tells whether the kubelet has asked this process to end."""
+    """Handles SIGTERM, and returns a function that tells whether one has arrived."""
     received: list[int] = []
     signal.signal(signal.SIGTERM, lambda number, _: received.append(number))
     return lambda: bool(received)

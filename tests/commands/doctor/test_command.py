@@ -17,8 +17,8 @@ from greenflag.stack.manifests import deployments
 from lab.kubernetes import write_kubeconfig
 from tests.commands.doctor.conftest import fake_program
 from tests.support.control_plane import api_server  # noqa: F401
+from tests.support.fleets import contexts
 from tests.support.keys import app_key
-from tests.support.sites import plans
 from tests.support.stacks import stack_config, stack_settings
 
 pytestmark = pytest.mark.slow
@@ -32,7 +32,7 @@ def put(api, kind, name, namespace=None, version="v1", labels=None, **body):
 
 @pytest.fixture
 def tenant(api_server, program, tmp_path):  # noqa: F811
-    """Signs kubectl in with an account that has rights in one namespace at most."""
+    """Signs kubectl in with an account that has permissions in one namespace at most."""
     program("kubectl")
 
     def sign_in(namespace, level="privileged", verbs=("*",)):
@@ -54,38 +54,40 @@ def tenant(api_server, program, tmp_path):  # noqa: F811
     return sign_in
 
 
-def examine_namespace(namespace, context="shared-gpu", mode="deployment", **pool):
+def check_namespace(namespace, context="shared-gpu", mode="deployment", **pool):
     pool |= {"gpu": "b200", "context": context, "namespace": namespace}
     settings = stack_settings(
         "namespace",
         pools={"b200": pool},
         runners={"b200": {"pool": "b200", "mode": mode}},
     )
-    ((site, sets),) = topology(settings).items()
-    with kubectl_for(site, None) as kubectl:
+    ((spec, sets),) = topology(settings).items()
+    with kubectl_for(spec, None) as kubectl:
         return [
-            f.message for f in namespaces.examine(settings, site, sets, kubectl) if f[0] != "ok"
+            f.message
+            for f in namespaces.check_namespace_access(settings, spec, sets, kubectl)
+            if f[0] != "ok"
         ]
 
 
 def test_a_namespace_that_forbids_privileged_pods_is_named(tenant):
     tenant("baseline", level="baseline")
-    (message,) = examine_namespace("baseline")
+    (message,) = check_namespace("baseline")
     assert "hostPath volumes" in message
     assert "allows privileged pods and host paths" in message
 
 
 def test_missing_rights_and_a_missing_context_are_named(tenant):
     tenant("read-only", verbs=("get", "list"))
-    assert "you may not create pods, secrets" in examine_namespace("read-only")[0]
-    assert "daemonsets" in examine_namespace("read-only")[0]
-    assert "daemonsets" not in examine_namespace("read-only", keepCaches=True)[0]
-    assert "does not answer" in examine_namespace("read-only", context="elsewhere")[0]
+    assert "you may not create pods, secrets" in check_namespace("read-only")[0]
+    assert "daemonsets" in check_namespace("read-only")[0]
+    assert "daemonsets" not in check_namespace("read-only", keepCaches=True)[0]
+    assert "does not answer" in check_namespace("read-only", context="elsewhere")[0]
 
 
 def test_a_scale_set_needs_more_than_a_namespace(tenant):
     tenant("open")
-    (message,) = examine_namespace("open", mode="scale-set")
+    (message,) = check_namespace("open", mode="scale-set")
     assert "Use mode: deployment" in message
 
 
@@ -143,7 +145,7 @@ def test_doctor_follows_a_stack_from_nothing_to_deployed(
 
 def test_a_broker_without_a_node_is_named_before_the_stack_is_deployed(tenant, api_server):  # noqa: F811
     tenant("one-node")
-    (plan,) = plans(stack_settings("namespace"))
+    (plan,) = contexts(stack_settings("namespace"))
     template = deployments.broker(plan)["spec"]["template"]
     marks, spec = (
         template["metadata"]["labels"],
@@ -158,5 +160,5 @@ def test_a_broker_without_a_node_is_named_before_the_stack_is_deployed(tenant, a
     }
     path = "/api/v1/namespaces/one-node/pods/broker/status"
     api_server.patch(path, {"status": {"conditions": [no_node]}})
-    (message,) = examine_namespace("one-node")
+    (message,) = check_namespace("one-node")
     assert "allowSharedNodes: true" in message

@@ -10,13 +10,13 @@ N2D = "N2D-CPUS-per-project-region"
 BY_FAMILY = "LOCAL-SSD-TOTAL-GB-PER-VM-FAMILY-per-project-region"
 
 
-def examine(changes, **overrides):
+def check(changes, **overrides):
     """Examines dev, with builders of a stated size. A quota that is None is not listed."""
     builders = {"machineType": "n2d-standard-32", "maxNodes": 2}
     limits = {"gpus": {"l4": 1}, "monthlyUsd": 100_000}
     settings = stack_settings("dev", **{"builders": builders, "limits": limits, **overrides})
     quotas = {name: entries for name, entries in (AMPLE_QUOTAS | changes).items() if entries}
-    return list(cpu_quota.examine(settings, QuotaLimits(quotas)))
+    return list(cpu_quota.check_cpu_quota(settings, QuotaLimits(quotas)))
 
 
 @pytest.mark.parametrize(
@@ -35,40 +35,40 @@ def test_too_little_for_one_push_is_a_problem_and_for_the_peak_a_warning(
 ):
     expected = {0: "problem", least - 1: "problem", least: "warning", peak - 1: "warning"}
     for limit, level in (expected | {peak: "ok", -1: "ok"}).items():
-        (finding,) = examine({quota: quota_entries(limit, **family)})
+        (finding,) = check({quota: quota_entries(limit, **family)})
         assert finding.level == level
         assert level == "ok" or quota in finding.message
 
 
 def test_the_finding_names_the_pool_and_what_to_ask_for():
-    (finding,) = examine({N2D: quota_entries(16)})
+    (finding,) = check({N2D: quota_entries(16)})
     assert "is 16, and one push needs 32 (32 for each node of gf-dev-build)" in finding.message
     assert "The peak is 64" in finding.message
 
 
 def test_another_regions_quota_does_not_count():
-    (finding,) = examine({N2D: quota_entries(999, region="us-east4") + quota_entries(8)})
+    (finding,) = check({N2D: quota_entries(999, region="us-east4") + quota_entries(8)})
     assert finding.level == "problem"
 
 
 def test_a_newer_family_draws_on_its_share_of_the_split_quota():
     split = quota_entries(999, vm_family="C4") + quota_entries(24, vm_family="C3D")
     builders = {"machineType": "c3d-standard-30-lssd", "maxNodes": 1}
-    (finding,) = examine({"CPUS-PER-VM-FAMILY-per-project-region": split}, builders=builders)
+    (finding,) = check({"CPUS-PER-VM-FAMILY-per-project-region": split}, builders=builders)
     assert "(C3D) is 24, and one push needs 30" in finding.message
 
 
 def test_a_quota_that_is_not_listed_is_not_called_enough():
-    (finding,) = examine({N2D: None})
+    (finding,) = check({N2D: None})
     assert (finding.level, N2D in finding.message) == ("warning", True)
-    (finding,) = examine({"CPUS-ALL-REGIONS-per-project": None})
+    (finding,) = check({"CPUS-ALL-REGIONS-per-project": None})
     assert finding.level == "ok"
 
 
 def test_hosted_builds_need_no_builder_quota():
     engines = stack_config("dev")["greenflag:engines"]
     engines["sglang"]["buildOn"] = "ubuntu-32-cores"
-    (finding,) = examine({N2D: quota_entries(0)}, engines=engines)
+    (finding,) = check({N2D: quota_entries(0)}, engines=engines)
     assert finding.level == "ok"
 
 
@@ -78,5 +78,5 @@ def test_every_builder_machine_that_the_settings_take_is_counted():
         quota = {f"{family.upper()}-CPUS-per-project-region": quota_entries(int(cpus) - 1)}
         prices = {"machines": {machine: 1}}
         builders = {"machineType": machine, "maxNodes": 1}
-        (finding,) = examine(quota, builders=builders, prices=prices)
+        (finding,) = check(quota, builders=builders, prices=prices)
         assert f"one push needs {cpus} " in finding.message

@@ -18,14 +18,14 @@ def host(docker, monkeypatch, tmp_path):
 @pytest.mark.parametrize(("fixed_in", "level"), [("999", "problem"), ("1", "ok")])
 def test_the_store_and_version_of_a_real_daemon_are_read(host, monkeypatch, fixed_in, level):
     monkeypatch.setattr(doctor, "CONTAINERD_STORE_FIXED", Version(fixed_in))
-    finding = doctor.examine({"docker:host": host})
+    finding = doctor.check_docker({"docker:host": host})
     assert finding.level == level
     assert ("containerd image store" in finding.message) == (level == "problem")
 
 
 def test_a_real_context_gives_the_line_to_export(docker, host, monkeypatch):
-    assert "does not answer" in doctor.examine({"docker:host": f"{host}.absent"}).message
+    assert "does not answer" in doctor.check_docker({"docker:host": f"{host}.absent"}).message
     docker("context", "create", "elsewhere", f"--docker=host={host}")
     monkeypatch.setenv("DOCKER_CONFIG", docker.env["DOCKER_CONFIG"])
     monkeypatch.setenv("DOCKER_CONTEXT", "elsewhere")
-    assert doctor.examine({}).message.endswith(f"Run: export DOCKER_HOST={host}")
+    assert doctor.check_docker({}).message.endswith(f"Run: export DOCKER_HOST={host}")

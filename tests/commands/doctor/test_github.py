@@ -17,12 +17,12 @@ def bad(findings):
 
 def provisioner(service, **config):
     config = {f"github:{key}": value for key, value in {"baseUrl": service.url, **config}.items()}
-    return bad(credentials.provisioner(SETTINGS, config))
+    return bad(credentials.check_provider_credential(SETTINGS, config))
 
 
 def runner_app(service):
     config = {"github:baseUrl": service.url, "greenflag:githubAppKey": app_key()}
-    return bad(credentials.runner_app(SETTINGS, config))
+    return bad(credentials.check_runner_app(SETTINGS, config))
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ def runner_app(service):
     [
         ((200, {}, {"X-OAuth-Scopes": "admin:org, repo"}), "lacks the scopes workflow. Without"),
         ((200, {}, {"X-OAuth-Scopes": ""}), "lacks the scopes admin:org, repo, workflow"),
-        ((200, {}), "warning github:token does not list its rights"),
+        ((200, {}), "warning github:token does not list its permissions"),
         ((401, {"message": "Bad credentials"}), "make a new token"),
     ],
 )
@@ -113,9 +113,9 @@ def test_a_runner_app_that_cannot_register_runners_is_named(service, change, exp
     ],
 )
 def test_each_fault_on_github_has_its_remedy(service, github, path, reply, expected):
-    assert bad(repositories.examine(SETTINGS, github, deployed=True)) == []
+    assert bad(repositories.check_forks(SETTINGS, github, deployed=True)) == []
     service.replies[path] = reply
-    (finding,) = bad(repositories.examine(SETTINGS, github, deployed=True))
+    (finding,) = bad(repositories.check_forks(SETTINGS, github, deployed=True))
     assert expected in finding
 
 
@@ -138,13 +138,13 @@ def test_queued_jobs_on_every_page_are_explained(service, github):
     for run, listed in jobs.items():
         service.replies[f"{REPOSITORY}/actions/runs/{run}/jobs"] = {"jobs": listed}
 
-    gone, gpu = bad(queue.examine(SETTINGS, github, {"gpu": "it is full.", "build": "unused"}))
+    gone, gpu = bad(queue.check_queue(SETTINGS, github, {"gpu": "it is full.", "build": "unused"}))
     assert gpu == "warning gpu 2 queued, the oldest since 2027-01-01T10:05:00Z (j5): it is full."
     assert gone.startswith("problem gone 1 queued")
     assert "serves no such label" in gone
 
 
 def test_an_unreadable_queue_is_not_called_empty(service, github):
-    assert [finding.level for finding in queue.examine(SETTINGS, github, {})] == ["ok"]
+    assert [finding.level for finding in queue.check_queue(SETTINGS, github, {})] == ["ok"]
     service.replies[f"{WORKFLOW}/runs"] = FORBIDDEN
-    assert [finding.level for finding in queue.examine(SETTINGS, github, {})] == ["warning"]
+    assert [finding.level for finding in queue.check_queue(SETTINGS, github, {})] == ["warning"]

@@ -46,7 +46,9 @@ def _project_in_order(service):
 def findings(service, deployed=False):
     endpoints = ("resourceManager", "serviceUsage", "compute", "cloudQuotas")
     config = {f"gcp:{name}CustomEndpoint": service.url for name in endpoints}
-    found = google.examine(stack_settings("prod"), config | {"gcp:accessToken": "token"}, deployed)
+    found = google.check_gcp_project(
+        stack_settings("prod"), config | {"gcp:accessToken": "token"}, deployed
+    )
     return [" ".join(finding) for finding in found if finding.level != "ok"]
 
 
@@ -90,5 +92,7 @@ def test_machines_in_use_that_are_spare_or_may_be_the_stacks_own_are_no_finding(
 
 
 def test_unusable_credentials_say_how_to_sign_in():
-    (finding,) = google.examine(stack_settings("prod"), {"gcp:credentials": "{not JSON"}, False)
+    (finding,) = google.check_gcp_project(
+        stack_settings("prod"), {"gcp:credentials": "{not JSON"}, False
+    )
     assert "gcloud auth application-default login" in finding.message

@@ -60,10 +60,12 @@ def problems(result):
 
 def test_missing_and_old_tools_are_named(folder):
     fake_program(folder, "pulumi", "echo v3.99.0-alpha.1")
-    found = {f.subject: f.message for f in tools.examine(stack_settings("dev")) if f.level != "ok"}
+    found = {
+        f.subject: f.message for f in tools.check_tools(stack_settings("dev")) if f.level != "ok"
+    }
     assert list(found) == ["pulumi", "gke-gcloud-auth-plugin", "kubectl"]
     assert "Upgrade it to 3.125.0" in found["pulumi"]
-    assert "Install Docker" in docker.examine({}).message
+    assert "Install Docker" in docker.check_docker({}).message
 
 
 @pytest.mark.parametrize("script", BROKEN.values(), ids=BROKEN)
@@ -83,8 +85,8 @@ def test_a_program_that_hangs_is_given_up_on(folder, monkeypatch):
         fake_program(folder, name, f"exec {SLEEP} 60")
     monkeypatch.setattr(programs, "TIMEOUT_SECONDS", 0.1)
     monkeypatch.setattr(kubectl, "TIMEOUT_SECONDS", 0.1)
-    assert "did not end within" in next(tools.examine(stack_settings("dev"))).message
-    assert "did not end within" in docker.examine({}).message
+    assert "did not end within" in next(tools.check_tools(stack_settings("dev"))).message
+    assert "did not end within" in docker.check_docker({}).message
     with pytest.raises(kubectl.KubectlError, match="did not end within"):
         kubectl.Kubectl(()).items("pods")
 
@@ -121,25 +123,27 @@ def fake_docker(folder, hosts, version="29.0.0", store="overlay2"):
 
 def test_a_daemon_that_only_a_context_reaches_is_a_problem(folder, monkeypatch):
     fake_docker(folder, ["version", "--host=unix:///colima.sock"])
-    finding = docker.examine({})
+    finding = docker.check_docker({})
     assert finding.level == "problem"
     assert finding.message.endswith("export DOCKER_HOST='unix:///home/a b/.colima/docker.sock'")
 
     monkeypatch.setenv("DOCKER_HOST", "unix:///colima.sock")
-    assert docker.examine({}).level == "ok"
-    assert "at unix:///gone.sock" in docker.examine({"docker:host": "unix:///gone.sock"}).message
+    assert docker.check_docker({}).level == "ok"
+    assert (
+        "at unix:///gone.sock" in docker.check_docker({"docker:host": "unix:///gone.sock"}).message
+    )
 
 
 @pytest.mark.parametrize("host", [DEFAULT, "--host=unix://$HOME/.docker/run/docker.sock"])
 def test_a_daemon_that_the_provider_finds_needs_no_setting(folder, host):
     fake_docker(folder, [host])
-    assert docker.examine({}).level == "ok"
+    assert docker.check_docker({}).level == "ok"
 
 
 def test_a_daemon_behind_the_stacks_own_tls_keys_is_not_called_broken(folder):
     fake_docker(folder, ["none"])
-    assert docker.examine({}).level == "problem"
-    assert docker.examine({"docker:certPath": "keys"}).level == "warning"
+    assert docker.check_docker({}).level == "problem"
+    assert docker.check_docker({"docker:certPath": "keys"}).level == "warning"
 
 
 @pytest.mark.parametrize(
@@ -153,4 +157,4 @@ def test_a_daemon_behind_the_stacks_own_tls_keys_is_not_called_broken(folder):
 )
 def test_the_containerd_store_needs_docker_27_5(folder, version, store, level):
     fake_docker(folder, [DEFAULT], version, store)
-    assert docker.examine({}).level == level
+    assert docker.check_docker({}).level == level

@@ -6,7 +6,18 @@ from greenflag.contract.environment import Pod
 
 @pytest.fixture
 def pod():
-    return Pod("pod-1", "node-7", 8.0, 4096, 2, "b200", "", "gke", "gpu", 25)
+    return Pod(
+        name="pod-1",
+        node="node-7",
+        cpus=8.0,
+        memory_mib=4096,
+        gpus=2,
+        gpu="b200",
+        sharing=None,
+        device_plugin="gke",
+        store="gpu",
+        keep_free_percent=25,
+    )
 
 
 @pytest.fixture

@@ -61,7 +61,7 @@ def test_only_caches_pass_to_the_next_job(root):
         assert json.loads((kept / "hostconfig.json").read_text()) == {"RestartPolicy": {}}
 
 
-@pytest.mark.parametrize("event", ["reboot", "condemned"])
+@pytest.mark.parametrize("event", ["reboot", "invalidated"])
 def test_a_store_that_cannot_be_trusted_starts_afresh(root, monkeypatch, event):
     with lease(root, "gpu") as leased:
         leased.prepare()
@@ -78,7 +78,7 @@ def test_a_store_that_cannot_be_trusted_starts_afresh(root, monkeypatch, event):
 def test_eviction_takes_the_least_recently_used_and_stops_once_there_is_room(root, monkeypatch):
     kinds = ["jit", "weights", "stores", "weights"]
     folders = [fill(root, kind, f"v1.{used}", used) for used, kind in enumerate(kinds, 1)]
-    monkeypatch.setattr(disk, "is_short", lambda *_: sum(f.exists() for f in folders) > 2)
+    monkeypatch.setattr(disk, "is_low_on_space", lambda *_: sum(f.exists() for f in folders) > 2)
     disk.make_room(root, 25)
     assert [folder.exists() for folder in folders] == [False, False, True, True]
     assert [entry.folder for entry in cache.entries(root)] == folders[2:]

@@ -14,7 +14,8 @@ PROGRAM = """
 import pathlib, sys
 from greenflag.runtime.pod.sidecar import cleaner
 cleaner.RETRY_SECONDS = 0.01
-cleaner.main(sys.argv[1], pathlib.Path(sys.argv[2]))
+cleaner.CACHE = pathlib.Path(sys.argv[2])
+cleaner.main(sys.argv[1])
 """
 
 

@@ -27,10 +27,10 @@ def cuda(tmp_path, monkeypatch, program):
 def run(tmp_path, monkeypatch, pod, cuda):
     """Probes with an nvidia-smi that gives these answers in turn, and repeats the last."""
     monkeypatch.setenv("PATH", f"{tmp_path}:/usr/bin:/bin")
-    monkeypatch.setattr(gpu_probe, "GPU_ALLOCATION", tmp_path / "handover.json")
+    monkeypatch.setattr(gpu_probe, "GPU_ALLOCATION", tmp_path / "allocation.json")
     monkeypatch.setattr(gpu_probe, "KERNEL_DRIVER", tmp_path / "kernel")
 
-    def run(*answers, code=0, patience=0, **changes):
+    def run(*answers, code=0, settle=0, **changes):
         script = tmp_path / "nvidia-smi"
         script.write_text(
             f"#!/bin/sh\n[ -e {tmp_path}/asked ] && echo '{answers[-1]}' || echo '{answers[0]}'\n"
@@ -38,7 +38,8 @@ def run(tmp_path, monkeypatch, pod, cuda):
         )
         script.chmod(0o755)
         monkeypatch.setattr(gpu_probe, "this_pod", lambda: pod._replace(**{"gpus": 1} | changes))
-        return gpu_probe.probe(patience)
+        monkeypatch.setattr(gpu_probe, "SETTLE_SECONDS", settle)
+        return gpu_probe.probe()
 
     return run
 
@@ -105,7 +106,7 @@ def test_a_driver_that_hangs_is_the_runners_fault(run, cuda, monkeypatch):
 def test_a_new_nodes_fabric_is_given_time_to_come_up(run, cuda, tmp_path):
     # mkdir succeeds once, so only the first attempt fails.
     cuda(INIT_RESULT=f'(mkdir("{tmp_path}/tried", 0700) ? 0 : 802)')
-    assert run(GOOD, patience=30).uuids == ("GPU-a",)
+    assert run(GOOD, settle=30).uuids == ("GPU-a",)
     assert (tmp_path / "tried").exists()
 
 
@@ -113,7 +114,7 @@ def test_cuda_runs_on_the_driver_that_is_handed_to_containers(run, cuda, tmp_pat
     (tmp_path / "copy/lib64").mkdir(parents=True)
     (tmp_path / "copy/lib64/libcuda.so.1").write_bytes(library("libcuda.so.1", INIT_RESULT=100))
     GpuAllocation({}, {}, {str(tmp_path): str(tmp_path / "copy")}, {}).write(
-        tmp_path / "handover.json"
+        tmp_path / "allocation.json"
     )
     with pytest.raises(RunnerFault, match="CUDA_ERROR_NO_DEVICE"):
         run(GOOD)
@@ -124,14 +125,14 @@ def test_under_mps_the_probe_opens_no_context(run, cuda):
     assert run(GOOD, sharing="mps").uuids == ("GPU-a",)
 
 
-def test_a_failed_hand_over_is_the_runners_fault(run, tmp_path):
-    GpuAllocation.failed("No driver is mounted.").write(tmp_path / "handover.json")
+def test_a_failed_allocation_is_the_runners_fault(run, tmp_path):
+    GpuAllocation.failed("No driver is mounted.").write(tmp_path / "allocation.json")
     with pytest.raises(RunnerFault, match="No driver is mounted"):
         run(GOOD)
 
 
 def test_memory_of_the_previous_job_is_given_time_to_be_freed(run):
-    assert run(GOOD.replace(" 4,", " 156000,"), GOOD, patience=30).devices[0].used_mib == 4
+    assert run(GOOD.replace(" 4,", " 156000,"), GOOD, settle=30).devices[0].used_mib == 4
 
 
 def test_a_shared_gpu_may_hold_neighbours_memory_or_hide_its_figures(run):

@@ -16,7 +16,7 @@ from pathlib import Path
 from greenflag.runtime.pod import runner
 from greenflag.contract import environment
 folder = Path(sys.argv[1])
-for name in "STARTED FINISHED READY HANDOVER SEALED_CREDENTIAL SEAL_KEY".split():
+for name in "STARTED FINISHED READY GPU_ALLOCATION SEALED_CREDENTIAL SEAL_KEY".split():
     setattr(environment, name, folder / name)
 environment.RUNNER_HOME = folder
 # In a pod no other runner's processes are in sight.
@@ -39,9 +39,11 @@ def start(tmp_path, pod):
     (tmp_path / "run.sh").chmod(0o755)
     started = []
 
-    def start(store="", **env):
+    def start(store=None, **env):
         fields = pod._replace(store=store, gpus=0)._asdict()
-        env |= {"PATH": "/usr/bin:/bin"} | {variable(k): str(v) for k, v in fields.items()}
+        env |= {"PATH": "/usr/bin:/bin"} | {
+            variable(k): "" if v is None else str(v) for k, v in fields.items()
+        }
         command = [sys.executable, "-c", LAUNCH, tmp_path]
         started.append(subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True))
         return started[-1]

@@ -52,7 +52,10 @@ class Sidecar:
                 *(flags or [f"-v{node}/cache:{paths.CACHE}"]),
             ),
             *(f"--volume={source}:{target}" for source, target in mounts.items()),
-            *(f"--env={paths.variable(name)}={value}" for name, value in pod._asdict().items()),
+            *(
+                f"--env={paths.variable(name)}={'' if value is None else value}"
+                for name, value in pod._asdict().items()
+            ),
             image,
         ).strip()
 

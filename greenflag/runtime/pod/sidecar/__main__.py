@@ -1,4 +1,7 @@
-"""The sidecar's first process. When it ends the kernel kills every container, freeing the GPUs."""
+"""Process 1 of the sidecar: runs dockerd on a cached data root until the job has ended.
+
+When it exits, the kernel kills every nested container, which frees the GPUs.
+"""
 
 import os
 import sys
@@ -12,28 +15,29 @@ from greenflag.contract.environment import CACHE, Pod, this_pod
 from greenflag.runtime.pod.cache import Kind
 from greenflag.runtime.pod.sidecar.daemon import Daemon, DaemonError
 from greenflag.runtime.pod.sidecar.data_root import DockerDataRoot, lease
-from greenflag.runtime.pod.sidecar.disk import make_room, own_store
+from greenflag.runtime.pod.sidecar.disk import docker_evictables, make_room
 from greenflag.runtime.pod.waiting import wait, watch_for_stop
 
 WATCH_SECONDS = 0.2
 SWEEP_SECONDS = 2
 HEADROOM = 1.2
-"""Before a job, more is freed than the sweeps keep free, since only then can images be removed."""
+"""The multiple of the free-space target to reach before a job. Images cannot be removed later."""
 ROOM_TO_START = 0.2
-"""What is freed before dockerd starts, lest a full disk pass for a damaged store."""
+"""The share of that target to reach before dockerd starts, so a full disk is not seen as damage."""
 
 
 def main() -> None:
     stopping = watch_for_stop()
     pod = this_pod()
     assert pod, "the pod template sets the variables"
+    assert pod.store, "only a pod with a store has a sidecar"
     paths.READY.unlink(missing_ok=True)
-    _open_cache()
+    _create_cache_folders()
     # The loop repeats only where the caches are reset while the runner waits for a job.
     while not stopping() and not paths.FINISHED.exists():
         try:
             with lease(CACHE, pod.store) as store:
-                _serve(store, pod, stopping)
+                _run_docker(store, pod, stopping)
         except (DaemonError, OSError) as error:
             sys.exit(f"error: node {pod.node}: {error}")
         finally:
@@ -41,14 +45,15 @@ def main() -> None:
     wait(stopping)
 
 
-def _open_cache() -> None:
+def _create_cache_folders() -> None:
     for kind in get_args(Kind):
         (CACHE / kind).mkdir(mode=0o700, exist_ok=True)
         if kind != "stores":
             os.chown(CACHE / kind, paths.RUNNER_UID, -1)
 
 
-def _serve(store: DockerDataRoot, pod: Pod, stopping: Callable[[], bool]) -> None:
+def _run_docker(store: DockerDataRoot, pod: Pod, stopping: Callable[[], bool]) -> None:
+    """Runs dockerd until the job ends, the pod stops, or a cache reset finds it still unused."""
     print(f"Leased store {store.entry.folder.name}", flush=True)
     make_room(CACHE, pod.keep_free_percent * ROOM_TO_START)
     try:
@@ -66,12 +71,12 @@ def _serve(store: DockerDataRoot, pod: Pod, stopping: Callable[[], bool]) -> Non
             if store.entry.is_reset and not paths.IN_USE.exists():
                 paths.READY.unlink()
                 break
-            _heed_damage(store)
+            _invalidate_if_damaged(store)
         with suppress(DaemonError):
             daemon.remove_containers()
     finally:
         done.set()
-        _heed_damage(store)
+        _invalidate_if_damaged(store)
         daemon.stop()
 
 
@@ -82,14 +87,15 @@ def _start(store: DockerDataRoot, pod: Pod) -> Daemon:
         daemon.start(pod)
         # A restarted sidecar may have a job beside it, which needs its images.
         if not paths.IN_USE.exists():
-            make_room(CACHE, pod.keep_free_percent * HEADROOM, own_store)
+            make_room(CACHE, pod.keep_free_percent * HEADROOM, docker_evictables)
     except (DaemonError, OSError):
         daemon.stop()
         raise
     return daemon
 
 
-def _heed_damage(store: DockerDataRoot) -> None:
+def _invalidate_if_damaged(store: DockerDataRoot) -> None:
+    """Discards the store for later pods if the job has reported it as damaged."""
     if paths.DAMAGED.exists():
         store.invalidate()
         paths.DAMAGED.unlink()

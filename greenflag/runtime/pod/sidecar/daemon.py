@@ -1,4 +1,4 @@
-"""dockerd on a leased store."""
+"""Starts and stops dockerd and containerd on a leased data root."""
 
 import os
 import subprocess
@@ -17,36 +17,40 @@ STOP_SECONDS = 10
 
 
 class DaemonError(Exception):
-    pass
+    """dockerd or containerd did not start, has ended, or failed a command."""
 
 
 def pod_mtu() -> int:
-    """Docker's bridges assume 1500, and downloads hang on a smaller link such as GKE's 1460."""
+    """Returns the MTU of the pod's default route.
+
+    Docker's bridges assume 1500, and downloads hang on a smaller link such as GKE's 1460.
+    """
     routes = [line.split() for line in ROUTES.read_text().splitlines()[1:]]
     default = [interface for interface, destination, *_ in routes if int(destination, 16) == 0]
     return int((INTERFACES / default[0] / "mtu").read_text()) if default else SAFE_MTU
 
 
-def docker(*words: str, timeout: float = START_SECONDS) -> str:
-    command = ["docker", f"--host=unix://{SOCKET}", *words]
+def docker(*argv: str, timeout: float = START_SECONDS) -> str:
+    """Runs a `docker` command against the sidecar's daemon, and returns its output."""
+    command = ["docker", f"--host=unix://{SOCKET}", *argv]
     try:
         done = subprocess.run(command, capture_output=True, text=True, timeout=timeout)
     except subprocess.TimeoutExpired as error:
         raise DaemonError(str(error)) from error
     if done.returncode:
-        raise DaemonError(f"docker {words[0]} failed: {done.stderr.strip()}")
+        raise DaemonError(f"docker {argv[0]} failed: {done.stderr.strip()}")
     return done.stdout
 
 
 class Daemon:
-    """dockerd and its containerd. Left to manage that, dockerd adds a second to start and stop."""
+    """dockerd and containerd as child processes. dockerd is a second slower managing its own."""
 
     def __init__(self, store: DockerDataRoot) -> None:
         self.store = store
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
 
     def start(self, pod: Pod) -> None:
-        """Returns once dockerd answers, with no container of an earlier job left."""
+        """Starts both, waits until dockerd answers, and removes earlier jobs' containers."""
         data, mtu = self.store.data, pod_mtu()
         self._spawn(CONTAINERD_SOCKET, "containerd", f"--root={data / 'containerd'}")
         self._spawn(
@@ -67,6 +71,7 @@ class Daemon:
         self.remove_containers()
 
     def check(self) -> None:
+        """Raises DaemonError if either process has ended."""
         for name, process in self._processes.items():
             if (code := process.poll()) is not None:
                 raise DaemonError(f"{name} ended with code {code}")
@@ -87,7 +92,7 @@ class Daemon:
 
     def _spawn(self, socket: Path, name: str, *flags: str) -> None:
         socket.unlink(missing_ok=True)
-        # Each inherits the lease, which then lasts for as long as either could write.
+        # Both inherit the lock, so the store stays leased for as long as either could write to it.
         process = subprocess.Popen([name, *flags], pass_fds=[self.store.lock])
         self._processes[name] = process
         if not wait(lambda: socket.exists() or process.poll() is not None, START_SECONDS):

@@ -1,4 +1,4 @@
-"""A store is one dockerd's data directory, leased from the node's cache for the life of a pod."""
+"""Leases a store, which is one dockerd's data root, from the node's cache for the life of a pod."""
 
 import fcntl
 import glob
@@ -13,41 +13,48 @@ from pathlib import Path
 from greenflag.runtime.pod.cache import CacheEntry, entries
 
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
-CACHES = {"buildkit", "containerd", "engine-id", "image"}
+KEPT_PATHS = {"buildkit", "containerd", "engine-id", "image"}
 """What passes from one job to the next. `containers` also stays, until dockerd has removed them."""
 
 
 class DockerDataRoot:
+    """A leased store. `lock` is the descriptor that holds its exclusive lock."""
+
     def __init__(self, entry: CacheEntry, lock: int) -> None:
         self.entry = entry
         self.lock = lock
         self.data = entry.folder / "data"
-        self._seal = entry.folder / "boot-id"
+        self._boot_id_file = entry.folder / "boot-id"
 
     @property
     def containers(self) -> list[Path]:
         return sorted(self.data.glob("containers/*"))
 
     def invalidate(self) -> None:
-        """The next pod to lease the store starts it afresh."""
-        self._seal.unlink(missing_ok=True)
+        """Marks the store, so that the next `prepare` empties it."""
+        self._boot_id_file.unlink(missing_ok=True)
 
     def prepare(self) -> None:
+        """Removes all that earlier jobs left but their caches, or everything after a reboot."""
         # Layers are not synced to disk, so after a crash of the node their files may be cut short.
         boot = BOOT_ID.read_text()
-        if not self._seal.exists() or self._seal.read_text() != boot:
+        if not self._boot_id_file.exists() or self._boot_id_file.read_text() != boot:
             self.entry.empty()
             self.data.mkdir(parents=True)
-            self._seal.write_text(boot)
+            self._boot_id_file.write_text(boot)
         for path in self.data.glob("*"):
-            if path.name not in {*CACHES, "containers"}:
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
+            if path.name in {*KEPT_PATHS, "containers"}:
+                continue
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
         for container in self.containers:
             _keep_stopped(container)
 
 
 def _keep_stopped(container: Path) -> None:
-    """dockerd has to load a leftover container to free its layer, but must not restart it."""
+    """Clears a leftover container's restart policy. dockerd must load it to free its layer."""
     config = container / "hostconfig.json"
     try:
         config.write_text(json.dumps(json.loads(config.read_text()) | {"RestartPolicy": {}}))
@@ -57,7 +64,7 @@ def _keep_stopped(container: Path) -> None:
 
 @contextmanager
 def lease(root: Path, family: str) -> Iterator[DockerDataRoot]:
-    """The family's most recently used free store, or a new one."""
+    """Locks and yields the family's most recently used free store, or a new one."""
     used = reversed(entries(root, f"stores/{glob.escape(family)}@*"))
     fresh = (CacheEntry.named(root, "stores", f"{family}@{number}") for number in itertools.count())
     for entry in itertools.chain((each for each in used if not each.is_reset), fresh):

@@ -6,51 +6,59 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from greenflag.runtime.pod.cache import entries
 from greenflag.runtime.pod.sidecar.daemon import DaemonError, docker
-
-Victim = tuple[float, Callable[[], object]]
-"""When something was last used, and what removes it."""
 
 BUILD_CACHE_AGES = [hours * 3600 for hours in (720, 336, 168, 72, 24, 6, 1, 0)]
 """BuildKit knows when each record was last used, and prunes by age."""
 
 
-def is_short(root: Path, percent: float) -> bool:
+class Evictable(NamedTuple):
+    """Something that can be removed to free disk space."""
+
+    last_used: float
+    remove: Callable[[], object]
+
+
+def is_low_on_space(root: Path, percent: float) -> bool:
     disk = shutil.disk_usage(root)
     # As df and the kubelet count: blocks that the filesystem reserves are not free.
     return disk.free * 100 < disk.total * percent
 
 
-def make_room(root: Path, percent: float, more: Callable[[], Iterable[Victim]] = list) -> None:
-    """Never touches an entry that some job holds."""
+def make_room(root: Path, percent: float, more: Callable[[], Iterable[Evictable]] = list) -> None:
+    """Evicts until `percent` of the disk is free. Entries that a job holds are never evicted.
+
+    `more` lists other things to evict. It is called only when space is low, since it may be slow.
+    """
     for entry in entries(root):
         if entry.is_reset:
             entry.evict()
-    if not is_short(root, percent):
+    if not is_low_on_space(root, percent):
         return
-    victims = [*((entry.last_used, entry.evict) for entry in entries(root)), *more()]
-    for _, remove in sorted(victims, key=lambda victim: victim[0]):
+    cached = [Evictable(entry.last_used, entry.evict) for entry in entries(root)]
+    for evictable in sorted([*cached, *more()], key=lambda each: each.last_used):
         with suppress(DaemonError, OSError):
-            remove()
-        if not is_short(root, percent):
+            evictable.remove()
+        if not is_low_on_space(root, percent):
             return
 
 
-def own_store() -> list[Victim]:
-    """This dockerd's images and build cache. Only safe to remove before a job has started."""
+def docker_evictables() -> list[Evictable]:
+    """Lists this dockerd's images and build cache, which are safe to remove only before a job."""
     now = time.time()
     prune = ("builder", "prune", "--all", "--force")
-    victims: list[Victim] = [
-        (now - age, partial(docker, *prune, f"--filter=until={age}s", timeout=300))
+    evictables = [
+        Evictable(now - age, partial(docker, *prune, f"--filter=until={age}s", timeout=300))
         for age in BUILD_CACHE_AGES
     ]
     if images := set(docker("images", "--all", "--quiet").split()):
-        # A pull renews the time, also where it has nothing to fetch.
+        # A pull renews the time, even if it has nothing to fetch.
         listing = docker("image", "inspect", "--format={{.Metadata.LastTagTime.Unix}}", *images)
-        victims += [
-            (float(used), partial(docker, "rmi", "--force", image))
+        evictables += [
+            Evictable(float(used), partial(docker, "rmi", "--force", image))
             for image, used in zip(images, listing.split(), strict=True)
         ]
-    return victims
+    return evictables

@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from greenflag.contract.environment import DRIVER, GPU_ALLOCATION
-from greenflag.runtime.pod.gpu_allocation import CHOSEN, GpuAllocation, with_driver
+from greenflag.runtime.pod.gpu_allocation import GPUS_VARIABLE, GpuAllocation, with_driver
 
 LINKER_CONFIG = "/etc/ld.so.conf.d/00-pod-driver.conf"
 """The same path in the sidecar and in the container, where a later ldconfig keeps the driver."""
 
 
 def edit_process(process: dict[str, Any], allocation: GpuAllocation) -> dict[str, str]:
+    """Adds the driver's paths to an OCI process, and returns its new environment."""
     given = dict(entry.partition("=")[::2] for entry in process.get("env", []))
     env = with_driver(given) | allocation.env
     process["env"] = [f"{name}={value}" for name, value in env.items()]
@@ -24,7 +25,8 @@ def edit_process(process: dict[str, Any], allocation: GpuAllocation) -> dict[str
 
 
 def edit_container(spec: dict[str, Any], bundle: Path, allocation: GpuAllocation) -> None:
-    chosen = edit_process(spec["process"], allocation).get(CHOSEN, "").split(",")
+    """Adds the chosen GPUs, the driver's mounts and an ldconfig hook to an OCI runtime spec."""
+    chosen = edit_process(spec["process"], allocation).get(GPUS_VARIABLE, "").split(",")
     devices = {path: number for path, number in allocation.gpus.items() if path in chosen}
     linux = spec["linux"]
     present = {device["path"] for device in linux.setdefault("devices", [])}
@@ -46,14 +48,14 @@ def edit_container(spec: dict[str, Any], bundle: Path, allocation: GpuAllocation
     hooks.append({"path": "/sbin/ldconfig", "args": arguments})
 
 
-def main(words: list[str]) -> None:
-    """`words` are runc's: `create --bundle FOLDER`, or for `docker exec`, `--process FILE`."""
+def main(argv: list[str]) -> None:
+    """Edits the file that runc's `--bundle FOLDER`, or `--process FILE` for an exec, names."""
     allocation = GpuAllocation.read(GPU_ALLOCATION)
-    if "--bundle" in words:
-        path = Path(words[words.index("--bundle") + 1], "config.json")
+    if "--bundle" in argv:
+        path = Path(argv[argv.index("--bundle") + 1], "config.json")
         edit_container(document := json.loads(path.read_text()), path.parent, allocation)
     else:
-        path = Path(words[words.index("--process") + 1])
+        path = Path(argv[argv.index("--process") + 1])
         edit_process(document := json.loads(path.read_text()), allocation)
     path.write_text(json.dumps(document))
 

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Fits the container to its node's kernel, then hands over to greenflag.runtime.pod.sidecar.
+# Sets up cgroups and iptables for the node's kernel, then runs greenflag.runtime.pod.sidecar.
 set -eu
 cgroups=/sys/fs/cgroup
 
@@ -19,7 +19,7 @@ if [ -e "$cgroups/cgroup.controllers" ]; then
         echo "+$controller" >"$cgroups/cgroup.subtree_control"
     done
     # At this container's own limit the kubelet has everything killed, dockerd too, and a commit
-    # that eats memory would pass for a runner fault. So Docker's containers meet a lower one.
+    # that eats memory would look like a runner fault. So Docker's containers get a lower one.
     if limit=$(grep -s '^[0-9]' "$cgroups/memory.max"); then
         mkdir -p "$cgroups/docker"
         echo "$((limit - limit / 16))" >"$cgroups/docker/memory.max"

@@ -1,14 +1,14 @@
 #!/bin/sh
-# Stands before the real client on PATH. Outside a runner pod it only passes the call on.
+# Wraps the real Docker client, ahead of it on PATH. Outside a runner pod it only passes the call on.
 shared=/run/greenflag
 if [ -e "$shared/handover.json" ]; then
     [ -e "$shared/in-use" ] || : >"$shared/in-use"
 
-    # dockerd is briefly away after a cache reset or a crash.
+    # dockerd is briefly down after a cache reset or a crash.
     tries=0
     while [ ! -e "$shared/ready" ] && [ "$((tries += 1))" -le 300 ]; do sleep 0.1; done
 
-    # Only a job with `container:` needs GitHub's Node.js in the sidecar, so only it pays to copy.
+    # Only a job with `container:` needs GitHub's Node.js in the sidecar, so only it copies that.
     case "$*" in *"/home/runner/externals"*)
         [ -e /home/runner/_work/_externals ] ||
             cp -a /home/runner/externals /home/runner/_work/_externals

@@ -1,3 +1,3 @@
 #!/bin/sh
-# Isolated, so that neither the checkout nor a job's PYTHONPATH can stand in for a module.
+# Isolated, so that neither the checkout nor a job's PYTHONPATH can shadow a module.
 exec /opt/greenflag/bin/python -I -m greenflag "$@"
