@@ -1,4 +1,4 @@
-"""`pulumi preview` with policies: against Pulumi's own floor, and at ten times the size."""
+"""Times `pulumi preview` with policies, against a bare program and at ten times the size."""
 
 import statistics
 import threading
@@ -16,7 +16,7 @@ from greenflag.commands.rehearsal.fake_cloud import FakeCloud
 from greenflag.commands.rehearsal.fake_providers.base import FakeProvider
 from greenflag.commands.rehearsal.run import prepare, stage
 from greenflag.commands.rehearsal.stack import RehearsalStack
-from greenflag.settings.files import read_stack_file
+from greenflag.settings.reading.stack_file import read_stack_file
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGES = ("docker", "gcp", "github", "kubernetes")
@@ -39,7 +39,9 @@ PolicyPack("empty", [ResourceValidationPolicy("none", "Does nothing.", lambda ar
 
 
 @dataclass(frozen=True)
-class Preview:
+class TimedPreview:
+    """A stack and a policy pack to preview it with."""
+
     stack: RehearsalStack
     pack: Path
 
@@ -52,7 +54,7 @@ class Preview:
         return time.perf_counter() - start
 
     def peak_mb(self) -> float:
-        """Of its largest process. Sampling takes time, so it has a run of its own."""
+        """The peak memory of the largest process, from a separate run since sampling is slow."""
         peak, running = 0, threading.Thread(target=self.steps)
         running.start()
         while running.is_alive():
@@ -68,23 +70,23 @@ def preview() -> dict[str, dict[str, float]]:
 
 
 def against_floor(rounds: int = 5) -> dict[str, float]:
-    """`time` is prod's preview over that of as many bare resources under an empty pack."""
+    """Compares prod's preview with that of as many bare resources under an empty pack."""
     with TemporaryDirectory() as folder:
-        ours = _ours(Path(folder, "ours"), 1)
-        steps = ours.steps()
+        prod = _prod(Path(folder, "prod"), 1)
+        steps = prod.steps()
         floor = _floor(Path(folder, "floor"), steps)
         floor.steps()
         return {
-            "time": statistics.median(ours.seconds() / floor.seconds() for _ in range(rounds)),
-            "peak_mb": ours.peak_mb(),
+            "time": statistics.median(prod.seconds() / floor.seconds() for _ in range(rounds)),
+            "peak_mb": prod.peak_mb(),
             "resources": len(steps),
         }
 
 
 def growth(times: int = 10, rounds: int = 3) -> dict[str, float]:
-    """`time` and `memory` are their growth over that of the resources: at most 1 is the target."""
+    """Divides the growth of time and memory by that of the resources. The target is at most 1."""
     with TemporaryDirectory() as folder:
-        small, large = _ours(Path(folder, "small"), 1), _ours(Path(folder, "large"), times)
+        small, large = _prod(Path(folder, "small"), 1), _prod(Path(folder, "large"), times)
         resources = len(large.steps()) / len(small.steps())
         slower = statistics.median(large.seconds() / small.seconds() for _ in range(rounds))
         return {
@@ -95,7 +97,7 @@ def growth(times: int = 10, rounds: int = 3) -> dict[str, float]:
 
 
 def multiplied(config: dict[str, Any], times: int) -> dict[str, Any]:
-    """Each pool, runner and engine `times` over, with limits to match."""
+    """The config with `times` copies of each pool, runner and engine, and limits to match."""
     pools, runners, engines = {}, {}, {}
     for copy in range(times):
         for name, pool in config["greenflag:pools"].items():
@@ -112,18 +114,18 @@ def multiplied(config: dict[str, Any], times: int) -> dict[str, Any]:
         "greenflag:runners": runners,
         "greenflag:engines": engines,
         "greenflag:limits": {
-            "gpus": {gpu: most * times for gpu, most in limits["gpus"].items()},
+            "gpus": {gpu: limit * times for gpu, limit in limits["gpus"].items()},
             "monthlyUsd": limits["monthlyUsd"] * times,
         },
     }
 
 
-def _ours(folder: Path, times: int) -> Preview:
+def _prod(folder: Path, times: int) -> TimedPreview:
     inputs = prepare(multiplied(read_stack_file(ROOT / "Pulumi.prod.yaml"), times), "prod")
-    return Preview(stage(ROOT, "prod", folder, inputs, FakeCloud()), ROOT / "policies")
+    return TimedPreview(stage(ROOT, "prod", folder, inputs), ROOT / "policies")
 
 
-def _floor(folder: Path, steps: list[EngineStep]) -> Preview:
+def _floor(folder: Path, steps: list[EngineStep]) -> TimedPreview:
     types = [step.type for step in steps if not step.type.startswith("pulumi:")]
     classes = {(module, t.rpartition(":")[2]) for t in types if (module := _sdk_module(t))}
     pack = folder / "pack"
@@ -134,7 +136,9 @@ def _floor(folder: Path, steps: list[EngineStep]) -> Preview:
     (pack / "__main__.py").write_text(EMPTY_PACK)
     fake_cloud = FakeCloud()
     lenient = [type(name, (FakeProvider,), {"package": name})(fake_cloud) for name in PACKAGES]
-    return Preview(RehearsalStack(folder, "floor", folder / "stack", fake_cloud, lenient), pack)
+    return TimedPreview(
+        RehearsalStack(folder, "floor", folder / "stack", fake_cloud, lenient), pack
+    )
 
 
 def _sdk_module(type: str) -> str | None:

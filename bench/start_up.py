@@ -1,4 +1,4 @@
-"""How long a command takes to start, over a bare Python that imports only its libraries."""
+"""Times each command's start-up against a bare Python that imports only its libraries."""
 
 import statistics
 import subprocess
@@ -13,7 +13,7 @@ STEP_LIBRARIES = "import click, requests; from pydantic import BaseModel"
 
 
 def start_up(rounds: int = 9) -> dict[str, float]:
-    """By command. A step's `--help` imports all that the step does before it begins its work."""
+    """The ratio for each command. A step's `--help` imports all that the step itself does."""
     floors = {"--help": "import click"}
     floors |= {f"step {name} --help": STEP_LIBRARIES for name in steps.summaries}
     return {

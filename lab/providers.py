@@ -1,4 +1,4 @@
-"""The rehearsal's stand-in providers, with real effects on the lab."""
+"""Extends the rehearsal's fake providers so that they act on the lab's services."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -16,7 +16,8 @@ from lab.scale_sets import Controller
 
 
 @contextmanager
-def _refusing() -> Iterator[None]:
+def _as_provider_error() -> Iterator[None]:
+    """Turns a failure of the lab into one of the Pulumi step."""
     try:
         yield
     except LabError as error:
@@ -38,12 +39,14 @@ class Docker(docker.FakeDockerProvider):
 
     def put(self, resource: ResourceRequest, *, overwrite: bool) -> FakeResource:
         stored, name = super().put(resource, overwrite=overwrite), resource.inputs["imageName"]
-        with _refusing():
+        with _as_provider_error():
             stored.outputs["repoDigest"] = self.push(self.images[name.rpartition("/")[2]], name)
         return stored
 
 
 class GitHub(github.FakeGitHubProvider):
+    """Writes runner groups, files, secrets and variables to the lab's GitHub."""
+
     def __init__(
         self, fake_cloud: FakeCloud, actions: Actions, repositories: Mapping[str, Repository]
     ) -> None:
@@ -56,7 +59,8 @@ class GitHub(github.FakeGitHubProvider):
             allowed = set(inputs["selectedRepositoryIds"])
             self.actions.groups[int(stored.id)] = (inputs["name"], allowed)
         elif entry := self._entry(resource):
-            entry[0][entry[1]] = inputs["content" if resource.type == github.FILE else "value"]
+            mapping, key = entry
+            mapping[key] = inputs["content" if resource.type == github.FILE else "value"]
         return stored
 
     def delete(self, resource: ResourceRequest) -> None:
@@ -66,11 +70,12 @@ class GitHub(github.FakeGitHubProvider):
                 raise UserError("422: This group cannot be deleted because it contains runners.")
             del self.actions.groups[group]
         elif entry := self._entry(resource):
-            del entry[0][entry[1]]
+            mapping, key = entry
+            del mapping[key]
         super().delete(resource)
 
     def _entry(self, resource: ResourceRequest) -> tuple[dict[str, str], str] | None:
-        """Where a repository keeps this file, secret or variable."""
+        """The mapping and key under which a repository keeps this file, secret or variable."""
         inputs = resource.inputs
         if resource.type not in (github.FILE, github.SECRET, github.VARIABLE):
             return None
@@ -83,6 +88,8 @@ class GitHub(github.FakeGitHubProvider):
 
 
 class Kubernetes(kubernetes.FakeKubernetesProvider):
+    """Applies objects to the lab's clusters, and hands scale sets to the lab's controller."""
+
     def __init__(
         self, fake_cloud: FakeCloud, contexts: Mapping[str, Api], controller: Controller
     ) -> None:
@@ -91,7 +98,7 @@ class Kubernetes(kubernetes.FakeKubernetesProvider):
 
     def put(self, resource: ResourceRequest, *, overwrite: bool) -> FakeResource:
         api, inputs = self.contexts[resource.provider["context"]], resource.inputs
-        with _refusing():
+        with _as_provider_error():
             if inputs.get("kind") == "AutoscalingRunnerSet":
                 # The lab has no such CRD, and its controller registers a set as it is installed.
                 if (api.url, inputs["metadata"]["name"]) not in self.controller.sets:
@@ -111,7 +118,7 @@ class Kubernetes(kubernetes.FakeKubernetesProvider):
 
     def delete(self, resource: ResourceRequest) -> None:
         api, inputs = self.contexts[resource.provider["context"]], resource.inputs
-        with _refusing():
+        with _as_provider_error():
             if resource.type != kubernetes.RELEASE:
                 # As the provider does, it waits for what the object owns.
                 api.delete(inputs, propagationPolicy="Foreground")

@@ -1,3 +1,5 @@
+"""The `greenflag drift` command."""
+
 import sys
 from pathlib import Path
 from typing import Any

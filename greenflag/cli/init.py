@@ -1,18 +1,19 @@
+"""The `greenflag init` command."""
+
 import shlex
 from importlib.metadata import distribution
 from pathlib import Path
 
 import click
 
-from greenflag.commands.init.origin import requirement
-from greenflag.commands.init.project import write_project
+from greenflag.commands.init.project import requirement_for, write_project
 
 
 @click.command("init")
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path), default=".")
 def command(folder: Path) -> None:
     """Write a new Pulumi project in FOLDER: settings, policy pack and program."""
-    source = requirement(distribution("greenflag"))
+    source = requirement_for(distribution("greenflag"))
     for name in write_project(folder, source):
         click.echo(f"wrote {folder / name}")
     if "://" not in source or "file://" in source:

@@ -1,3 +1,5 @@
+"""The `greenflag preview` command."""
+
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -35,6 +37,7 @@ OPTIONS = (
 
 
 def preview_options(function: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options that `preview` and `drift` share."""
     for option in reversed(OPTIONS):
         function = option(function)
     return function

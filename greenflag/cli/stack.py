@@ -9,14 +9,14 @@ import click
 from greenflag.clients.pulumi_cli.project import Project, stack_of
 from greenflag.clients.pulumi_cli.stack import PulumiStack, is_stack_reference, short_name
 from greenflag.errors import UserError
-from greenflag.settings.base import suggest
-from greenflag.settings.files import read_stack_file
+from greenflag.settings.reading.stack_file import read_stack_file
 from greenflag.settings.stack import Settings
 from greenflag.stack.validation.parse import parse_settings
+from greenflag.text import suggest
 
 
 class NoStackSelected(click.UsageError):
-    """Nothing says which of a project's stacks is meant."""
+    """The project has several stacks or none, and none was named or selected."""
 
 
 def select_stack(project: Project, stack: str | None, file: Path | None = None) -> str:
@@ -43,7 +43,7 @@ def select_stack(project: Project, stack: str | None, file: Path | None = None) 
 
 
 def choose(project: Project, stack: str | None, file: Path | None) -> tuple[str, Path]:
-    """The stack, as `select_stack` gives it, and its settings file."""
+    """Returns the stack that `select_stack` chooses, and its settings file."""
     stack = select_stack(project, stack, file)
     name, known = short_name(stack), project.stack_files
     if not file and name not in known:
@@ -53,7 +53,7 @@ def choose(project: Project, stack: str | None, file: Path | None) -> tuple[str,
 
 
 def config_of(project: Project, stack: str | None, file: Path | None) -> tuple[str, dict[str, Any]]:
-    """The stack's short name and its config, over the project's."""
+    """Returns the stack's short name, and its config merged over the project's defaults."""
     stack, file = choose(project, stack, file)
     return short_name(stack), project.defaults | read_stack_file(file, project.name)
 

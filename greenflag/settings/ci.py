@@ -1,17 +1,22 @@
-"""The CI of the stack's own repository."""
+"""The settings under `greenflag:ci`."""
 
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from greenflag.settings.base import Model, Repository
+from greenflag.settings.base import Model
 from greenflag.settings.engines import Branch, RepositoryPath
+from greenflag.settings.values import Repository
 
 ClientId = Annotated[str, Field(pattern=r"^[A-Za-z0-9.]{1,40}$")]
 KEY = r"projects/[\w.:-]+/locations/[\w-]+/keyRings/[\w-]+/cryptoKeys/[\w-]+"
+PULUMI_VERSION = "3.272.0"
+"""The version of the Pulumi SDK that greenflag is tested with. A CLI is released with each SDK."""
 
 
 class Ci(Model):
+    """The CI of the stack's own repository, which previews, deploys and checks for drift."""
+
     repository: Repository
     """The private repository that holds this Pulumi project."""
     backend: Annotated[str, Field(pattern=r"^gs://[a-z0-9][a-z0-9._-]{2,221}(/[\w./-]*)?$")]
@@ -30,7 +35,7 @@ class Ci(Model):
     """How the workflow file reaches the branch. A protected one needs `pull-request`."""
     policy_config: RepositoryPath | None = None
     """A file of the project to pass as `--policy-pack-config`."""
-    pulumi_version: Annotated[str, Field(pattern=r"^3\.\d+\.\d+$")] = "3.125.0"
+    pulumi_version: Annotated[str, Field(pattern=r"^3\.\d+\.\d+$")] = PULUMI_VERSION
     """The version of the Pulumi CLI that the workflow installs."""
 
     @property

@@ -14,7 +14,7 @@ from greenflag.commands.rehearsal.fake_cloud import FakeCloud
 from greenflag.commands.rehearsal.run import Rehearsal, committed_files, prepare, rehearse, stage
 from greenflag.commands.rehearsal.stack import RehearsalStack
 from greenflag.errors import UserError
-from greenflag.settings.files import read_stack_file
+from greenflag.settings.reading.stack_file import read_stack_file
 from tests.support.stacks import ROOT, stack_config
 
 PACK = ROOT / "policies"

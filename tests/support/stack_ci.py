@@ -1,4 +1,4 @@
-"""Settings for the stack's own CI, and the workflow that they give."""
+"""Settings for the stack's own CI, and the workflow that they produce."""
 
 from greenflag.stack.workflows.stack_ci import stack_workflow
 from tests.support.stacks import stack_settings

@@ -1,1 +1,1 @@
-"""The project that `greenflag init` writes. Its fixed files are in template/."""
+"""`greenflag init`: writes a new Pulumi project. Its fixed files are in template/."""

@@ -1,1 +1,1 @@
-"""What a change does to a real stack, from the Pulumi engine's own preview, written for people."""
+"""`greenflag preview` and `drift`: Markdown reports on a `pulumi preview` of a real stack."""

@@ -6,13 +6,13 @@ from typing import Any
 import yaml
 
 from greenflag.audit.model import UNKNOWN, Resource
-from greenflag.audit.pods import read_pods
+from greenflag.audit.pods.reader import read_pods
 from greenflag.audit.tokens import FILE_TYPE
 from greenflag.clients.pulumi_cli.result import EngineStep
 from greenflag.clients.pulumi_cli.state import StateEntry, inputs_of
-from greenflag.settings.credentials import SECRET, is_named_secret
-from greenflag.settings.policy_config import decoded
-from greenflag.settings.secret_scan import mask
+from greenflag.settings.reading.config_values import decoded
+from greenflag.settings.scanning.credentials import SECRET, is_named_secret
+from greenflag.settings.scanning.secret_scan import mask
 
 CONTEXT_LINES = 3
 MAX_LINES = 5_000

@@ -1,4 +1,4 @@
-"""The report's table of GPUs and cost, with notes on whatever is unknown."""
+"""Writes the report's table of GPUs and cost, with notes on whatever is unknown."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -20,10 +20,12 @@ UNKNOWN = "unknown"
 NOT_PRICED = "not priced"
 
 Figure = float | str
-"""A number, or the words that say why there is none."""
+"""A number, or a text that says why there is none."""
 
 
 class Figures(NamedTuple):
+    """The report's section on GPUs and cost."""
+
     markdown: str
     is_complete: bool
     """False if the totals after the change are unknown, or leave a resource out."""
@@ -36,7 +38,7 @@ def cost_figures(preview: Preview, budget: float) -> Figures:
         new = totals.after(preview)
     except SettingsError as error:
         if preview.result.ok:  # Otherwise the preview's own errors give the cause.
-            cause = block(str(error), most=None if math.isinf(budget) else MAX_CAUSE)
+            cause = block(str(error), max_length=None if math.isinf(budget) else MAX_CAUSE)
             notes.append(f"⚠️ The totals are unknown, because of these settings.\n\n{cause}")
     if left_out := sorted({*old.left_out, *(new.left_out if new else ())}):
         names = listed([code(name) for name in left_out])
@@ -61,7 +63,7 @@ def _table(old: Totals, new: Totals | None, policy_config: PolicyConfig) -> Iter
 
 
 def _costs(total: Totals | None) -> tuple[Figure, Figure]:
-    """A month idle, and a month at peak."""
+    """The monthly cost when idle, and at peak."""
     if total is None:
         return UNKNOWN, UNKNOWN
     if not total.is_priced:

@@ -2,24 +2,25 @@
 
 from collections.abc import Iterator
 
-from greenflag.settings.limits import Waiver
 from greenflag.settings.policy_config import PolicyConfig
+from greenflag.settings.waivers import Waiver
 from greenflag.stack.fleet.capacity import usage
 from greenflag.stack.fleet.cost import usd
 
 
 def gpu_limits(policy_config: PolicyConfig) -> dict[str, int | None]:
-    """By label: a GPU model, or for a narrower quota a model with its region or capacity type."""
-    return {row.label: row.limit for row in usage((), policy_config.limits.bounds)}
+    """The GPU limits by label: a model, or a model with its region or capacity type."""
+    return {row.label: row.limit for row in usage((), policy_config.limits.all_quotas)}
 
 
 def raised_limits(old: PolicyConfig, new: PolicyConfig) -> Iterator[str]:
-    """A line for each way in which the change lets more through than the stack did."""
+    """Yields a line for each raised limit, changed price and new or wider waiver."""
     was, now = gpu_limits(old), gpu_limits(new)
     for label in sorted({*was, *now}):
-        if label not in was and " " not in label:
+        is_quota = " " in label  # Such as `b200 (spot)`. A missing quota means no extra limit.
+        if label not in was and not is_quota:
             yield f"{label} GPUs: newly allowed, up to {now[label]}"
-        elif label not in now and " " in label:
+        elif label not in now and is_quota:
             yield f"{label} GPUs: the limit of {was[label]} is removed"
         elif label in was and (now.get(label) or 0) > (was[label] or 0):
             yield f"{label} GPUs: {was[label]} → {now[label]}"

@@ -1,60 +1,57 @@
-"""Markdown in which any text stays text, and no credential stays at all."""
+"""Markdown helpers for the reports: they mask credentials, and fit a size budget."""
 
 import os
-import re
 import textwrap
 from collections.abc import Iterable
 
 from rich.console import Console
 from rich.markdown import Markdown
 
-from greenflag.settings.credentials import ANY_SHAPE, is_named_secret
+from greenflag.markdown import code_block, code_span
+from greenflag.settings.scanning.credentials import ANY_SHAPE, is_named_secret
 from greenflag.text import printable
 
 COMMENT_BYTES = 60_000
 """GitHub takes 65,536 characters in a comment or an issue."""
-MAX_SPAN = 300
 WIDTH = 110
 MIN_SECRET = 8
 
 
 def code(text: str) -> str:
-    """One line. Inside a code span, GitHub makes no link, mention or tag."""
-    line = " ".join(_clean(text).split()) or "-"
-    line = line if len(line) <= MAX_SPAN else f"{line[:MAX_SPAN]}…"
-    ticks = _ticks(line, 1)
-    return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
+    """The text as a code span, with credentials masked."""
+    return code_span(_masked(text))
 
 
-def block(text: str, language: str = "text", most: int | None = None) -> str:
-    """With `most`, the middle of a longer text is left out: a traceback ends with its cause."""
-    text = _clean(text)
-    if most is not None and len(text) > most:
-        text = (
-            f"{text[: most // 2]}\n[{len(text) - most:,} characters left out]\n{text[-most // 2 :]}"
-        )
+def block(text: str, language: str = "text", max_length: int | None = None) -> str:
+    """The text as a code block, with credentials masked.
+
+    A text over `max_length` loses its middle, since a traceback ends with its cause.
+    """
+    text = _masked(text)
+    if max_length is not None and len(text) > max_length:
+        head, tail = text[: max_length // 2], text[-max_length // 2 :]
+        text = f"{head}\n[{len(text) - max_length:,} characters left out]\n{tail}"
     if language == "text":
         lines = (textwrap.fill(line, WIDTH, subsequent_indent="    ") for line in text.split("\n"))
         text = "\n".join(lines)
-    fence = _ticks(text, 3)
-    return f"{fence}{language}\n{text}\n{fence}"
+    return code_block(text, language)
 
 
-def within(parts: Iterable[str], budget: float, noun: str, joint: str = "\n") -> str:
-    """As many whole parts as fit in `budget` bytes, and a line that counts the rest."""
+def within(parts: Iterable[str], budget: float, noun: str, separator: str = "\n") -> str:
+    """Joins as many whole parts as fit in `budget` bytes, and adds a line that counts the rest."""
     kept, left_out = [], 0
     for part in parts:
-        budget -= size(part + joint)
+        budget -= size(part + separator)
         if budget >= 0:
             kept.append(part)
         else:
             left_out += 1
     more = f"\n\n… and {left_out:,} more {noun}. The job's log has them all." if left_out else ""
-    return joint.join(kept) + more
+    return separator.join(kept) + more
 
 
 def show(markdown: str) -> None:
-    """In a terminal. Rich leaves out the HTML that folds the diffs on GitHub."""
+    """Prints Markdown to the terminal. Rich leaves out the HTML that folds the diffs on GitHub."""
     Console().print(Markdown(markdown, code_theme="ansi_dark"))
 
 
@@ -62,12 +59,8 @@ def size(text: str) -> int:
     return len(text.encode())
 
 
-def _ticks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
-def _clean(text: str) -> str:
-    """The engine hides the stack's secrets. It does not know those of the environment."""
+def _masked(text: str) -> str:
+    """Masks known credential formats and the environment's secrets. Pulumi masks the stack's."""
     text = printable(text)
     for value in _environment_secrets():
         text = text.replace(value, "[secret]")

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 from greenflag.audit.model import known
 from greenflag.audit.tokens import FILE_TYPE
@@ -13,6 +12,7 @@ from greenflag.clients.pulumi_cli.state import STACK, StateEntry
 from greenflag.errors import UserError
 from greenflag.settings.policy_config import PolicyConfig, read_policy_config
 from greenflag.settings.problems import SettingsError
+from greenflag.stack.fleet.footprint_record import FootprintRecord
 
 PIPELINE = "greenflag:index:Pipeline"
 FILE_ADDRESS = ("repository", "file")
@@ -53,30 +53,28 @@ class Preview:
     @cached_property
     def policy_config(self) -> PolicyConfig | None:
         """The change's limits, prices and waivers. None if they cannot be read."""
-        return None if self.result.config is None else _readable_policy_config(self.result.config)
+        if self.result.config is None:
+            return None
+        try:
+            return read_policy_config(self.result.config)
+        except SettingsError:
+            return None  # The report says what it could not compare.
 
     @cached_property
-    def deployed_footprint(self) -> dict[str, Any] | None:
+    def deployed_footprint(self) -> FootprintRecord | None:
         """The totals and limits that the last `up` recorded, if this release can read them."""
         # The component has them too, in case the program does not export its outputs.
         for entry in self.state:
-            record = known(entry, "outputs", "footprint")
-            if entry["type"] in (STACK, PIPELINE) and known(record, "version") == 1:
-                return dict(record)
+            output = known(entry, "outputs", "footprint")
+            if entry["type"] in (STACK, PIPELINE) and (
+                record := FootprintRecord.from_output(output)
+            ):
+                return record
         return None
-
-    @cached_property
-    def deployed_policy_config(self) -> PolicyConfig | None:
-        """The limits, prices and waivers of the last `up`. None if they cannot be read."""
-        if (record := self.deployed_footprint) is None:
-            return None
-        return _readable_policy_config(
-            {f"greenflag:{key}": record.get(key) for key in PolicyConfig.model_fields}
-        )
 
     @property
     def is_deployed(self) -> bool:
-        return self.deployed_footprint is not None or any(e.get("custom") for e in self.state)
+        return any(e.get("custom") or known(e, "outputs", "footprint") for e in self.state)
 
     @property
     def warnings(self) -> list[str]:
@@ -100,13 +98,6 @@ class Preview:
 def is_retained(step: EngineStep) -> bool:
     """Whether the step is a deletion that only takes the resource out of the state."""
     return step.op == "delete" and bool(step.old.get("retainOnDelete"))
-
-
-def _readable_policy_config(config: dict[str, Any]) -> PolicyConfig | None:
-    try:
-        return read_policy_config(config)
-    except SettingsError:
-        return None  # The report says what it could not compare.
 
 
 def run_preview(

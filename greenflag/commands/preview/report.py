@@ -57,8 +57,8 @@ def unread_report(preview: Preview, budget: float) -> str:
 
 def errors(preview: Preview, budget: float) -> str:
     """The preview's errors, each in a code block."""
-    most = None if math.isinf(budget) else MAX_ERROR
-    causes = (block(error, most=most) for error in preview.result.errors)
+    max_length = None if math.isinf(budget) else MAX_ERROR
+    causes = (block(error, max_length=max_length) for error in preview.result.errors)
     return within(causes, budget, "errors", "\n\n")
 
 
@@ -75,10 +75,10 @@ def changes(steps: list[EngineStep], budget: float) -> str:
     budget -= CLOSING_LINES
     overview = within(lines, budget / 2, "changes").lstrip()
 
-    most = None if math.isinf(budget) else MAX_DIFF
+    max_length = None if math.isinf(budget) else MAX_DIFF
     in_order = sorted(steps, key=lambda c: (not c.old, c.type.startswith("gcp:"), c.urn))
     diffs = (
-        f"{_line(change)}\n\n{block(text, 'diff', most)}"
+        f"{_line(change)}\n\n{block(text, 'diff', max_length)}"
         for change in in_order
         if (text := diff(change))
     )
@@ -100,9 +100,9 @@ def _raised_limits(preview: Preview) -> list[str] | None:
     """The limits that the change raises. None if the old or the new ones are unknown."""
     if not preview.is_deployed:
         return []
-    if preview.deployed_policy_config is None or preview.policy_config is None:
+    if preview.deployed_footprint is None or preview.policy_config is None:
         return None
-    return list(raised_limits(preview.deployed_policy_config, preview.policy_config))
+    return list(raised_limits(preview.deployed_footprint.policy_config, preview.policy_config))
 
 
 def _limit_lines(preview: Preview, raised: list[str] | None, budget: float) -> str:

@@ -1,7 +1,7 @@
 """Finds the changes that would kill running jobs or lose images."""
 
 from greenflag.audit.model import UNKNOWN, Resource
-from greenflag.audit.pods import read_pods
+from greenflag.audit.pods.reader import read_pods
 from greenflag.audit.properties import differences, is_within
 from greenflag.audit.tokens import CLUSTER_TYPE, POOL_TYPE, REPOSITORY_TYPE
 from greenflag.clients.pulumi_cli.result import EngineStep

@@ -1,19 +1,20 @@
-"""GPUs and cost before and after a change.
+"""Adds up a stack's GPUs and cost, before and after a change.
 
-greenflag's own resources are counted from the settings, which alone know warm hours and which
-still give a total when the program refuses them. Any others are counted from their inputs.
+A `Pipeline` is counted from its settings, because only they have its warm hours, and they give a
+total even when the program refuses them. Every other resource is counted from its inputs.
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from greenflag.audit.inventory import Inventory
 from greenflag.audit.model import UNKNOWN, Resource
 from greenflag.audit.state import state_dependencies, state_resources
 from greenflag.clients.pulumi_cli.stack import short_name
 from greenflag.clients.pulumi_cli.state import StateEntry, inputs_of
-from greenflag.commands.preview.preview import Preview
+from greenflag.commands.preview.preview import PIPELINE, Preview
 from greenflag.hardware.gpus import GPUS
 from greenflag.settings.policy_config import PolicyConfig, read_policy_config
 from greenflag.stack.fleet.capacity import NodeGroup
@@ -21,13 +22,14 @@ from greenflag.stack.fleet.cost import node_hour_usd
 from greenflag.stack.fleet.footprint import Footprint, footprint
 from greenflag.stack.validation.parse import parse_settings
 
-OURS = "greenflag:index:"
 NO_LIMITS = {"greenflag:limits": {"gpus": dict.fromkeys(GPUS, 10_000)}, "greenflag:waivers": []}
-"""Replaces the real ones, so that settings which exceed them still give a total."""
+"""Replaces the real limits, so that settings which exceed them still give a total."""
 
 
 @dataclass(frozen=True)
 class Totals:
+    """The GPUs and monthly cost of a set of resources."""
+
     gpus: Counter[str]
     """At peak, by the label of a limit."""
     idle_usd: float
@@ -42,63 +44,73 @@ class Totals:
 
 
 def before(preview: Preview) -> Totals:
-    """What the deployed stack adds up to."""
-    record, policy_config = preview.deployed_footprint, preview.deployed_policy_config
-    if record is None or policy_config is None:
-        return _totals(preview, preview.state, preview.policy_config or PolicyConfig())
-    others = _totals(preview, preview.state, policy_config, ours=())
-    others.gpus.update({label: int(peak) for label, peak in record["gpus"].items()})
-    idle, peak = others.idle_usd + record["idleUsd"], others.peak_usd + record["peakUsd"]
+    """The totals of the deployed stack."""
+    inventory = inventory_of(preview.state, state=preview.state, config=preview.result.config or {})
+    record = preview.deployed_footprint
+    if record is None:
+        return count(inventory, preview.policy_config or PolicyConfig())
+    others = count(inventory, record.policy_config, pipeline_groups=())
+    others.gpus.update(record.gpus)
+    idle, peak = others.idle_usd + record.idle_usd, others.peak_usd + record.peak_usd
     return replace(others, idle_usd=idle, peak_usd=peak)
 
 
 def after(preview: Preview) -> Totals | None:
-    """What the stack would add up to, or None if the preview did not get far enough to tell.
+    """The totals after the change, or None if the preview did not get far enough to tell.
 
     Raises SettingsError if the settings cannot be read.
     """
     if (config := preview.result.config) is None:
         return None
     policy_config = read_policy_config(config)
-    if "greenflag:pools" not in config:
-        return _totals(preview, preview.planned, policy_config) if preview.is_complete else None
-    settings = parse_settings({**config, **NO_LIMITS}, short_name(preview.stack))
+    pipeline_groups = None
+    if "greenflag:pools" in config:
+        settings = parse_settings({**config, **NO_LIMITS}, short_name(preview.stack))
+        pipeline_groups = footprint(settings).groups
+    elif not preview.is_complete:
+        return None
     entries = preview.planned if preview.is_complete else preview.state
-    return _totals(preview, entries, policy_config, ours=footprint(settings).groups)
+    inventory = inventory_of(entries, state=preview.state, config=config)
+    return count(inventory, policy_config, pipeline_groups=pipeline_groups)
 
 
-def _totals(
-    preview: Preview,
-    entries: Iterable[StateEntry],
+def count(
+    inventory: Inventory,
     policy_config: PolicyConfig,
-    ours: Iterable[NodeGroup] | None = None,
+    *,
+    pipeline_groups: Iterable[NodeGroup] | None = None,
 ) -> Totals:
-    """`ours`, if given, stands for the resources of greenflag's components."""
+    """Adds up an inventory. If given, `pipeline_groups` replace the resources of a `Pipeline`."""
 
     def is_counted(resource: Resource) -> bool:
-        return ours is None or OURS not in resource.urn.split("::", 3)[2]
+        return pipeline_groups is None or PIPELINE not in resource.urn.split("::", 3)[2]
 
-    inventory = _inventory(preview, entries)
-    strays, reasons = inventory.strays()
-    sources = {group: first for group, (first, *_) in inventory.groups().items()} | strays
-    groups = [*(ours or ()), *(group for group, each in sources.items() if is_counted(each))]
+    prices = policy_config.prices
+    unscheduled, reasons = inventory.unscheduled_pods()
+    sources = {group: first for group, (first, *_) in inventory.groups().items()} | unscheduled
+    groups = [group for group, resource in sources.items() if is_counted(resource)]
+    groups += pipeline_groups or ()
     unknown = [
         *(inventory.resources[urn] for urn in inventory.uncountable),
         *reasons,
-        *(each for g, each in sources.items() if node_hour_usd(g, policy_config.prices) is None),
+        *(resource for group, resource in sources.items() if node_hour_usd(group, prices) is None),
     ]
-    total = Footprint(
-        tuple(groups), policy_config.limits, policy_config.prices, policy_config.waivers
-    )
+    total = Footprint(tuple(groups), policy_config.limits, prices, policy_config.waivers)
     gpus = Counter({row.label: row.peak for row in total.gpus})
     left_out = tuple(sorted({each.name for each in unknown if is_counted(each)}))
     return Totals(gpus, round(total.idle_usd), round(total.peak_usd), left_out)
 
 
-def _inventory(preview: Preview, entries: Iterable[StateEntry]) -> Inventory:
-    # A preview's events leave out the default provider, and what each input is made from.
-    default = {key: (preview.result.config or {}).get(f"gcp:{key}") for key in ("region", "zone")}
+def inventory_of(
+    entries: Iterable[StateEntry], *, state: list[StateEntry], config: Mapping[str, Any]
+) -> Inventory:
+    """The inventory of `entries`, which come from a state or from a preview's events.
+
+    Events leave out the default provider and each input's dependencies, so those are taken from
+    `config` and `state`.
+    """
+    default = {key: config.get(f"gcp:{key}") for key in ("region", "zone")}
     resources = state_resources([{**e, "inputs": inputs_of(e, UNKNOWN)} for e in entries])
     inventory = Inventory(replace(each, provider=each.provider or default) for each in resources)
-    inventory.link(state_dependencies(preview.state))
+    inventory.link(state_dependencies(state))
     return inventory

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from greenflag.commands.rehearsal.fake_cloud import FakeCloud, FakeResource
 from greenflag.commands.rehearsal.fake_providers.docker import artifact_repository
 from greenflag.commands.rehearsal.fake_providers.github import DEFAULT_BRANCH, FakeGitHubProvider
+from greenflag.contract.registry import ExternalRegistry, registry_of
 from greenflag.settings.stack import Settings
 
 
@@ -19,9 +20,10 @@ class WorkflowBranch(NamedTuple):
 
 def add_existing_registry(settings: Settings, fake_cloud: FakeCloud) -> None:
     """Adds the Artifact Registry repository that `greenflag:registry` points into, if any."""
-    if not settings.registry:
+    registry = registry_of(settings)
+    if not isinstance(registry, ExternalRegistry):
         return
-    image = f"{settings.registry_url}/{settings.names.support_repository}/runner"
+    image = registry.support_image(settings.names, "runner")
     if repository := artifact_repository(image):
         fake_cloud.add(FakeResource(repository), overwrite=True)
 

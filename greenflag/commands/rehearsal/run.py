@@ -14,8 +14,8 @@ from greenflag.commands.rehearsal.stack import RehearsalStack
 from greenflag.commands.rehearsal.throwaway import OPTIONAL, replace_secrets
 from greenflag.errors import UserError
 from greenflag.settings import secrets
-from greenflag.settings.bounds import is_ciphertext
 from greenflag.settings.policy_config import PolicyConfig, read_policy_config
+from greenflag.settings.reading.config_values import is_ciphertext
 from greenflag.settings.stack import Settings
 from greenflag.stack.validation.parse import parse_settings
 
@@ -54,7 +54,7 @@ def prepare(config: Mapping[str, Any], stack: str) -> RehearsalInputs:
     """Validates a stack's config and replaces its secrets, before the engine starts.
 
     A config with no `greenflag:` key but the policy pack's is taken for a program of single
-    components. If the program has a `Pipeline` after all, that refuses the missing settings itself.
+    components. A `Pipeline` in such a program still refuses the missing settings itself.
     """
     keys = {key.removeprefix("greenflag:") for key in config if key.startswith("greenflag:")}
     settings, unset, missing = None, [], []

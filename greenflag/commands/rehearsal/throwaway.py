@@ -8,7 +8,8 @@ from typing import Any
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from greenflag.settings.bounds import is_ciphertext, walk
+from greenflag.data import walk
+from greenflag.settings.reading.config_values import is_ciphertext
 
 OPTIONAL = ("hubToken", "webhookUrl")
 """Secrets that get a value even when unset, so that the resources that hold them are rehearsed."""

@@ -1,4 +1,4 @@
-"""The workflow of the stack's own repository, on GitHub-hosted runners.
+"""Builds the workflow of the stack's own repository, which runs on GitHub-hosted runners.
 
 pull request:        preview (read-only) -> comment
 push, or on demand:  deploy
@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from greenflag.contract.registry import ArtifactRegistry, registry_of
 from greenflag.names import Names
 from greenflag.settings.ci import Ci
 from greenflag.settings.stack import Settings
@@ -29,22 +30,18 @@ Role = Literal["preview", "deploy"]
 CHECKOUT_FOLDER = "stack"
 """Google's action leaves its credentials in the workspace, which must stay out of image builds."""
 DEPLOY_MINUTES = 360
-"""The most on a hosted runner. Removing a runner waits for its job, which may be a long build."""
+"""The maximum on a hosted runner. Removing a runner waits for its job, which may take hours."""
 PREVIEW_MINUTES = 30
 
 INSTALL = """\
 gh auth setup-git --hostname github.com  # For a greenflag that is in a private repository.
-if [ -f requirements.txt ]; then
-  python3 -m venv .venv
-  .venv/bin/python -m pip install --quiet --requirement requirements.txt
-else
-  make .venv/installed
-fi
+python3 -m venv .venv
+.venv/bin/python -m pip install --quiet --requirement requirements.txt
 """
 WRITE_KUBECONFIG = """\
 (umask 077 && mkdir -p ~/.kube && printenv CONTENT > ~/.kube/config)
 """
-HAND_OVER = """\
+EXPORT_REPORT = """\
 if [ -s "$RUNNER_TEMP/report.md" ]; then
   cat "$RUNNER_TEMP/report.md" >> "$GITHUB_STEP_SUMMARY"
   echo "report=$(base64 --wrap=0 "$RUNNER_TEMP/report.md")" >> "$GITHUB_OUTPUT"
@@ -58,6 +55,8 @@ FLAGS = (
 
 @dataclass(frozen=True)
 class CiNames:
+    """The names that the workflow shares with the resources that it needs."""
+
     names: Names
 
     @property
@@ -66,7 +65,7 @@ class CiNames:
 
     @property
     def environment(self) -> str:
-        """Only the deployed branch may use it. It holds the writing App's key."""
+        """The GitHub environment with the deploying App's key. Only `ci.branch` may use it."""
         return self.names.of("deploy")
 
     @property
@@ -76,14 +75,17 @@ class CiNames:
     def service_account(self, role: Role) -> str:
         return self.names.of(role, limit=30)
 
-    def secret(self, role: Role, what: Literal["app-key", "kubeconfig"]) -> str:
-        """People set these. Were they the stack's, a preview could read them from its state."""
-        return self.names.variable(role, what)
+    def secret(self, role: Role, kind: Literal["app-key", "kubeconfig"]) -> str:
+        """The name of an Actions secret that the user sets.
+
+        The stack does not manage it, because a preview could read it from the state.
+        """
+        return self.names.variable(role, kind)
 
 
 def stack_workflow(settings: Settings, ci: Ci, stack: str) -> Workflow:
-    """`stack` is Pulumi's name for it."""
-    own = CiNames(settings.names)
+    """The workflow for the stack that Pulumi knows as `stack`."""
+    ci_names = CiNames(settings.names)
     on_branch = f"github.ref == {quote(f'refs/heads/{ci.branch}')}"
 
     def job(name: str, role: Role, condition: str, steps: Sequence[Step]) -> Job:
@@ -92,9 +94,9 @@ def stack_workflow(settings: Settings, ci: Ci, stack: str) -> Workflow:
             name=f"{name} {settings.name}",
             if_=condition,
             runs_on=RUNNER,
-            environment=own.environment if role == "deploy" else None,
-            # A waiting deployment gives way to a newer one, which deploys its commits too.
-            concurrency=Concurrency(group=own.environment, cancel_in_progress=False)
+            environment=ci_names.environment if role == "deploy" else None,
+            # A waiting deployment is replaced by a newer one, which deploys its commits too.
+            concurrency=Concurrency(group=ci_names.environment, cancel_in_progress=False)
             if is_deploy
             else None,
             timeout_minutes=DEPLOY_MINUTES if is_deploy else PREVIEW_MINUTES,
@@ -104,9 +106,9 @@ def stack_workflow(settings: Settings, ci: Ci, stack: str) -> Workflow:
         )
 
     from_this_repository = "github.event.pull_request.head.repo.full_name == github.repository"
-    # By hand it also undoes drift. A merge applies only what its preview showed.
+    # A manual run also undoes drift. A merge applies only what its preview showed.
     up = f'exec pulumi up --yes --non-interactive --refresh="$REFRESH" {FLAGS}'
-    by_hand = "github.event_name == 'workflow_dispatch'"
+    is_manual = "github.event_name == 'workflow_dispatch'"
     return Workflow(
         name=f"greenflag {settings.name}",
         on={
@@ -115,9 +117,9 @@ def stack_workflow(settings: Settings, ci: Ci, stack: str) -> Workflow:
             "schedule": [{"cron": "23 5 * * *"}],
             "workflow_dispatch": {},
         },
-        # A newer push to a pull request ends its older preview. Other runs never meet.
+        # A newer push to a pull request cancels its older preview. Other runs are not grouped.
         concurrency=Concurrency(
-            group=f"{own.names.of('ci')}-{expression('github.head_ref || github.run_id')}",
+            group=f"{ci_names.names.of('ci')}-{expression('github.head_ref || github.run_id')}",
             cancel_in_progress=True,
         ),
         env={
@@ -137,8 +139,8 @@ def stack_workflow(settings: Settings, ci: Ci, stack: str) -> Workflow:
             "deploy": job(
                 "deploy",
                 "deploy",
-                f"{on_branch} && (github.event_name == 'push' || {by_hand})",
-                [_run(ci, "Deploy with policies", up, REFRESH=expression(by_hand))],
+                f"{on_branch} && (github.event_name == 'push' || {is_manual})",
+                [_run(ci, "Deploy with policies", up, REFRESH=expression(is_manual))],
             ),
             # A refresh reads Kubernetes Secrets, which the preview's identity may not.
             "drift": job(
@@ -150,7 +152,8 @@ def stack_workflow(settings: Settings, ci: Ci, stack: str) -> Workflow:
 
 
 def _set_up(settings: Settings, ci: Ci, role: Role) -> list[Step]:
-    own, is_preview = CiNames(settings.names), role == "preview"
+    """The steps that check out the project, sign in as `role` and install the programs."""
+    ci_names, is_preview = CiNames(settings.names), role == "preview"
     read_only = ("administration", "contents", "organization-self-hosted-runners")
     # The branch's newest commit, so that a late or repeated run cannot roll the stack back.
     newest = {} if is_preview else {"ref": f"refs/heads/{ci.branch}"}
@@ -166,7 +169,7 @@ def _set_up(settings: Settings, ci: Ci, role: Role) -> list[Step]:
             uses=actions.APP_TOKEN,
             with_={
                 "client-id": ci.preview_app if is_preview else ci.deploy_app,
-                "private-key": expression(f"secrets.{own.secret(role, 'app-key')}"),
+                "private-key": expression(f"secrets.{ci_names.secret(role, 'app-key')}"),
                 "owner": settings.owner,
             }
             | {f"permission-{name}": "read" for name in read_only if is_preview},
@@ -176,8 +179,8 @@ def _set_up(settings: Settings, ci: Ci, role: Role) -> list[Step]:
             uses=actions.GOOGLE_AUTH,
             with_={
                 "project_id": str(settings.project),
-                "workload_identity_provider": expression(f"vars.{own.identity_provider}"),
-                "service_account": settings.account_email(own.service_account(role)),
+                "workload_identity_provider": expression(f"vars.{ci_names.identity_provider}"),
+                "service_account": settings.account_email(ci_names.service_account(role)),
             },
         ),
         Step(
@@ -189,10 +192,11 @@ def _set_up(settings: Settings, ci: Ci, role: Role) -> list[Step]:
         plugin = {"install_components": "gke-gcloud-auth-plugin"}
         steps.append(Step(name="Install gcloud", uses=actions.GCLOUD, with_=plugin))
     if settings.existing_pools:
-        content = {"CONTENT": expression(f"secrets.{own.secret(role, 'kubeconfig')}")}
+        content = {"CONTENT": expression(f"secrets.{ci_names.secret(role, 'kubeconfig')}")}
         steps.append(Step(name="Write the kubeconfig", env=content, run=WRITE_KUBECONFIG))
-    if not settings.registry and not is_preview:
-        host = {"REGISTRY": settings.registry_url.partition("/")[0]}
+    registry = registry_of(settings)
+    if isinstance(registry, ArtifactRegistry) and not is_preview:
+        host = {"REGISTRY": registry.host}
         run = 'gcloud auth configure-docker --quiet "$REGISTRY"'
         steps.append(Step(name="Let Docker push", env=host, run=run))
     return steps
@@ -202,7 +206,7 @@ def _report(ci: Ci, command: str) -> list[Step]:
     run = f'exec .venv/bin/greenflag {command} {FLAGS} --markdown "$RUNNER_TEMP/report.md"'
     return [
         _run(ci, f"Run greenflag {command}", run),
-        Step(name="Hand over the report", id="hand-over", if_="!cancelled()", run=HAND_OVER),
+        Step(name="Hand over the report", id="hand-over", if_="!cancelled()", run=EXPORT_REPORT),
     ]
 
 

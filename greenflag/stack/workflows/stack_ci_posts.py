@@ -1,7 +1,7 @@
-"""The jobs that post a report to GitHub.
+"""Builds the jobs that post a report to GitHub.
 
 They install nothing and run none of the repository's code. So they still post when everything
-before them is broken, and a pull request's code never meets a token that can write.
+before them is broken, and a pull request's code never runs with a token that can write.
 """
 
 from greenflag.stack.workflows.model import Job, Permissions, Step, expression
@@ -16,10 +16,11 @@ api="$GITHUB_API_URL/repos/$GITHUB_REPOSITORY/issues"
   echo
   echo "[Log]($GITHUB_SERVER_URL/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID) for $COMMIT"
 } > body.md
-ours='.[] | select(.user.login == "github-actions[bot]" and (.body // "" | startswith(env.MARKER)))'
+own_posts='.[] | select(.user.login == "github-actions[bot]")
+  | select(.body // "" | startswith(env.MARKER))'
 """
 COMMENT = """\
-gh api --paginate "$api/$NUMBER/comments?per_page=100" --jq "$ours | .id" > found
+gh api --paginate "$api/$NUMBER/comments?per_page=100" --jq "$own_posts | .id" > found
 if read -r id < found; then
   gh api --silent --method PATCH "$api/comments/$id" --field body=@body.md
 else
@@ -27,7 +28,7 @@ else
 fi
 """
 ISSUE = """\
-gh api --paginate "$api?state=open&per_page=100" --jq "$ours | .number" > found
+gh api --paginate "$api?state=open&per_page=100" --jq "$own_posts | .number" > found
 if read -r number < found; then
   if [ "$RESULT" = success ]; then change=state=closed; else change=body=@body.md; fi
   gh api --silent --method PATCH "$api/$number" --field "$change"
@@ -38,7 +39,7 @@ fi
 
 
 def comment_job(stack: str, after: str) -> Job:
-    """One comment for each stack, updated in place."""
+    """The job that posts the report of job `after` as a comment, or updates the stack's last."""
     env = {
         "NUMBER": expression("github.event.pull_request.number"),
         "COMMIT": expression("github.event.pull_request.head.sha"),
@@ -47,7 +48,7 @@ def comment_job(stack: str, after: str) -> Job:
 
 
 def issue_job(stack: str, after: str) -> Job:
-    """One issue for each stack, open for as long as there is something to do."""
+    """The job that keeps one issue open for the stack while job `after` fails."""
     env = {
         "RESULT": expression(f"needs.{after}.result"),
         "TITLE": f"Stack {stack} needs attention",
@@ -57,7 +58,7 @@ def issue_job(stack: str, after: str) -> Job:
 
 
 def _job(
-    name: str, stack: str, after: str, rights: Permissions, script: str, env: dict[str, str]
+    name: str, stack: str, after: str, permissions: Permissions, script: str, env: dict[str, str]
 ) -> Job:
     shared = {
         "GH_TOKEN": expression("github.token"),
@@ -71,6 +72,6 @@ def _job(
         if_=f"!cancelled() && needs.{after}.result != 'skipped'",
         runs_on=RUNNER,
         timeout_minutes=5,
-        permissions=rights,
+        permissions=permissions,
         steps=[Step(name=f"Post the {name}", env=shared | env, run=PREPARE + script)],
     )

@@ -7,11 +7,12 @@ from click.testing import CliRunner
 
 from greenflag.cli import main
 from greenflag.clients.pulumi_cli.project import Project
-from greenflag.commands.init.origin import requirement
-from greenflag.settings.files import read_stack_file
+from greenflag.commands.init.project import requirement_for
+from greenflag.settings.reading.stack_file import read_stack_file
 from greenflag.stack.fleet.cpu_pools import cpu_pools
 from greenflag.stack.validation.parse import parse_settings
 from greenflag.stack.validation.warnings import warnings
+from tests.support.stacks import ROOT
 
 
 def init(folder):
@@ -29,6 +30,11 @@ def test_each_stack_that_it_writes_passes_the_settings_and_the_schema_beside_it(
         config = read_stack_file(file)
         jsonschema.validate({"config": config}, json.loads((folder / schema).read_text()))
         assert not list(warnings(parse_settings(config, name)))
+
+
+def test_it_writes_the_same_program_that_this_repository_deploys(tmp_path):
+    init(tmp_path)
+    assert (tmp_path / "__main__.py").read_text() == (ROOT / "__main__.py").read_text()
 
 
 def test_its_reserved_node_and_a_builder_stay_up_with_their_caches(tmp_path):
@@ -71,4 +77,4 @@ def test_the_requirement_points_at_where_the_package_came_from(tmp_path, record,
     (tmp_path / "METADATA").write_text("Name: greenflag\nVersion: 1.2\n")
     if record:
         (tmp_path / "direct_url.json").write_text(json.dumps(record))
-    assert requirement(Distribution.at(tmp_path)) == expected
+    assert requirement_for(Distribution.at(tmp_path)) == expected

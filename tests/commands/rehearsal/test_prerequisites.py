@@ -1,4 +1,4 @@
-"""A rehearsal's world has what the settings take for granted, and no more."""
+"""A pipeline's rehearsal starts with what its settings refer to, and no more."""
 
 import pytest
 
@@ -48,7 +48,7 @@ def engine(branch, *checks):
 
 
 def refused_keys(**overrides):
-    """What the program's own look at GitHub refuses in a rehearsal."""
+    """The keys that the program's GitHub preflight refuses in a rehearsal."""
     settings = stack_settings("dev", **overrides)
     github = github_for(settings, FakeCloud())
     return [each.key for each in inspect(settings, github.answer).problems]

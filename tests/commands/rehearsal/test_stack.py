@@ -1,4 +1,4 @@
-"""The sandbox and the stand-ins as the real engine sees them, with small programs."""
+"""The sandbox and the fake providers as the real engine sees them, with small programs."""
 
 import pytest
 

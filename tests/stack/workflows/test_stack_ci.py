@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 
 import pytest
@@ -24,7 +25,7 @@ def step(job, name):
 
 def test_it_passes_actionlint_with_shellcheck_and_zizmor(tmp_path, program):
     (tmp_path / "prod.yml").write_text(ci_workflow())
-    (tmp_path / "rented.yml").write_text(
+    (tmp_path / "namespace.yml").write_text(
         ci_workflow("namespace", directory=HOSTILE, policyConfig=HOSTILE, branch="release/1")
     )
     for linter in (
@@ -97,19 +98,32 @@ def test_each_event_runs_its_jobs_though_the_first_one_fails(
     assert sorted(mark.name for mark in marks.iterdir()) == ran
 
 
+def pins(file):
+    return dict(re.findall(r"^([\w.-]+)==(\S+)", (ROOT / file).read_text(), re.MULTILINE))
+
+
 @pytest.mark.parametrize("layout", ["checkout", "init"])
-def test_the_install_step_finds_what_it_needs_in_both_layouts(workflow, tmp_path, program, layout):
+def test_the_install_step_finds_what_it_needs_in_both_layouts(workflow, tmp_path, layout):
     project = ROOT if layout == "checkout" else tmp_path / "project"
     if layout == "init":
         write_project(project, "greenflag")
-    # Only the choice is under test, so nothing is installed: make runs dry, the rest is traced.
-    stubs = f'gh() {{ :; }}; python3() {{ exit 0; }}; make() {{ {program("make")} -nB "$@"; }}\n'
-    script = stubs + step(workflow["jobs"]["preview"], "Install the project")["run"]
-    done = subprocess.run(["bash", "-exc", script], cwd=project, capture_output=True, text=True)
-    assert done.returncode == 0
-    assert ("--editable ." in done.stdout) is (layout == "checkout")
-    assert ("python3 -m venv .venv" in done.stderr) is (layout == "init")
+    script = step(workflow["jobs"]["preview"], "Install the project")["run"]
+    (file,) = re.findall(r"--requirement (\S+)", script)
+    assert ("-e ." if layout == "checkout" else "greenflag") in (project / file).read_text()
     assert (project / "policies/PulumiPolicy.yaml").is_file()
+
+
+def test_a_clone_deploys_with_the_locked_versions():
+    deployed = pins("requirements.txt")
+    assert "pulumi-gcp" in deployed
+    assert deployed.items() <= pins("tools/requirements.txt").items()
+
+
+@pytest.mark.parametrize("given", [{}, {"pulumiVersion": "3.200.0"}])
+def test_it_installs_the_cli_of_the_locked_sdk_unless_another_is_set(given):
+    deploy = yaml.safe_load(ci_workflow(**given))["jobs"]["deploy"]
+    expected = given.get("pulumiVersion", pins("tools/requirements.txt")["pulumi"])
+    assert step(deploy, "Install Pulumi")["with"] == {"pulumi-version": expected}
 
 
 @pytest.mark.parametrize(

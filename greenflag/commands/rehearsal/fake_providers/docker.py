@@ -15,6 +15,7 @@ from greenflag.commands.rehearsal.fake_providers.base import (
     ResourceRequest,
     digest,
 )
+from greenflag.contract.registry import ArtifactRegistry, host_of
 from greenflag.errors import UserError
 
 LOGIN = ["registry.username", "registry.password"]
@@ -82,7 +83,7 @@ class FakeDockerProvider(FakeProvider):
 
 def artifact_repository(image: str) -> str | None:
     """The address of the Artifact Registry repository that holds an image. None elsewhere."""
-    if not image.partition("/")[0].endswith("-docker.pkg.dev"):
+    if not ArtifactRegistry.owns(host_of(image)):
         return None
     if not (found := ARTIFACT_IMAGE.fullmatch(image)):
         raise UserError(f"400: {image} is not LOCATION-docker.pkg.dev/PROJECT/REPOSITORY/IMAGE")
