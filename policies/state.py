@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from greenflag.audit.inventory import Inventory
 from greenflag.audit.model import Resource
-from greenflag.audit.state import StateEntry, state_dependencies, state_resources
+from greenflag.audit.state import state_dependencies, state_resources
+from greenflag.clients.pulumi_cli.state import StateEntry
 
 
 class DeployedState:

@@ -101,8 +101,6 @@ class Inventory:
         groups, reasons = self.demand.unscheduled
         return {group: sources[0] for group, sources in groups.items()}, reasons
 
-    strays = unscheduled_pods
-
     def _read(self, resource: Resource) -> bool:
         """Records a resource's pods, autoscalers and other requests. True if it may take GPUs."""
         is_inert = resource.package in KUBERNETES_PACKAGES and not may_start_pods(resource)

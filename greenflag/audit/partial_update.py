@@ -26,8 +26,8 @@ def _external_groups(settings: Settings, state: Inventory) -> Iterator[NodeGroup
     """Yields the GPUs in existing clusters. Each runner set counts at its own larger size."""
     declared: Counter[tuple[ExternalGpus, str]] = Counter()
     for name, runner in settings.runners.items():
-        if pool := settings.existing_pools.get(runner.pool[0]):
-            gpus = external_gpus_of(settings, runner.pool[0], pool)
+        if runner.pool[0] in settings.existing_pools:
+            gpus = external_gpus_of(settings, runner.pool[0])
             declared[_without_price(gpus), settings.label(name)] += runner.max * runner.gpus
     deployed: Counter[tuple[ExternalGpus, str]] = Counter()
     for pods in state.pod_sets:

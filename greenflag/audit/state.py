@@ -1,16 +1,15 @@
 """Reads the resources of an exported Pulumi state."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from greenflag.audit.model import UNKNOWN, Resource
 from greenflag.audit.nodes.clusters import Dependencies
-from greenflag.clients.pulumi_cli.urns import name_of
+from greenflag.clients.pulumi_cli.state import StateEntry, name_of
 
 SIGNATURE_KEY = "4dabf18193072939515e22adb298388d"
 """Marks a value that is no plain data, such as a secret."""
-StateEntry = Mapping[str, Any]
 
 
 def state_resources(entries: Sequence[StateEntry]) -> list[Resource]:

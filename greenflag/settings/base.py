@@ -15,9 +15,6 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from greenflag.settings.values import *  # noqa: F403
-from greenflag.text import suggest as suggest
-
 
 class Model(BaseModel):
     """A frozen model with camelCase keys, which refuses unknown ones.

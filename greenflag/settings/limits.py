@@ -7,7 +7,6 @@ from pydantic import Field
 from greenflag.hardware.gpus import Capacity
 from greenflag.settings.base import Model
 from greenflag.settings.values import Amount, Count, LimitedGpu
-from greenflag.settings.waivers import Waiver as Waiver
 
 MAX_ENTRIES = 200
 
@@ -40,5 +39,3 @@ class Limits(Model):
         """Every GPU limit as a `Quota`: those of `gpus`, then those of `quotas`."""
         unscoped = [Quota.model_construct(gpu=gpu, max=limit) for gpu, limit in self.gpus.items()]
         return [*unscoped, *self.quotas]
-
-    bounds = all_quotas

@@ -10,7 +10,7 @@ from greenflag.settings.base import Model
 from greenflag.settings.limits import Limits
 from greenflag.settings.prices import Prices
 from greenflag.settings.problems import NO_VALUE, Problem, SettingsError, key_of
-from greenflag.settings.reading.config_values import decoded as decoded
+from greenflag.settings.reading.config_values import decoded
 from greenflag.settings.reading.explain import explain
 from greenflag.settings.reading.misplaced_keys import misplaced_keys
 from greenflag.settings.reading.size_limits import refuse_oversized

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from greenflag.data import Location as Location
+from greenflag.data import Location
 from greenflag.errors import UserError
 from greenflag.settings.scanning.credentials import ANY_SHAPE, SECRET
 from greenflag.settings.scanning.secret_scan import mask

@@ -155,6 +155,3 @@ def mask_spans(text: str, spans: Sequence[tuple[int, int]]) -> str:
             pieces += [text[done:start], SECRET]
         done = max(done, end)
     return "".join([*pieces, text[done:]])
-
-
-mask_words = mask_argv

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from statistics import fmean
-from typing import Any
 
 from greenflag.hardware.prices import CLUSTER
 from greenflag.settings.limits import Limits
@@ -17,7 +16,6 @@ from greenflag.settings.stack import Settings
 from greenflag.settings.waivers import Waiver
 from greenflag.stack.fleet import cost
 from greenflag.stack.fleet.capacity import (
-    EXTERNAL_GPUS_ANNOTATION,
     ExternalGpus,
     GpuUsage,
     NodeGroup,
@@ -26,6 +24,7 @@ from greenflag.stack.fleet.capacity import (
 from greenflag.stack.fleet.cpu_pools import cpu_pools
 from greenflag.stack.fleet.footprint_record import FootprintRecord
 from greenflag.stack.fleet.sizing import units_per_gpu
+from greenflag.stack.fleet.topology import placement_of
 
 # One fixed week, so that the idle cost does not change with the date of a preview.
 WEEK = [datetime(2026, 1, 5, tzinfo=UTC) + timedelta(hours=hour) for hour in range(168)]
@@ -64,9 +63,6 @@ class Footprint:
             waivers=self.waivers,
         )
 
-    def record(self) -> dict[str, Any]:
-        return self.to_record().to_output()
-
 
 def footprint(settings: Settings) -> Footprint:
     """Returns the footprint of the GPU pools, the CPU pools and the cluster's fee."""
@@ -88,11 +84,11 @@ def pool_groups(settings: Settings) -> dict[str, NodeGroup]:
         per_node = group.gpus_per_node * group.shares
         nodes = fmean(max(group.idle_nodes, math.ceil(units[name] / per_node)) for units in held)
         groups[name] = replace(group, idle_nodes=nodes)
-    for name, pool in settings.existing_pools.items():
+    for name in settings.existing_pools:
         # A runner takes the same number of GPUs whichever of its pools it lands in.
         peak = sum(r.max * r.gpus for r in settings.runners.values() if r.pool[0] == name)
         idle = fmean(units[name] for units in held)
-        groups[name] = external_gpus_of(settings, name, pool).group(
+        groups[name] = external_gpus_of(settings, name).group(
             settings.names.node_pool(name), peak, idle
         )
     return groups
@@ -102,22 +98,10 @@ def gpu_hour_usd(settings: Settings, runner: str) -> float:
     """Returns the price of one of a runner's `gpus` for an hour, in its first pool."""
     name, pool = settings.runners[runner].pool[0], settings.pool_of(runner)
     if isinstance(pool, ExistingPool):
-        group = external_gpus_of(settings, name, pool).group(name, 1)
+        group = external_gpus_of(settings, name).group(name, 1)
     else:
         group = _gke_group(settings, name, pool)
     return (cost.node_hour_usd(group, settings.prices) or 0) / group.gpus_per_node / group.shares
-
-
-def pod_annotations(settings: Settings, runner: str) -> dict[str, str]:
-    """Tells the policy pack which GPUs a runner takes in someone else's cluster."""
-    name, pool = settings.runners[runner].pool[0], settings.pool_of(runner)
-    if not isinstance(pool, ExistingPool):
-        return {}
-    return {
-        EXTERNAL_GPUS_ANNOTATION: external_gpus_of(settings, name, pool).model_dump_json(
-            exclude_defaults=True
-        )
-    }
 
 
 def _gke_group(settings: Settings, name: str, pool: GkePool) -> NodeGroup:
@@ -137,16 +121,11 @@ def _gke_group(settings: Settings, name: str, pool: GkePool) -> NodeGroup:
     )
 
 
-def external_gpus_of(settings: Settings, name: str, pool: ExistingPool) -> ExternalGpus:
-    """How the GPUs of the existing pool `name` are counted and priced."""
-    spills = any(r.pool[0] == name and len(r.pool) > 1 for r in settings.runners.values())
-    return ExternalGpus(
-        name=settings.names.node_pool(name),
-        gpu=pool.gpu,
-        shares=units_per_gpu(pool),
-        max_gpus=pool.gpus_per_node if pool.node and not spills else None,
-        usd_per_gpu_hour=pool.usd_per_gpu_hour,
-    )
+def external_gpus_of(settings: Settings, pool: str) -> ExternalGpus:
+    """Returns how the GPUs of an existing pool are counted and priced."""
+    gpus = placement_of(settings, pool).external_gpus(settings.names)
+    assert gpus, "callers pass only existing pools"
+    return gpus
 
 
 def _cpu_groups(settings: Settings) -> Sequence[NodeGroup]:

@@ -33,7 +33,14 @@ def plan(pools=None, **engine):
             ".buildArgs.VLLM_USE_PRECOMPILED",
             "upstream's kernels",
         ),
-        ({"buildArgs": {f"A{n}": "x" * 4000 for n in range(30)}}, "", "bytes in its workflow"),
+        (
+            {
+                "buildArgs": {f"A{n}": "x" * 4000 for n in range(30)},
+                "checks": [CHECK | {"name": f"c{n}"} for n in range(32)],
+            },
+            "",
+            "bytes in its workflow",
+        ),
         ({"dockerfile": "../Dockerfile"}, ".dockerfile", "inside the repository"),
         ({"releaseBranch": "release/*"}, ".releaseBranch", "Name one branch"),
         ({"releaseBranch": "it's"}, ".releaseBranch", "Name one branch"),

@@ -13,7 +13,8 @@ from greenflag.clients.pulumi_cli.invocation import Invocation
 from greenflag.contract.labels import RUNS_ON
 from greenflag.policies.evaluator import RULES, PolicyEvaluator
 from greenflag.policies.state import DeployedState
-from greenflag.stack.fleet.footprint import pod_annotations
+from greenflag.stack.fleet.capacity import EXTERNAL_GPUS_ANNOTATION
+from greenflag.stack.fleet.footprint import external_gpus_of
 from tests.support.policies import container, pool, recreated, template
 from tests.support.stacks import stack_config, stack_settings
 
@@ -134,7 +135,8 @@ def test_runners_that_move_between_the_sets_of_an_existing_pool_count_in_both():
     (first, *_) = stack_config("namespace")["greenflag:runners"]
     runners = {first: {"pool": name, "max": 1}, "more": {"pool": name, "max": 3}}
     settings = stack_settings("namespace", runners=runners, limits={"gpus": {"b200": 4}})
-    annotations = pod_annotations(settings, first) | {RUNS_ON: settings.label(first)}
+    gpus = external_gpus_of(settings, name).model_dump_json()
+    annotations = {EXTERNAL_GPUS_ANNOTATION: gpus, RUNS_ON: settings.label(first)}
     deployed = recreated(
         template(container(gpus=1), annotations=annotations, nodeName="a"), replicas=3
     )

@@ -1,3 +1,0 @@
-"""Moved to greenflag.settings.scanning.credentials."""
-
-from greenflag.settings.scanning.credentials import *  # noqa: F403

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from greenflag.settings.pools import *  # noqa: F403
