@@ -19,6 +19,7 @@ from greenflag.settings.waivers import Waiver
 RUNNER_VERSION = "2.339.1"
 
 Owner = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,39}$")]
+RegistryUrl = Annotated[str, Field(pattern=r"^[a-z0-9.-]+(:\d+)?(/[a-z0-9]+([._-]+[a-z0-9]+)*)*$")]
 RunnerVersion = Annotated[str, Field(pattern=r"^\d+\.\d+\.\d+$")]
 
 
@@ -34,7 +35,7 @@ class GitHubApp(Model):
 class Registry(Model):
     """An existing OCI registry."""
 
-    url: Annotated[str, Field(pattern=r"^[a-z0-9.-]+(:\d+)?(/[a-z0-9]+([._-]+[a-z0-9]+)*)*$")]
+    url: RegistryUrl
     """Host and path, in lower case and without a scheme, such as `registry.example.com/acme`."""
     username: Annotated[str, Field(min_length=1)]
     """The account whose password is the secret `greenflag:registryPassword`."""
