@@ -37,6 +37,8 @@ RUNNER := greenflag/stack/images/runner
 lock: .venv/bin/uv
 	$(LOCK) --universal --python-version 3.11 --group dev pyproject.toml \
 		--output-file tools/requirements.txt
+	echo '-e .' | $(filter-out --generate-hashes,$(LOCK)) --universal --python-version 3.11 - \
+		--constraints tools/requirements.txt --output-file requirements.txt
 	$(LOCK) --python-version 3.12 --python-platform x86_64-manylinux_2_28 $(RUNNER)/requirements.in \
 		--constraints tools/requirements.txt --output-file $(RUNNER)/requirements.txt
 

@@ -11,7 +11,7 @@ import yaml
 from lab.cache import PROGRAMS
 from lab.control_plane import SIGNING_KEY, start_control_plane
 from lab.gpus import SOCKETS, Gpus, Plugin
-from lab.kubernetes import Api, Object, write_kubeconfig
+from lab.kubernetes import Api, Object, reference, write_kubeconfig
 from lab.process import run, wait_for
 from lab.sandbox import Sandbox, sandbox
 
@@ -93,9 +93,7 @@ class Cluster(ExitStack):
                 "subjects": [{"kind": "ServiceAccount", **metadata}],
             }
         )
-        lifetime = {"spec": {"expirationSeconds": 86400}}
-        reply = self.api.request("POST", f"{self.api.path(account)}/token", json=lifetime)
-        tenant = replace(self.api, token=reply.json()["status"]["token"])
+        tenant = replace(self.api, token=self.api.create_token(account))
         wait_for("the admin role", lambda: tenant.get(f"/api/v1/namespaces/{NAMESPACE}/secrets"))
         return tenant
 
@@ -126,15 +124,17 @@ class Cluster(ExitStack):
             wait_for(f"node {node.name}", lambda node=node: self._is_ready(node))  # type: ignore[misc]
             # GKE taints its GPU nodes. This also lifts `not-ready`, as a node controller would.
             taints = [{"key": "nvidia.com/gpu", "value": "present", "effect": "NoSchedule"}]
-            self.api.patch(f"/api/v1/nodes/{node.name}", {"spec": {"taints": node.gpus and taints}})
+            self.api.patch(
+                reference("v1", "Node", node.name), {"spec": {"taints": node.gpus and taints}}
+            )
 
     def _is_ready(self, node: Node) -> bool:
-        status = self.api.get(f"/api/v1/nodes/{node.name}")["status"]
+        status = self.api.get(reference("v1", "Node", node.name))["status"]
         ready = any((c["type"], c["status"]) == ("Ready", "True") for c in status["conditions"])
         return ready and (not node.gpus or status["allocatable"].get("nvidia.com/gpu", "0") != "0")
 
     def pod(self, name: str) -> Object | None:
-        return next(iter(self.api.pods(fieldSelector=f"metadata.name={name}")), None)
+        return next(iter(self.api.pods(name=name)), None)
 
 
 def add_address(address: str) -> str:

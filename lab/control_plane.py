@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from lab.cache import PROGRAMS
-from lab.kubernetes import Api
+from lab.kubernetes import Api, reference
 from lab.process import free_port, wait_for
 
 SIGNING_KEY = "service-accounts.key"
@@ -45,6 +45,6 @@ def start_control_plane(
         "--kubelet-preferred-address-types=InternalIP",
     )
     api = Api(f"https://{host}:{port}", folder / "apiserver.crt", token)
-    wait_for("the API server", lambda: api.request("GET", "/readyz"))
-    wait_for("the default namespace", lambda: api.get("/api/v1/namespaces/default"))
+    wait_for("the API server", api.is_ready)
+    wait_for("the default namespace", lambda: api.get(reference("v1", "Namespace", "default")))
     return api

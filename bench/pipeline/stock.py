@@ -4,7 +4,7 @@ import shlex
 from copy import deepcopy
 from typing import Any
 
-from greenflag.contract.plan import fill
+from greenflag.contract.templates import fill
 from lab.harness import Lab
 from lab.kubernetes import Api, Object
 

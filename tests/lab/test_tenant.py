@@ -7,6 +7,7 @@ import pytest
 from lab import settings
 from lab.process import wait_for
 from tests.support.lab import CHECK, MARKS, output, start_stack
+from tests.support.rehearsal import destroy
 
 pytestmark = MARKS
 
@@ -30,7 +31,7 @@ def pin(deployed, node):
 
 
 def pods(deployed, role):
-    return deployed.cluster.api.pods(labelSelector=f"greenflag.dev/job={role}")
+    return deployed.cluster.api.pods(labels={"greenflag.dev/job": role})
 
 
 def test_a_push_is_released_with_either_device_plugin_and_an_update_waits_for_the_job(deployed):
@@ -73,7 +74,7 @@ def test_a_destroy_leaves_no_image_or_weights_on_the_owners_nodes(deployed):
     if not caches():  # An earlier scenario's push has usually filled them.
         deployed.assert_released(deployed.push())
     assert {"stores", "weights"} <= {path.parent.name for path in caches()}
-    deployed.stack.destroy().check()
+    destroy(deployed.stack).check()
     wait_for("empty caches", lambda: not caches(), 120)
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from greenflag.contract.plan import PLAN
+from greenflag.contract.variables import PLAN
 from lab.process import wait_for
 from tests.support.lab import CHECK, MARKS, output
 
@@ -29,7 +29,7 @@ def test_a_check_that_is_cancelled_or_killed_releases_nothing_and_harms_nobody(d
     assert [cancelled.jobs[key].conclusion for key in RETRIES] == ["skipped"] * 2
 
     def kill_pod(job):
-        api.delete(deployed.cluster.pod(job.pod), gracePeriodSeconds=1)
+        api.delete(deployed.cluster.pod(job.pod), grace_period=1)
 
     def kill_dockerd(job):
         box.kill(set(box.processes("dockerd")) - neighbours)
