@@ -94,7 +94,7 @@ class Cluster(ExitStack):
             }
         )
         tenant = replace(self.api, token=self.api.create_token(account))
-        wait_for("the admin role", lambda: tenant.get(f"/api/v1/namespaces/{NAMESPACE}/secrets"))
+        wait_for("the admin role", lambda: tenant.get(account))
         return tenant
 
     def add_node(self, name: str, plugin: Plugin | None = None) -> Node:
