@@ -1,4 +1,4 @@
-"""Our client beside NVIDIA's aiperf on one server: do the figures agree, and at what CPU cost?"""
+"""Compares the checks' load client with NVIDIA's aiperf on one server: figures and CPU cost."""
 
 import asyncio
 import json
@@ -16,9 +16,9 @@ from tempfile import TemporaryDirectory
 from huggingface_hub import snapshot_download
 
 from bench.client.server import TPOT, TTFT
+from greenflag.contract.check_spec import SpeedSpec
 from greenflag.runtime.checks.api.client import Endpoint, connect
 from greenflag.runtime.checks.measures import load
-from greenflag.settings.checks import Speed
 
 TOOLS = Path(__file__).resolve().parents[2] / ".tools"
 AIPERF = "aiperf==0.13.0"
@@ -35,15 +35,16 @@ SET_PACE = {
 
 Figures = dict[str, float]
 Measure = Callable[[int, int], Figures]
-"""From a concurrency and a number of requests for each stream."""
+"""Takes a concurrency and the number of requests for each stream."""
 
 
-def ours(url: str, concurrency: int, waves: int) -> Figures:
+def measure_with_greenflag(url: str, concurrency: int, waves: int) -> Figures:
     async def measure() -> Figures:
         async with connect(Endpoint(url, "paced", 300), chat=False) as client:
             seconds = (waves - 0.5) * LATENCY
-            settings = Speed(output_tokens=TOKENS, round_seconds=seconds)
-            for each in (Speed(output_tokens=TOKENS, round_seconds=0), settings):  # First, warm up.
+            settings = SpeedSpec(output_tokens=TOKENS, round_seconds=seconds)
+            warm_up = SpeedSpec(output_tokens=TOKENS, round_seconds=0)
+            for each in (warm_up, settings):
                 figures = await load.measure(client, ("stream_options",), each, concurrency)
         return figures.model_dump(include={"ttft", "tpot", "p99", "throughput"})
 
@@ -51,7 +52,9 @@ def ours(url: str, concurrency: int, waves: int) -> Figures:
     return asyncio.run(measure()) | {"cpu": time.process_time() - began}
 
 
-def theirs(program: Path, tokenizer: str, url: str, concurrency: int, waves: int) -> Figures:
+def measure_with_aiperf(
+    program: Path, tokenizer: str, url: str, concurrency: int, waves: int
+) -> Figures:
     def children() -> float:
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
@@ -78,7 +81,7 @@ def theirs(program: Path, tokenizer: str, url: str, concurrency: int, waves: int
 
 
 def chunks_a_cpu_second(measure: Measure) -> float:
-    """From the difference between a short and a long run, which leaves out start-up."""
+    """Returns a client's CPU efficiency. A long run less a short one leaves out start-up."""
     short, long = (measure(STREAMS, waves)["cpu"] for waves in (1, 9))
     return STREAMS * TOKENS * 8 / (long - short)
 
@@ -86,20 +89,23 @@ def chunks_a_cpu_second(measure: Measure) -> float:
 def client() -> dict[str, Figures]:
     program, tokenizer = _install()
     with _server() as url:
-        mine, aiperf = partial(ours, url), partial(theirs, program, tokenizer, url)
+        greenflag, aiperf = (
+            partial(measure_with_greenflag, url),
+            partial(measure_with_aiperf, program, tokenizer, url),
+        )
         results = {}
         for concurrency in (1, 32):
-            a, b = mine(concurrency, 6), aiperf(concurrency, 6)
+            a, b = greenflag(concurrency, 6), aiperf(concurrency, 6)
             for name in SET_PACE:
                 true = SET_PACE[name] * (concurrency if name == "throughput" else 1)
                 figures = {"ours": a[name], "aiperf": b[name], "the server's pace": true}
                 results[f"{name} at concurrency {concurrency}"] = figures
-        rates = {"ours": chunks_a_cpu_second(mine), "aiperf": chunks_a_cpu_second(aiperf)}
+        rates = {"ours": chunks_a_cpu_second(greenflag), "aiperf": chunks_a_cpu_second(aiperf)}
     return results | {"chunks a CPU second": rates}
 
 
 def _install() -> tuple[Path, str]:
-    """aiperf has 49 dependencies, so it gets an environment of its own. It needs some tokenizer."""
+    """Installs aiperf, with its 49 dependencies, in its own environment, and gets a tokenizer."""
     venv, uv = TOOLS / "aiperf", Path(sys.executable).with_name("uv")
     env = os.environ | {"UV_CACHE_DIR": str(TOOLS / "cache/uv")}
     for command in (

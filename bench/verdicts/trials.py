@@ -1,4 +1,4 @@
-"""Error rates and GPU time of the real trial in seeded simulation, beside a fixed-size test."""
+"""Simulates the checks' error rates and GPU time, and compares them with a fixed-size test."""
 
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from bench.verdicts import world
-from bench.verdicts.world import Image, Job, Noise
-from greenflag.runtime.checks.stats.noise import Array, trimmed
-from greenflag.runtime.checks.stats.speed import GAUGES
+from bench.verdicts import simulation
+from bench.verdicts.simulation import Image, Noise, SimulatedJob
+from greenflag.contract.check_spec import spec_of
+from greenflag.runtime.checks.stats.noise import Array, trimmed_mean
+from greenflag.runtime.checks.stats.speed import SPEED_METRICS
 from greenflag.settings.checks import Check
 
-CHECK = Check(runner="simulated")
+CHECK = spec_of(Check(runner="simulated"))
 BASELINE = Image("baseline")
 UNCHANGED = Image("candidate")
 SLOWER = Image("candidate", slowdown=0.05)
@@ -46,12 +47,12 @@ class Rates:
 
 
 def simulate(image: Image, noise: Noise, seeds: range, *, stored: bool) -> Rates:
-    """With `stored`, the baseline's one start as a candidate, in an earlier job, is on record."""
+    """Runs one job a seed. With `stored`, an earlier job has measured the baseline once."""
     outcomes, seconds = Counter[str](), []
     for seed in seeds:
         rng = np.random.default_rng(seed)
-        earlier = Job(rng, noise).verdict(CHECK, BASELINE).measurements if stored else ()
-        job = Job(rng, noise)
+        earlier = SimulatedJob(rng, noise).verdict(CHECK, BASELINE).measurements if stored else ()
+        job = SimulatedJob(rng, noise)
         verdict = job.verdict(CHECK, image, BASELINE, stored=earlier)
         outcomes[verdict.outcome] += 1
         outcomes["speed"] += verdict.cause.startswith("Speed")
@@ -63,50 +64,55 @@ def simulate(image: Image, noise: Noise, seeds: range, *, stored: bool) -> Rates
 
 
 class FixedSize:
-    """The rival: a set number of starts and rounds, and a threshold on the same metrics.
+    """The test to beat: a set number of starts and rounds, and a threshold on the same metrics.
 
     The threshold is fitted to the very noise that it is scored on, and the cheapest size is
     searched for. Both images answer all of GSM8K once.
     """
 
-    def __init__(self, seeds: range, most_starts: int = 8) -> None:
+    def __init__(self, seeds: range, max_starts: int = 8) -> None:
         self.differences = {
-            rounds: np.array([self._run(seed, rounds, most_starts) for seed in seeds])
+            rounds: np.array([self._run(seed, rounds, max_starts) for seed in seeds])
             for rounds in (5, 10, 15)
         }
 
     @staticmethod
     def _run(seed: int, rounds: int, starts: int) -> Array:
-        job, sums = Job(np.random.default_rng([seed, rounds]), NOISE), np.zeros((starts, 8))
+        job, sums = (
+            SimulatedJob(np.random.default_rng([seed, rounds]), NOISE),
+            np.zeros((starts, 8)),
+        )
         for start in range(starts):
             for sign in (1, -1) if start % 2 else (-1, 1):
                 with job.start(UNCHANGED) as server:
                     costs = np.array([server.costs() for _ in range(rounds)])
-                sums[start] += sign * trimmed(costs).mean
+                sums[start] += sign * trimmed_mean(costs).mean
         means: Array = sums.cumsum(axis=0) / np.arange(1, starts + 1)[:, None]
         return means
 
     def seconds(self, false_alarms: float, catches: dict[Image, float]) -> tuple[float, float]:
-        """The GPU time of the cheapest size with these error rates, and that less one start."""
-        slack = np.array([gauge.slack for gauge in GAUGES] * 2)
-        eval_fingerprint = world.PROBE_SECONDS + world.QUESTION_SECONDS * len(world.QUESTIONS)
+        """Returns the GPU time of the cheapest size with these rates, and that less one start."""
+        limit_factors = np.array([metric.limit_factor for metric in SPEED_METRICS] * 2)
+        eval_seconds = simulation.PROBE_SECONDS + simulation.QUESTION_SECONDS * len(
+            simulation.QUESTIONS
+        )
         costs = []
         for rounds, by_starts in self.differences.items():
             for starts, noise in enumerate(by_starts.swapaxes(0, 1), start=1):
-                threshold = np.quantile((noise / slack).max(axis=1), 1 - false_alarms)
+                threshold = np.quantile((noise / limit_factors).max(axis=1), 1 - false_alarms)
                 caught = {
-                    image: (((noise + image.cost()) / slack).max(axis=1) > threshold).mean()
+                    image: (((noise + image.cost()) / limit_factors).max(axis=1) > threshold).mean()
                     for image in catches
                 }
                 if all(caught[image] >= rate for image, rate in catches.items()):
-                    start = world.START_SECONDS + (rounds + 1) * world.ROUND_SECONDS
-                    total = 2 * (starts * start + eval_fingerprint)
-                    costs.append((total, total - start - eval_fingerprint))
+                    start = simulation.START_SECONDS + (rounds + 1) * simulation.ROUND_SECONDS
+                    total = 2 * (starts * start + eval_seconds)
+                    costs.append((total, total - start - eval_seconds))
         return min(costs)
 
 
 def verdicts(runs: int = 2000, first_seed: int = 1_000_000) -> dict[str, Any]:
-    """The rules' constants were chosen on low seeds, so figures come from others."""
+    """Returns the benchmark's figures. The checks were tuned on low seeds, so it uses others."""
     seeds = range(first_seed, first_seed + runs)
     fixed, figures = FixedSize(seeds), {}
     at_targets, _ = fixed.seconds(0.01, {SLOWER: 0.95, ONE_LOAD: 0.95})

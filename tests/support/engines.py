@@ -1,4 +1,4 @@
-"""A stand-in for inference servers, in the dialect of each. As it is, it speaks vLLM's."""
+"""Fake inference servers. `Engine` answers as vLLM does, and its subclasses as other engines do."""
 
 import asyncio
 import json
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from aiohttp import web
 
+from greenflag.contract.check_spec import spec_of
 from greenflag.runtime.checks.measurement import Conditions
 from greenflag.runtime.checks.measures import prompts
 from greenflag.runtime.checks.run import Control, run_checks
@@ -141,7 +142,7 @@ def check_urls(candidate, baseline=None, *, stored=(), cache=Path("unused"), **s
     """The GPU job's verdict on two URLs."""
     settings = {"runner": "gpu", "speed": QUICK_SPEED, "correctness": {"gsm8k": "off"}} | settings
     return run_checks(
-        Check(**settings),
+        spec_of(Check(**settings)),
         Subject(conditions=Conditions(model="model"), digest=candidate),
         lambda: nullcontext(candidate),
         baseline=baseline and Control(baseline, lambda: nullcontext(baseline)),
@@ -152,8 +153,9 @@ def check_urls(candidate, baseline=None, *, stored=(), cache=Path("unused"), **s
 
 
 def check_engines(candidate, baseline=None, **settings):
-    with serving(candidate) as ours, serving(baseline) if baseline else nullcontext() as theirs:
-        return check_urls(ours, theirs, **settings)
+    baseline_server = serving(baseline) if baseline else nullcontext()
+    with serving(candidate) as candidate_url, baseline_server as baseline_url:
+        return check_urls(candidate_url, baseline_url, **settings)
 
 
 def outcomes(verdict):

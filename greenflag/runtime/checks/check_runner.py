@@ -1,4 +1,4 @@
-"""Takes each kind of measurement, adds it to the evidence, and stops when nothing can pass."""
+"""Takes each kind of measurement and adds it to the results. Stops when nothing can pass."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,11 +17,11 @@ from greenflag.runtime.checks.stats import speed
 from greenflag.runtime.checks.variant import Variant
 from greenflag.runtime.checks.verdict import Finding, Outcome, WrongOutput
 
-BATCH = 64
+BATCH_SIZE = 64
 """Questions between two looks at the answers."""
 MIN_GARBLED = 4
 """Garbled answers that it takes to fail a batch. The last batch can be a single question."""
-FIRST_LOOK = 4
+MIN_ROUNDS = 4
 """Rounds before a start counts."""
 
 
@@ -31,6 +31,8 @@ class StopEarly(Exception):
 
 @dataclass
 class CheckRunner:
+    """Carries out the steps that a schedule chooses."""
+
     results: Results
     template: Measurement
     """Carries the conditions. An empty `eval_fingerprint` or `workload` leaves that half out."""
@@ -42,7 +44,7 @@ class CheckRunner:
 
     @contextmanager
     def attribute_errors_to(self, variant: Variant) -> Iterator[None]:
-        """The candidate's trouble is the commit's. Another image's leaves the question open."""
+        """Ends the check on a server error: failed for the candidate's, else inconclusive."""
         try:
             yield
         except (UserError, Inconclusive) as error:
@@ -51,26 +53,28 @@ class CheckRunner:
 
     @contextmanager
     def start(self, variant: Variant) -> Iterator[Server]:
+        """Starts the variant's server, and records a `Measurement` when it stops."""
         variant.starts += 1
         variant.rounds = []
         try:
             with variant.start() as server:
                 yield server
         finally:
-            taken = {
+            update: dict[str, object] = {
                 "digest": variant.digest,
                 "taken": datetime.now(UTC),
-                "rounds": (*variant.rounds,),
+                "rounds": tuple(variant.rounds),
             }
-            correctness = {
-                "capabilities": variant.capabilities,
-                "logprobs": variant.logprobs,
-                "answers": variant.answers,
-            }
-            update = {**taken, **(correctness if variant.starts == 1 else {})}
+            if variant.starts == 1:
+                update |= {
+                    "capabilities": variant.capabilities,
+                    "logprobs": variant.logprobs,
+                    "answers": variant.answers,
+                }
             self.measurements.append(self.template.model_copy(update=update))
 
     def probe(self, variant: Variant, server: Server) -> None:
+        """Runs the probes and takes logprobs, unless the variant has those already."""
         if not self.template.eval_fingerprint or variant.capabilities:
             return
         self.progress(f"Probing the {variant.role}")
@@ -86,13 +90,15 @@ class CheckRunner:
         _stop_on_failure(self.results.agreement())
 
     def ask_batch(self, variant: Variant, server: Server) -> None:
+        """Asks the next batch of GSM8K questions."""
         asked = len(variant.answers)
-        batch = self.questions[asked : asked + BATCH]
+        batch = self.questions[asked : asked + BATCH_SIZE]
         self.progress(
             f"Asking the {variant.role} GSM8K questions {asked + 1} to {asked + len(batch)}"
         )
         outputs = server.answer(batch)
-        # The probes have short prompts and small batches, and without a baseline no score fails.
+        # Garbage may show only on long prompts, which the probes lack. Without a baseline or a
+        # floor, the score would not catch it either.
         ends = (output.strip()[-400:] for output in outputs)
         garbled = [text for text in ends if probes.is_garbage(text) or probes.loops(text)]
         are_enough = len(garbled) >= min(MIN_GARBLED, len(self.questions))
@@ -102,20 +108,22 @@ class CheckRunner:
             right = question.is_answered_by(output)
             if not right and variant.role == "candidate":
                 self._mistakes[len(variant.answers)] = question.mistake(output)
-            variant.answers += "01"[right]
+            variant.answers += "1" if right else "0"
         _stop_on_failure(self.results.accuracy())
 
     def warm_up(self, variant: Variant, server: Server) -> None:
         if "usage" not in server.capabilities:
-            self._void_speed(f"the {variant.role}'s streams have no `usage` to count tokens from")
+            self._discard_timings(
+                f"the {variant.role}'s streams have no `usage` to count tokens from"
+            )
         self.progress(f"Warming up the {variant.role}")
         server.round(self.results.speed)
 
     def time_round(self, variant: Variant, server: Server) -> bool:
-        """Says whether this start has enough rounds to count."""
+        """Times one round, and returns whether this start has enough rounds to count."""
         self.progress(f"Timing the {variant.role}, round {len(variant.rounds) + 1}")
         variant.rounds.append(server.round(self.results.speed))
-        if len(variant.rounds) < min(FIRST_LOOK, self.results.speed.rounds):
+        if len(variant.rounds) < min(MIN_ROUNDS, self.results.speed.rounds):
             return False
         variant.series[variant.starts - 1 :] = [speed.StartRounds(tuple(variant.rounds))]
         if speed.client_bound(variant.rounds, share=0.5):
@@ -123,23 +131,28 @@ class CheckRunner:
         return True
 
     def review_speed(self) -> None:
+        """Ends the check if the timings are invalid, or show a slowdown."""
         if any(speed.client_bound(variant.rounds) for variant in self.results.variants):
-            self._void_speed(
+            self._discard_timings(
                 "the client was the bottleneck, so the figures are not the server's. Give it a "
                 "free CPU core, or lower the concurrency"
             )
         for control in self.results.controls:
             if problem := speed.unequal_work(self.results.candidate.series, control.timed):
-                self._void_speed(problem)
+                self._discard_timings(problem)
         _stop_on_failure(self.results.speed_findings())
 
     def wrong_outputs(self) -> list[WrongOutput]:
-        """Questions that the baseline got right come first: they say most about what broke."""
-        theirs = self.results.baseline.answers if self.results.baseline else ""
-        numbers = sorted(self._mistakes, key=lambda number: theirs[number : number + 1] != "1")
+        """Returns the candidate's wrong outputs.
+
+        Questions that the baseline got right come first, since they say most about what broke.
+        """
+        answers = self.results.baseline.answers if self.results.baseline else ""
+        baseline_right = {number for number, answer in enumerate(answers) if answer == "1"}
+        numbers = sorted(self._mistakes, key=lambda number: number not in baseline_right)
         return self._wrong_probes + [self._mistakes[number] for number in numbers]
 
-    def _void_speed(self, reason: str) -> NoReturn:
+    def _discard_timings(self, reason: str) -> NoReturn:
         self.results.candidate.series.clear()
         self._end("Speed", "inconclusive", reason)
 

@@ -1,4 +1,4 @@
-"""What one server start yields. Stored beside the image, and read by every later release."""
+"""The measurements of one server start: a stored format, which every later release must read."""
 
 from datetime import UTC, datetime
 from typing import Literal
@@ -7,7 +7,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 
 class StoredModel(BaseModel):
-    """A stored format. Unknown fields are ignored, so an older reader opens a newer record."""
+    """The base of stored records. It ignores unknown fields, so old code opens a newer record."""
 
     model_config = ConfigDict(
         allow_inf_nan=False,
@@ -60,17 +60,17 @@ Continuation = tuple[Position, ...]
 
 
 class Measurement(StoredModel):
-    """One start of one image."""
+    """What was measured during one server start of one image."""
 
     version: Literal[1] = 1
     digest: str | None
     conditions: Conditions
     taken: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
     workload: str = ""
-    """Identifies the requests behind `rounds`."""
+    """A hash of the requests behind `rounds`."""
     rounds: tuple[Round, ...] = ()
     eval_fingerprint: str = Field(default="", alias="quiz")
-    """Identifies the requests behind `capabilities`, `logprobs` and `answers`."""
+    """A hash of the requests behind `capabilities`, `logprobs` and `answers`."""
     capabilities: tuple[str, ...] = Field(default=(), alias="offers")
     """The optional parts of the API that the server has."""
     logprobs: tuple[Continuation, ...] = ()

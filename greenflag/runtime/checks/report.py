@@ -1,12 +1,12 @@
-"""A verdict for people: in a terminal, as Markdown, and as a few lines for an announcement."""
+"""Renders a verdict: for a terminal, as Markdown, and as a few lines for an announcement."""
 
-import re
 from collections.abc import Sequence
 
+from greenflag.markdown import code_block, escape
 from greenflag.runtime.checks.verdict import Change, Metric, Verdict
-from greenflag.text import printable
+from greenflag.text import defuse, printable
 
-TREND = 10
+TREND_RELEASES = 10
 SHOWN_OUTPUTS = 5
 _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
 
@@ -15,17 +15,18 @@ Table = list[list[str]]
 
 
 def headline(verdict: Verdict) -> str:
+    """Returns the outcome, the model and the GPU on one line."""
     subject, conditions = verdict.subject, verdict.subject.conditions
     text = f"{verdict.outcome.upper()}: {conditions.model or 'test command'}"
     if subject.real_gpu and conditions.gpu:
         text += f"{' verified' if verdict.outcome == 'pass' else ''} on {conditions.gpu}"
     elif subject.digest:
         text += ", without a real GPU"
-    return text + (" (no baseline)" if _is_first(verdict) else "")
+    return text + (" (no baseline)" if _lacks_baseline(verdict) else "")
 
 
 def summary(verdict: Verdict) -> list[str]:
-    """Plain lines, which the caller escapes."""
+    """Returns a few lines of plain text for an announcement. The caller escapes them."""
     driver = verdict.subject.conditions.driver
     lines = [headline(verdict) + (f", driver {driver}" if driver else "")]
     lines += [f"{m.name}: {_figure(m)}" for m in verdict.metrics if m.headline]
@@ -41,21 +42,22 @@ def summary(verdict: Verdict) -> list[str]:
 
 
 def markdown(verdict: Verdict, history: Sequence[Verdict] = ()) -> str:
-    """`history` holds this check's verdicts of earlier releases, oldest first."""
+    """Returns the full report. `history` holds the check's earlier verdicts, oldest first."""
     blocks = [f"### {escape(headline(verdict))}"]
     blocks.append("\n".join(f"- {name}: {escape(value)}" for name, value in _facts(verdict)))
     for table in _tables(verdict, history):
         header, *rows = ([escape(cell) for cell in row] for row in table)
         rule = ["---"] * len(header)
         blocks.append("\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows)))
-    blocks += [fenced(text) for text in _long_details(verdict)]
+    blocks += [code_block(text) for text in _long_details(verdict)]
     blocks += [escape(note) for note in verdict.notes]
     if outputs := _wrong_outputs(verdict):
-        blocks += ["#### Wrong outputs", *map(fenced, outputs)]
+        blocks += ["#### Wrong outputs", *map(code_block, outputs)]
     return "\n\n".join(blocks) + "\n"
 
 
 def show(verdict: Verdict, history: Sequence[Verdict] = ()) -> None:
+    """Prints the full report to a terminal or a job's log."""
     from rich import box
     from rich.console import Console
     from rich.table import Column
@@ -67,16 +69,14 @@ def show(verdict: Verdict, history: Sequence[Verdict] = ()) -> None:
         console.width = 140
 
     def say(text: str, style: str = "") -> None:
-        # In a job's log, a line that starts with :: or holds ##[ is a command to the runner.
-        inert = re.sub(r"(?m)^(\s*):(?=:)|(?<=#)#(?=\[)", r"\g<0> ", printable(text))
-        console.print(inert, style=style, soft_wrap=True)
+        console.print(defuse(printable(text)), style=style, soft_wrap=True)
 
     for name, value in _facts(verdict):
         say(f"{name}: {value}")
     for header, *rows in _tables(verdict, history):
         grid = Grid(*(Column(name, overflow="fold") for name in header), box=box.ROUNDED)
         for row in rows:
-            cells = (printable(cell).replace("##[", "## [") for cell in row)
+            cells = (defuse(printable(cell)) for cell in row)
             grid.add_row(*(Text(cell, _COLOURS.get(cell, "")) for cell in cells))
         console.print(grid)
     for text in (*_long_details(verdict), *_wrong_outputs(verdict)):
@@ -86,19 +86,8 @@ def show(verdict: Verdict, history: Sequence[Verdict] = ()) -> None:
     say(headline(verdict), f"bold {_COLOURS[verdict.outcome]}")
 
 
-def escape(text: str) -> str:
-    """One line of Markdown, fit for a table cell, that shows `text` as it is."""
-    return re.sub(r"[\\`*_\[\]<>|&~$#!@]", r"\\\g<0>", " ".join(printable(text).split()))
-
-
-def fenced(text: str) -> str:
-    """A Markdown code block that `text` cannot close."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}text\n{printable(text)}\n{fence}"
-
-
-def _is_first(verdict: Verdict) -> bool:
-    """A fork's own test command starts no server, and never has a baseline."""
+def _lacks_baseline(verdict: Verdict) -> bool:
+    """Whether a server was checked with no baseline. A fork's test command never has one."""
     return bool(verdict.measurements) and not verdict.baseline
 
 
@@ -111,7 +100,7 @@ def _facts(verdict: Verdict) -> list[tuple[str, str]]:
         "GPU": conditions.gpu and " ".join((conditions.gpu, *conditions.gpu_ids)),
         "Driver": conditions.driver,
         "Node": subject.node,
-        "Baseline": verdict.baseline or ("no baseline" if _is_first(verdict) else None),
+        "Baseline": verdict.baseline or ("no baseline" if _lacks_baseline(verdict) else None),
         "Reference": verdict.reference,
         "Accepted": accepted and f"{accepted.reason} ({accepted.by})",
     }
@@ -131,7 +120,7 @@ def _tables(verdict: Verdict, history: Sequence[Verdict]) -> list[Table]:
         tables.append(rows)
     if history and (names := [metric.name for metric in verdict.metrics if metric.headline]):
         rows = [["Recent releases", *names]]
-        for each in (*history[-TREND:], verdict):
+        for each in (*history[-TREND_RELEASES:], verdict):
             figures = {metric.name: _figure(metric) for metric in each.metrics}
             label = "this run" if each is verdict else (each.subject.commit or "")[:12]
             rows.append([label, *(figures.get(name, "") for name in names)])
@@ -158,9 +147,9 @@ def _long_details(verdict: Verdict) -> list[str]:
 
 
 def _wrong_outputs(verdict: Verdict) -> list[str]:
-    """Those of the gates that did not pass. The JSON holds the others too."""
-    open_gates = [f.name for f in verdict.findings if f.outcome != "pass"]
-    wrong = [w for w in verdict.wrong_outputs if any(g.startswith(w.gate) for g in open_gates)]
+    """Formats the wrong outputs of the gates that did not pass. The JSON holds all of them."""
+    not_passed = [f.name for f in verdict.findings if f.outcome != "pass"]
+    wrong = [w for w in verdict.wrong_outputs if any(g.startswith(w.gate) for g in not_passed)]
     return [
         f"{each.gate}: {each.prompt}\n"
         + (f"Expected: {each.expected[:300]}\n" if each.expected else "")

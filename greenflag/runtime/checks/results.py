@@ -1,4 +1,4 @@
-"""What the measurements so far amount to. An inconclusive finding here means "not yet"."""
+"""Turns the measurements so far into findings and metrics."""
 
 from dataclasses import dataclass, field
 
@@ -11,11 +11,14 @@ from greenflag.runtime.checks.verdict import Change, Decision, Finding, Metric, 
 
 STARTS_TO_FAIL = 2
 ROUNDS_TO_FAIL = 7
-_VISIBLE = ("completions", "chat", "logprobs", "usage")
+_PUBLIC_CAPABILITIES = ("completions", "chat", "logprobs", "usage")
+"""Those that users rely on. A candidate fails if it loses one that the baseline has."""
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Results:
+    """The state of a check. While it runs, an inconclusive finding means "measure more"."""
+
     correctness: CorrectnessSpec
     speed: SpeedSpec
     candidate: Variant
@@ -24,6 +27,7 @@ class Results:
     questions: int = 0
     accepted: Decision | None = None
     side_by_side: bool = False
+    """Whether all servers are up at once, so that their rounds can alternate and be paired."""
     settled: list[Finding] = field(default_factory=list)
     """Findings that more measurement cannot change."""
 
@@ -36,22 +40,24 @@ class Results:
         return [self.candidate, *self.controls]
 
     def needs_answers(self, variant: Variant, *, all_of_them: bool = False) -> bool:
+        """Whether to ask this variant more GSM8K questions."""
         if len(variant.answers) >= self.questions:
             return False
         gates = self.accuracy() if variant is self.candidate else self._accuracy_against(variant)
         return all_of_them or not variant.answers or any(f.outcome == "inconclusive" for f in gates)
 
     def agreement(self) -> list[Finding]:
-        """Compares the API and the logprobs, once both images have been asked."""
-        ours, theirs = self.candidate, self.baseline
-        if not (theirs and ours.capabilities and theirs.capabilities):
+        """Compares the candidate's API and logprobs with the baseline's, once both are known."""
+        candidate, baseline = self.candidate, self.baseline
+        if not (baseline and candidate.capabilities and baseline.capabilities):
             return []
-        if lost := [n for n in _VISIBLE if n in theirs.capabilities and n not in ours.capabilities]:
+        missing = set(baseline.capabilities) - set(candidate.capabilities)
+        if lost := [name for name in _PUBLIC_CAPABILITIES if name in missing]:
             detail = f"the baseline offers {', '.join(lost)}, and the candidate does not"
             return [Finding(name="API", outcome="fail", detail=detail)]
-        if ours.logprobs and theirs.logprobs:
+        if candidate.logprobs and baseline.logprobs:
             limit = self.correctness.max_logprob_shift
-            return [logprobs.judge(ours.logprobs, theirs.logprobs, limit)]
+            return [logprobs.judge(candidate.logprobs, baseline.logprobs, limit)]
         return []
 
     def _accuracy_limit(self, control: Variant) -> tuple[str, float]:
@@ -77,6 +83,7 @@ class Results:
         return [Finding(name=name, outcome=change.outcome, detail=detail)]
 
     def accuracy(self) -> list[Finding]:
+        """Returns the GSM8K findings against each control, and against any floor."""
         findings = [
             finding for control in self.controls for finding in self._accuracy_against(control)
         ]
@@ -88,18 +95,18 @@ class Results:
         return findings
 
     def comparison(self, control: Variant) -> SpeedComparison | None:
-        ours = self.candidate.series
-        if not (ours and control.timed):
+        """Compares the candidate's speed with a control's, once both have been timed."""
+        candidate = self.candidate.series
+        if not (candidate and control.timed):
             return None
-        # A few odd rounds, or one odd start of either image, may be a neighbour's doing.
+        # A noisy neighbour can slow a few rounds or one start, so a failure needs more data.
         if self.side_by_side:
-            enough = len(ours[0].rounds) >= min(ROUNDS_TO_FAIL, self.speed.rounds)
+            enough = len(candidate[0].rounds) >= min(ROUNDS_TO_FAIL, self.speed.rounds)
         else:
-            enough = min(len(ours), len(control.series)) >= min(
-                STARTS_TO_FAIL, self.speed.max_starts
-            )
+            starts = min(len(candidate), len(control.series))
+            enough = starts >= min(STARTS_TO_FAIL, self.speed.max_starts)
         return speed.compare(
-            ours,
+            candidate,
             control.series,
             control.stored,
             against=control.role,
@@ -141,15 +148,15 @@ class Results:
                 continue
             outcome, (key, percent) = self.speed_outcome(comparison), self._speed_limit(control)
             metrics = speed.metrics(self.candidate.series, [comparison])
-            shown = worst(change.outcome for change in comparison.changes)
+            measured = worst(change.outcome for change in comparison.changes)
             moved = "; ".join(
-                f"{m.name} {m.changes[0]}" for m in metrics if m.changes[0].outcome == shown
+                f"{m.name} {m.changes[0]}" for m in metrics if m.changes[0].outcome == measured
             )
-            if shown == "pass":
+            if measured == "pass":
                 detail = f"a slowdown of {percent:g}% is ruled out"
             elif self.accepted:
                 detail = f"accepted: {moved}"
-            elif shown == "fail":
+            elif measured == "fail":
                 detail = f"slower: {moved}"
             else:
                 detail = (

@@ -1,4 +1,4 @@
-"""The way in: from settings and servers to a verdict."""
+"""The entry point: runs one check on the candidate and its controls, and returns the verdict."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from greenflag.contract.check_spec import CheckSpec
+from greenflag.contract.check_spec import CheckSpec, SpeedSpec
 from greenflag.runtime.checks import schedule
 from greenflag.runtime.checks.api.client import Endpoint
 from greenflag.runtime.checks.check_runner import CheckRunner
@@ -17,7 +17,7 @@ from greenflag.runtime.checks.server import HttpServer, Server
 from greenflag.runtime.checks.variant import Variant
 from greenflag.runtime.checks.verdict import Decision, Finding, Subject, VariantRole, Verdict
 
-METHOD = 1
+METHOD_VERSION = 1
 """Raise this with any change to how a figure is taken, so that stored ones are taken again."""
 MAX_WRONG_OUTPUTS = 200
 
@@ -27,6 +27,8 @@ Start = Callable[[], AbstractContextManager[str]]
 
 @dataclass(frozen=True)
 class Control:
+    """An image to compare the candidate with: the baseline or the reference."""
+
     digest: str
     start: Start
 
@@ -45,25 +47,29 @@ def run_checks(
     side_by_side: bool = False,
     api_key: str | None = None,
 ) -> Verdict:
-    """Only one server runs at a time, unless they are all up already, as they are `by_hand`."""
+    """Runs the check over HTTP.
+
+    One server runs at a time, unless `side_by_side` says that all of them are up already. `stored`
+    holds measurements from earlier jobs, and `cache` is the folder for data sets.
+    """
 
     def variant(role: VariantRole, digest: str | None, start: Start) -> Variant:
         @contextmanager
-        def serve() -> Iterator[Server]:
+        def start_server() -> Iterator[Server]:
             with start() as url:
                 endpoint = Endpoint(url, subject.conditions.model, check.request_seconds, api_key)
                 yield HttpServer(endpoint, chat_only=check.chat_only)
 
-        return Variant(role, digest, serve)
+        return Variant(role, digest, start_server)
 
     if reference and baseline and reference.digest == baseline.digest:
         reference = None
     results = Results(
-        check.correctness,
-        check.speed,
-        variant("candidate", subject.digest, candidate),
-        variant("baseline", baseline.digest, baseline.start) if baseline else None,
-        variant("reference", reference.digest, reference.start) if reference else None,
+        correctness=check.correctness,
+        speed=check.speed,
+        candidate=variant("candidate", subject.digest, candidate),
+        baseline=variant("baseline", baseline.digest, baseline.start) if baseline else None,
+        reference=variant("reference", reference.digest, reference.start) if reference else None,
         accepted=accepted,
         side_by_side=side_by_side,
     )
@@ -89,28 +95,29 @@ def decide(
     progress: Callable[[str], None],
     notes: Sequence[str] = (),
 ) -> Verdict:
-    """Runs the trial on whatever the sides start. The simulation enters here."""
-    load = check.speed.model_dump(
-        include={"concurrency", "input_tokens", "output_tokens", "round_seconds"}
-    )
+    """Runs the check on any implementation of `Server`, such as the benchmark's simulated one."""
+    load = _load_shape(check.speed)
     asked = (prompts.LOGPROB_PROMPTS, prompts.SHOTS, questions)
     template = Measurement(
         digest=None,
         conditions=subject.conditions,
-        workload="" if check.only == "correctness" else _fingerprint(check, load, prompts.WORDS),
-        eval_fingerprint="" if check.only == "speed" else _fingerprint(check, *asked),
+        workload="" if check.only == "correctness" else _request_hash(check, load, prompts.WORDS),
+        eval_fingerprint="" if check.only == "speed" else _request_hash(check, *asked),
     )
     results.questions = len(questions)
     for control in results.controls:
         control.load_cached(stored, template)
 
     runner = CheckRunner(results, template, questions, progress)
-    (schedule.side_by_side if results.side_by_side else schedule.one_at_a_time)(runner)
+    if results.side_by_side:
+        schedule.side_by_side(runner)
+    else:
+        schedule.one_at_a_time(runner)
 
-    served = Finding(name="Replies", outcome="pass", detail="all were whole and free of errors")
+    no_errors = Finding(name="Replies", outcome="pass", detail="all were whole and free of errors")
     return Verdict(
         subject=subject,
-        findings=tuple(results.findings() or [served]),
+        findings=tuple(results.findings() or [no_errors]),
         baseline=results.baseline.digest if results.baseline else None,
         reference=results.reference.digest if results.reference else None,
         accepted=results.accepted,
@@ -121,8 +128,18 @@ def decide(
     )
 
 
-def _fingerprint(check: CheckSpec, *values: object) -> str:
-    return hashlib.sha256(repr((METHOD, check.chat_only, values)).encode()).hexdigest()[:16]
+def _load_shape(speed: SpeedSpec) -> dict[str, object]:
+    """Returns the values that the requests under load depend on."""
+    # Stored hashes are of the text `2` for the default roundSeconds. A plan that states the default
+    # gives `2.0`, so values that equal a default are replaced by it.
+    normalised = SpeedSpec.model_validate(speed.model_dump(exclude_defaults=True))
+    return normalised.model_dump(
+        include={"concurrency", "input_tokens", "output_tokens", "round_seconds"}
+    )
+
+
+def _request_hash(check: CheckSpec, *values: object) -> str:
+    return hashlib.sha256(repr((METHOD_VERSION, check.chat_only, values)).encode()).hexdigest()[:16]
 
 
 def _notes(check: CheckSpec, results: Results) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Decides what to measure next, and when there is enough."""
+"""Decides what to measure next, and when to stop."""
 
 from contextlib import ExitStack, suppress
 
@@ -9,23 +9,23 @@ from greenflag.runtime.checks.variant import Variant
 
 
 def one_at_a_time(runner: CheckRunner) -> None:
-    """For a job, where one server fills the GPUs and each start costs minutes.
+    """Starts the servers in turn. In a job, one fills the GPUs and each start costs minutes.
 
     The candidate goes first, since a broken one needs no baseline. Stored measurements are tried
-    next. Then the images take turns, which cancels drift, for as long as the answer is open.
+    next. Then the images alternate, which cancels drift, until the outcome is decided.
     """
     with suppress(StopEarly):
-        while variant := _next_side(runner):
+        while variant := _next_variant(runner):
             runner.progress(f"Starting the {variant.role} (start {variant.starts + 1})")
             with runner.attribute_errors_to(variant), runner.start(variant) as server:
                 if variant.starts == 1:
-                    _quiz(runner, variant, server)
+                    _check_correctness(runner, variant, server)
                 if runner.template.workload:
-                    _time(runner, variant, server)
+                    _check_speed(runner, variant, server)
 
 
 def side_by_side(runner: CheckRunner) -> None:
-    """For servers that are up already, and can take turns at no cost."""
+    """Alternates between servers that are all up already, round by round."""
     results = runner.results
     with suppress(StopEarly), ExitStack() as stack:
         servers: list[tuple[Variant, Server]] = []
@@ -45,14 +45,15 @@ def side_by_side(runner: CheckRunner) -> None:
         for _ in range(results.speed.rounds):
             for variant, server in servers:
                 with runner.attribute_errors_to(variant):
-                    counts = runner.time_round(variant, server)
-            if counts and _decided(results, results.controls):
+                    has_enough_rounds = runner.time_round(variant, server)
+            if has_enough_rounds and _decided(results, results.controls):
                 break
             servers.reverse()
         runner.review_speed()
 
 
-def _next_side(runner: CheckRunner) -> Variant | None:
+def _next_variant(runner: CheckRunner) -> Variant | None:
+    """Returns the variant to start next, or None if no start could change the outcome."""
     results = runner.results
     candidate = results.candidate
     if not candidate.starts:
@@ -72,28 +73,30 @@ def _next_side(runner: CheckRunner) -> Variant | None:
         if _decided(results, [control]):
             continue
         comparison = results.comparison(control)
-        credit = bool(control.stored and comparison and not comparison.surprising)
-        behind = control.starts + credit < candidate.starts
+        control_starts = control.starts
+        if control.stored and comparison and not comparison.has_moved:
+            control_starts += 1  # Stored measurements that agree count as one start.
+        behind = control_starts < candidate.starts
         for variant in (control, candidate) if behind else (candidate, control):
             if variant.starts < results.speed.max_starts:
                 return variant
     return None
 
 
-def _quiz(runner: CheckRunner, variant: Variant, server: Server) -> None:
+def _check_correctness(runner: CheckRunner, variant: Variant, server: Server) -> None:
     runner.probe(variant, server)
-    # The candidate answers everything: a second start would cost more than the questions do,
-    # and as the next baseline it then needs no start for them.
+    # The candidate answers every question. That is cheaper than a second start, and once it is
+    # the baseline, its stored answers are complete.
     while runner.results.needs_answers(variant, all_of_them=variant.role == "candidate"):
         runner.ask_batch(variant, server)
 
 
-def _time(runner: CheckRunner, variant: Variant, server: Server) -> None:
+def _check_speed(runner: CheckRunner, variant: Variant, server: Server) -> None:
     results = runner.results
     controls = results.controls if variant.role == "candidate" else [variant]
     runner.warm_up(variant, server)
     for _ in range(results.speed.rounds):
-        # With no rival, every round is kept for the next release to compare with.
+        # With no control, all rounds are timed, for the next release to compare with.
         if runner.time_round(variant, server) and controls and _decided(results, controls):
             break
     runner.review_speed()

@@ -1,4 +1,4 @@
-"""A running server, as the things that a trial can ask of it."""
+"""The interface through which a check measures a running server, and its HTTP implementation."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class Server(Protocol):
-    """The simulation puts its own behind this, and so runs the real trial."""
+    """A running server. The benchmark simulates one, to test the real decision code."""
 
     capabilities: tuple[str, ...]
 
@@ -25,6 +25,8 @@ class Server(Protocol):
 
 
 class HttpServer:
+    """An OpenAI-compatible server. Creating it detects the server's capabilities."""
+
     def __init__(self, endpoint: Endpoint, *, chat_only: bool) -> None:
         self._endpoint = endpoint
         self._chat = chat_only

@@ -1,4 +1,4 @@
-"""One image's part in a trial: how to start it, and what is known about it so far."""
+"""One image under test: how to start it, and what has been measured of it so far."""
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
@@ -10,20 +10,24 @@ from greenflag.runtime.checks.server import Server
 from greenflag.runtime.checks.stats.speed import StartRounds, client_bound
 from greenflag.runtime.checks.verdict import VariantRole
 
-STORED_AGE = timedelta(days=30)
-STORED_STARTS = 8
+MAX_STORED_AGE = timedelta(days=30)
+MAX_STORED_STARTS = 8
 
 
 @dataclass
 class Variant:
+    """The candidate, or one of the controls that it is compared with."""
+
     role: VariantRole
     digest: str | None
     start: Callable[[], AbstractContextManager[Server]]
     starts: int = 0
     rounds: list[Round] = field(default_factory=list)
-    """Of the latest start."""
+    """The rounds of the latest start."""
     series: list[StartRounds] = field(default_factory=list)
+    """The timed starts of this job."""
     stored: list[StartRounds] = field(default_factory=list)
+    """The timed starts of earlier jobs."""
     capabilities: tuple[str, ...] = ()
     """Empty until the correctness half has seen this image, now or in an earlier job."""
     logprobs: tuple[Continuation, ...] = ()
@@ -34,16 +38,18 @@ class Variant:
         return self.series or self.stored
 
     def load_cached(self, stored: Iterable[Measurement], now: Measurement) -> None:
-        """Takes over the earlier measurements of this image that were made as `now` will be."""
+        """Loads the stored measurements of this image that were made under `now`'s conditions."""
 
-        def setting(measurement: Measurement) -> object:
+        def without_gpu_ids(measurement: Measurement) -> object:
             return measurement.conditions.model_copy(update={"gpu_ids": ()})
 
-        # By time, so that a start that two verdicts carry counts once.
+        # Keyed by time, so that a start that two verdicts carry counts once.
         by_time = {m.taken: m for m in stored if m.digest == self.digest}
-        alike = [m for _, m in sorted(by_time.items()) if setting(m) == setting(now)]
+        alike = [
+            m for _, m in sorted(by_time.items()) if without_gpu_ids(m) == without_gpu_ids(now)
+        ]
 
-        # Two GPUs of one model compute alike, but can differ by half in speed.
+        # Timings count only from the same GPUs: two of one model can differ by half in speed.
         gpus = set(now.conditions.gpu_ids)
         timed = [
             m
@@ -52,16 +58,15 @@ class Variant:
             and gpus
             and len(m.rounds) > 1
             and not client_bound(m.rounds)
-            and datetime.now(UTC) - m.taken < STORED_AGE
+            and datetime.now(UTC) - m.taken < MAX_STORED_AGE
         ]
-        self.stored = [StartRounds(m.rounds) for m in timed[-STORED_STARTS:]]
+        self.stored = [StartRounds(m.rounds) for m in timed[-MAX_STORED_STARTS:]]
 
-        if quizzed := [
+        evaluated = [
             m for m in alike if m.eval_fingerprint == now.eval_fingerprint and m.capabilities
-        ]:
-            best = max(quizzed, key=lambda m: len(m.answers))
-            self.capabilities, self.logprobs, self.answers = (
-                best.capabilities,
-                best.logprobs,
-                best.answers,
-            )
+        ]
+        if evaluated:
+            fullest = max(evaluated, key=lambda m: len(m.answers))
+            self.capabilities = fullest.capabilities
+            self.logprobs = fullest.logprobs
+            self.answers = fullest.answers

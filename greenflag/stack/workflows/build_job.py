@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from greenflag.contract.jobs import BUILD_JOB, REBUILD_JOB
 from greenflag.contract.plan import Plan
+from greenflag.contract.registry import ArtifactRegistry
 from greenflag.contract.variables import (
     BASE_IMAGE,
     HUB_TOKEN,
@@ -11,15 +12,15 @@ from greenflag.contract.variables import (
     RUNNER_IMAGE,
     token_variable,
 )
-from greenflag.settings.engines import Engine
+from greenflag.settings.presets import ResolvedEngine
 from greenflag.stack.workflows import actions
 from greenflag.stack.workflows.commands import (
+    actions_variable,
     command,
     login,
     login_permissions,
     outputs,
     secret,
-    stored,
 )
 from greenflag.stack.workflows.conditions import failed_by_runner
 from greenflag.stack.workflows.model import Job, Step, expression, literal
@@ -55,8 +56,9 @@ echo "$RUNNER_TEMP/greenflag" >> "$GITHUB_PATH"
 """
 
 
-def build_jobs(plan: Plan, engine: Engine, condition: str) -> dict[str, Job]:
-    inputs = stored(plan, BASE_IMAGE) if engine.base_image else {}
+def build_jobs(plan: Plan, engine: ResolvedEngine, condition: str) -> dict[str, Job]:
+    """Returns the build job, and the job that repeats it after a runner fault."""
+    inputs = actions_variable(plan, BASE_IMAGE) if engine.base_image else {}
     for token in plan.build.secrets.values():
         inputs |= secret(plan, token_variable(token))
     commands = [
@@ -82,14 +84,18 @@ def build_jobs(plan: Plan, engine: Engine, condition: str) -> dict[str, Job]:
             **outputs("reuse", "reused"),
             **failure,
         },
-        steps=[*(_hosted(plan) if engine.build_on else []), _checkout(plan, engine), *commands],
+        steps=[
+            *(_hosted_runner_setup(plan) if engine.build_on else []),
+            _checkout(plan, engine),
+            *commands,
+        ],
     )
     failed = f"needs.{BUILD_JOB}.result == 'failure' && {failed_by_runner(BUILD_JOB)}"
     rebuild = replace(build, name=REBUILD_JOB, needs=[BUILD_JOB], if_=f"!cancelled() && {failed}")
     return {BUILD_JOB: build, REBUILD_JOB: rebuild}
 
 
-def _checkout(plan: Plan, engine: Engine) -> Step:
+def _checkout(plan: Plan, engine: ResolvedEngine) -> Step:
     # Some Dockerfiles copy .git into the image, so it must hold no token.
     options: dict[str, str | int | bool] = {"persist-credentials": False}
     if engine.submodules:
@@ -103,10 +109,10 @@ def _checkout(plan: Plan, engine: Engine) -> Step:
     return Step(name="Check out", uses=actions.CHECKOUT, with_=options)
 
 
-def _hosted(plan: Plan) -> list[Step]:
-    """GitHub's runners have no `greenflag`, so there it runs in the stack's runner image."""
+def _hosted_runner_setup(plan: Plan) -> list[Step]:
+    """Returns the steps that give a GitHub-hosted runner `greenflag`, from the runner image."""
     steps = [Step(name="Use Docker's containerd image store", run=USE_CONTAINERD)]
-    if plan.service_accounts:
+    if isinstance(plan.registry, ArtifactRegistry):
         (provider,) = login(plan).values()
         options: dict[str, str | bool] = {
             "workload_identity_provider": provider,
@@ -120,8 +126,8 @@ def _hosted(plan: Plan) -> list[Step]:
     else:
         password = login(plan)[REGISTRY_PASSWORD]
     env = {
-        "IMAGE": stored(plan, RUNNER_IMAGE)[RUNNER_IMAGE],
-        "USERNAME": literal(plan.registry_username or "oauth2accesstoken"),
+        "IMAGE": actions_variable(plan, RUNNER_IMAGE)[RUNNER_IMAGE],
+        "USERNAME": literal(plan.registry.username),
         "PASSWORD": password,
     }
     return [*steps, Step(name="Get greenflag", env=env, run=INSTALL_FROM_RUNNER_IMAGE)]

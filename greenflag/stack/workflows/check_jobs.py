@@ -14,18 +14,18 @@ from greenflag.stack.workflows.commands import (
     outputs,
     secret,
 )
-from greenflag.stack.workflows.conditions import Source, failed_by_runner, given, reused
+from greenflag.stack.workflows.conditions import Source, failed_by_runner, reused, source_output
 from greenflag.stack.workflows.model import Job
 
 
 def check_jobs(
     settings: Settings, plan: Plan, checks: Iterable[str], source: Source
 ) -> dict[str, Job]:
-    """Every attempt at each check.
+    """Returns a job for every attempt at each check.
 
     GitHub cannot rerun a job while its run goes on, so each rerun is a job of its own.
     """
-    jobs, digest = {}, given(source, "digest")
+    jobs, digest = {}, source_output(source, "digest")
     for name in checks:
         check = plan.checks[name].settings
         env = login(plan) | secret(plan, HUB_TOKEN)
@@ -46,7 +46,7 @@ def check_jobs(
                 if_=f"!cancelled() && {condition}",
                 runs_on=settings.label(check.runner),
                 timeout_minutes=check.timeout_minutes,
-                # The gate judges the attempts together.
+                # The gate job decides the result, from all attempts.
                 continue_on_error=True,
                 permissions=login_permissions(plan),
                 outputs=outputs("check", "outcome", "attempt", "result"),
@@ -56,6 +56,7 @@ def check_jobs(
 
 
 def prewarm_job(settings: Settings, plan: Plan, condition: str, minutes: int) -> Job:
+    """Returns the job that starts a GPU node and fetches weights while the build runs."""
     name, check = next(iter(plan.push_checks.items()))
     env = login(plan) | secret(plan, HUB_TOKEN) | GITHUB_TOKEN
     return Job(

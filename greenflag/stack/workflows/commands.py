@@ -1,8 +1,9 @@
-"""`greenflag step` commands as workflow steps, with the secrets and variables that each may see."""
+"""Builds the workflow steps that run `greenflag step`, with their secrets and variables."""
 
 from collections.abc import Mapping
 
 from greenflag.contract.plan import Plan
+from greenflag.contract.registry import ArtifactRegistry
 from greenflag.contract.variables import DIGEST, IDENTITY_PROVIDER, NEEDS, REGISTRY_PASSWORD
 from greenflag.names import Names
 from greenflag.stack.workflows.model import Permissions, Step, expression
@@ -12,36 +13,40 @@ GITHUB_TOKEN = {"GITHUB_TOKEN": expression("github.token")}
 
 
 def stored_name(names: Names, engine: str, variable: str) -> str:
-    """The Actions secret or variable that reaches steps as `variable`."""
+    """Returns the name of the Actions secret or variable that reaches steps as `variable`."""
     return names.variable(engine, variable.removeprefix("GREENFLAG_"))
 
 
 def secret(plan: Plan, variable: str) -> dict[str, str]:
-    """Empty in the job if the stack has no such secret."""
+    """Returns the `env` entry for an Actions secret. Its value is empty if there is none."""
     return {variable: expression(f"secrets.{stored_name(plan.names, plan.engine, variable)}")}
 
 
-def stored(plan: Plan, variable: str) -> dict[str, str]:
+def actions_variable(plan: Plan, variable: str) -> dict[str, str]:
+    """Returns the `env` entry for an Actions variable."""
     return {variable: expression(f"vars.{stored_name(plan.names, plan.engine, variable)}")}
 
 
 def login(plan: Plan) -> dict[str, str]:
-    if plan.service_accounts:
-        return stored(plan, IDENTITY_PROVIDER)
+    """Returns the `env` entry with which a step signs in to the registry."""
+    if isinstance(plan.registry, ArtifactRegistry):
+        return actions_variable(plan, IDENTITY_PROVIDER)
     return secret(plan, REGISTRY_PASSWORD)
 
 
 def login_permissions(plan: Plan) -> Permissions:
-    return {"id-token": "write"} if plan.service_accounts else {}
+    """Returns the permissions that a job needs to sign in to the registry."""
+    return {"id-token": "write"} if isinstance(plan.registry, ArtifactRegistry) else {}
 
 
-def command(name: str, words: str, env: Mapping[str, str], digest: str | None = None) -> Step:
-    """A step whose id is the first of `words`. `digest` says where the image's digest is."""
+def command(name: str, arguments: str, env: Mapping[str, str], digest: str | None = None) -> Step:
+    """Returns a step whose id is the subcommand. `digest` is an expression for the image."""
     if digest:
         env = {DIGEST: expression(digest), **env}
     # With exec, a cancellation's signal reaches the command and not just its shell.
-    return Step(name=name, id=words.split()[0], env=env, run=f"exec greenflag step {words}")
+    return Step(name=name, id=arguments.split()[0], env=env, run=f"exec greenflag step {arguments}")
 
 
 def outputs(step: str, *names: str) -> dict[str, str]:
+    """Returns job outputs that pass on a step's outputs of the same names."""
     return {name: expression(f"steps.{step}.outputs.{name}") for name in names}

@@ -1,40 +1,43 @@
-"""What a job asks about the jobs before it, as parts of expressions."""
+"""Expressions about the results of earlier jobs, for a job's `if` and inputs."""
 
 from collections.abc import Sequence
 
 from greenflag.contract.jobs import ATTEMPTS, check_job
+from greenflag.errors import RunnerFault
 from greenflag.stack.workflows.model import quote
 
 Source = Sequence[str]
-"""Jobs of which at most one succeeds, and names the image to check."""
+"""The jobs that can output the image to check. At most one of them succeeds."""
 
 
-def given(source: Source, output: str) -> str:
-    """The output of the job that succeeded, or false."""
+def source_output(source: Source, output: str) -> str:
+    """Evaluates to an output of the source job that succeeded, or to false."""
     each = (f"needs.{job}.result == 'success' && needs.{job}.outputs.{output}" for job in source)
     return f"({' || '.join(each)})"
 
 
 def reused(source: Source, check: str) -> str:
-    # A search of the JSON text: fromJSON would fail when there is none.
+    """Is true if an earlier verdict stands in for the check."""
+    # Searches the JSON text, since fromJSON fails on an empty output.
     name = quote(f'"{check}"')
-    return f"contains({given(source, 'reused')}, {name})"
+    return f"contains({source_output(source, 'reused')}, {name})"
 
 
 def passed(source: Source, check: str) -> str:
-    """In this run, or for the same content before."""
+    """Is true if the check passed, in this run or earlier on the same content."""
     attempts = (_outcome(check_job(check, attempt), "pass") for attempt in ATTEMPTS)
     return f"({' || '.join([reused(source, check), *attempts])})"
 
 
 def failed_by_runner(job: str) -> str:
-    """For a job that did not pass. A pod that was preempted or killed leaves no outcome.
+    """Is true if a job that did not pass ended in a runner fault.
 
-    On a rerun it leaves the outputs of the earlier attempt, so a failure says which it is from.
+    A preempted or killed pod leaves no outcome. On a rerun it leaves the outputs of the earlier
+    attempt instead, so a failure also outputs the attempt that it belongs to.
     """
     attempt = f"needs.{job}.outputs.attempt"
     stale = f"{attempt} && {attempt} != github.run_attempt && !({_outcome(job, 'pass')})"
-    return f"({_outcome(job, '')} || {_outcome(job, 'runner-fault')} || {stale})"
+    return f"({_outcome(job, '')} || {_outcome(job, RunnerFault.outcome)} || {stale})"
 
 
 def _outcome(job: str, outcome: str) -> str:

@@ -13,6 +13,7 @@ from typing import Any
 
 from greenflag.contract.jobs import ACCEPTANCES, NIGHTLY
 from greenflag.contract.plan import Plan
+from greenflag.contract.registry import ArtifactRegistry
 from greenflag.contract.variables import HUB_TOKEN, PLAN, WEBHOOK_URL, WORKFLOW_VERSION
 from greenflag.settings import presets
 from greenflag.settings.stack import Settings
@@ -28,19 +29,19 @@ from greenflag.stack.workflows.commands import (
     secret,
     stored_name,
 )
-from greenflag.stack.workflows.conditions import Source, given, passed
+from greenflag.stack.workflows.conditions import Source, passed, source_output
 from greenflag.stack.workflows.model import Concurrency, Job, Workflow, expression, quote
 from greenflag.stack.workflows.planning import plan_of
 
 DEPLOYED = "GREENFLAG_DEPLOYED"
-"""A variable that lasts as long as the stack."""
+"""An Actions variable that exists until the stack is destroyed."""
 
 VERSION = 2
 """Raise it when a step comes to need a permission or an input that older files lack."""
 
-BUILDS = ("run", *ACCEPTANCES)
-NIGHTS = ("nightly", *(action + NIGHTLY for action in ACCEPTANCES))
-DECISIONS = ("withdraw", "clear")
+BUILD_ACTIONS = ("run", *ACCEPTANCES)
+NIGHTLY_ACTIONS = ("nightly", *(action + NIGHTLY for action in ACCEPTANCES))
+LEDGER_ACTIONS = ("withdraw", "clear")
 SHORT_JOB_MINUTES = 15
 # A registry that cannot mount blobs across repositories has the whole image sent through the job.
 RELEASE_MINUTES = 60
@@ -51,11 +52,12 @@ def _started_by(event: str, actions: Sequence[str]) -> str:
     return f"(github.event_name == {quote(event)} || {chosen})"
 
 
-IS_BUILD = _started_by("push", BUILDS)
-IS_NIGHTLY = _started_by("schedule", NIGHTS)
+IS_BUILD = _started_by("push", BUILD_ACTIONS)
+IS_NIGHTLY = _started_by("schedule", NIGHTLY_ACTIONS)
 
 
 def engine_workflow(settings: Settings, name: str) -> Workflow:
+    """Returns the workflow of the engine called `name`."""
     engine, plan = presets.resolve(settings.engines[name]), plan_of(settings, name)
     release_ref = quote(f"refs/heads/{plan.release_branch}")
     nightly = _nightly_jobs(settings, plan)
@@ -71,15 +73,15 @@ def engine_workflow(settings: Settings, name: str) -> Workflow:
     if engine.prewarm:
         jobs["wake"] = prewarm_job(settings, plan, IS_BUILD, engine.build_minutes)
     jobs |= nightly
-    for action in DECISIONS:
+    for action in LEDGER_ACTIONS:
         jobs[action] = _ledger_job(plan, action, f"inputs.action == {quote(action)}")
     if engine.delivery == "pull-request":
         # `pulumi destroy` cannot take the file off a protected branch, so it switches it off.
         deployed = f"vars.{stored_name(plan.names, name, DEPLOYED)} == 'true'"
         jobs = {key: replace(job, if_=f"{deployed} && ({job.if_})") for key, job in jobs.items()}
 
-    # A group keeps one run waiting and drops the others, so every run that must not be lost has a
-    # group to itself. So has a rerun, which would cancel a newer push.
+    # GitHub keeps one waiting run of a concurrency group and drops the others, so every run that
+    # must not be lost gets its own group. So does a rerun, which could cancel a newer push.
     replaceable = (
         f"github.event_name == 'push' && github.ref != {release_ref} && github.run_attempt == '1'"
     )
@@ -98,8 +100,8 @@ def _triggers(plan: Plan, nightly: bool) -> dict[str, Any]:
         "action": {
             "description": "What to do",
             "type": "choice",
-            "options": [*BUILDS, *(NIGHTS if nightly else ()), *DECISIONS],
-            "default": BUILDS[0],
+            "options": [*BUILD_ACTIONS, *(NIGHTLY_ACTIONS if nightly else ()), *LEDGER_ACTIONS],
+            "default": BUILD_ACTIONS[0],
         },
         "reason": {"description": "To accept, withdraw or clear: why", "type": "string"},
         "commit": {"description": "To accept: the commit that it is for", "type": "string"},
@@ -130,20 +132,21 @@ def _nightly_jobs(settings: Settings, plan: Plan) -> dict[str, Job]:
 
 
 def _after_checks(plan: Plan, step: str, source: Source, needs: list[str], *conditions: str) -> Job:
-    digest = given(source, "digest")
+    digest = source_output(source, "digest")
     condition = " && ".join(["!cancelled()", digest, *conditions])
     return replace(_ledger_job(plan, step, condition, digest), needs=needs)
 
 
 def _ledger_job(plan: Plan, step: str, condition: str, digest: str | None = None) -> Job:
-    """A job that writes to the releases repository, and announces what it wrote."""
+    """Returns a job that writes to the releases repository, and announces what it wrote."""
     env = login(plan) | secret(plan, WEBHOOK_URL) | GITHUB_TOKEN | ALL_NEEDS
+    uses_federation = isinstance(plan.registry, ArtifactRegistry)
     return Job(
         name=step,
         if_=condition,
         runs_on=plan.names.release_label,
-        # Google's trust in the release identity rests on this name.
-        environment=plan.names.release_environment if plan.service_accounts else None,
+        # Workload identity federation grants the release account by this environment's name.
+        environment=plan.names.release_environment if uses_federation else None,
         timeout_minutes=RELEASE_MINUTES,
         # It reads no file. GitHub asks for `contents` to say which commits the branch holds.
         permissions={"contents": "read", "statuses": "write", **login_permissions(plan)},
@@ -153,7 +156,10 @@ def _ledger_job(plan: Plan, step: str, condition: str, digest: str | None = None
 
 
 def _gate(plan: Plan, needs: Sequence[str]) -> Job:
-    """Posts the required status. The job must not have its name, or both would have to pass."""
+    """Returns the job that posts the required commit status.
+
+    The job must not have the status's name, or a branch rule would require both to pass.
+    """
     return Job(
         name="gate",
         needs=needs,

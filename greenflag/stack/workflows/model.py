@@ -1,4 +1,4 @@
-"""The part of GitHub's workflow syntax that we write, and its rendering as YAML."""
+"""Typed models of the GitHub Actions syntax that greenflag writes, and their rendering as YAML."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -10,18 +10,22 @@ import yaml
 Permissions = Mapping[str, Literal["read", "write"]]
 
 HEADER = "# Written by greenflag. Change the stack's settings: `pulumi up` overwrites this file.\n"
-# An environment guards nothing that every branch must use, and its secrets need a paid plan.
+# Secrets are the repository's: every branch needs them, and environment secrets need a paid plan.
 REPOSITORY_SECRET = "# zizmor: ignore[secrets-outside-env]"
 
 
 @dataclass(frozen=True)
 class Action:
+    """A third-party action, pinned to a commit."""
+
     name: str
     commit: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Step:
+    """One step of a job. A trailing underscore is dropped from a field's key."""
+
     name: str
     id: str | None = None
     if_: str | None = None
@@ -31,18 +35,20 @@ class Step:
     working_directory: str | None = None
     run: str | None = None
     """Holds no expression and no user's text: both reach a command through `env`."""
-    timeout_minutes: int | None = None
-    continue_on_error: bool | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Concurrency:
+    """A concurrency group."""
+
     group: str
     cancel_in_progress: bool
 
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
+    """One job of a workflow. It must state its time limit and its permissions."""
+
     name: str
     needs: Sequence[str] | None = None
     if_: str | None = None
@@ -52,13 +58,14 @@ class Job:
     timeout_minutes: int
     continue_on_error: bool | None = None
     permissions: Permissions
-    env: Mapping[str, str] | None = None
     outputs: Mapping[str, str] | None = None
     steps: Sequence[Step]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Workflow:
+    """A whole workflow file."""
+
     name: str
     on: Mapping[str, Any]
     permissions: Permissions = field(default_factory=dict)
@@ -72,16 +79,17 @@ class Workflow:
 
 
 def expression(text: str) -> str:
+    """Wraps `text` in `${{ }}`."""
     return f"${{{{ {text} }}}}"
 
 
 def quote(text: str) -> str:
-    """`text` as a string literal inside an expression."""
+    """Returns `text` as a string literal for use inside an expression."""
     return "'" + text.replace("'", "''") + "'"
 
 
 def literal(text: str) -> str:
-    """`text` as a value that GitHub will not evaluate."""
+    """Returns `text` as a value that GitHub will not evaluate."""
     return text.replace("${{", expression(quote("${{")))
 
 
@@ -102,7 +110,10 @@ class _Dumper(yaml.SafeDumper):
 
 
 def _keys(data: Any) -> dict[str, Any]:
-    """An empty `permissions` takes every right away, so it stays. Other empty keys are errors."""
+    """Returns a model's YAML keys, without the empty ones, which GitHub would refuse.
+
+    An empty `permissions` stays, since it means that the token has none.
+    """
     values = {each.name: getattr(data, each.name) for each in fields(data)}
     return {
         name.rstrip("_").replace("_", "-"): value

@@ -11,15 +11,17 @@ from greenflag.contract.variables import PLAN
 
 @dataclass(frozen=True)
 class CommittedWorkflow:
+    """What other code needs to know about a workflow file in a fork."""
+
     stack: str
     plan: dict[str, Any]
-    """As plain JSON, so that a plan of a later version can be looked into as well."""
+    """Plain JSON, so that a plan of a later version can be inspected too."""
     labels: set[str]
-    """What its jobs run on."""
+    """The `runs-on` labels of its jobs."""
 
 
 def read_workflow(text: str | bytes) -> CommittedWorkflow | None:
-    """Returns None for a file that is no engine's workflow."""
+    """Returns None for a file that is not an engine's workflow."""
     try:
         workflow = yaml.load(text, yaml.CBaseLoader)
         plan = json.loads(workflow["env"][PLAN])

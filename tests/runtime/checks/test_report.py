@@ -8,19 +8,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from bench.verdicts.world import Image, Job, Noise
+from bench.verdicts.simulation import Image, Noise, SimulatedJob
+from greenflag.contract.check_spec import CheckSpec
 from greenflag.runtime.checks import report
 from greenflag.runtime.checks.measurement import Conditions
-from greenflag.runtime.checks.verdict import Acceptance, Finding, Subject, Verdict, WrongOutput
-from greenflag.settings.checks import Check
+from greenflag.runtime.checks.verdict import Decision, Finding, Subject, Verdict, WrongOutput
 
 B200 = Conditions(model="Qwen/Qwen3-8B", gpu="NVIDIA B200", driver="580.65")
 STORED = Path(__file__).with_name("verdict-1.json")
 
 
 def verdict_of(commit, baseline=Image("sha256:old"), *, real_gpu=True):  # noqa: B008
-    job = Job(np.random.default_rng(0), Noise())
-    verdict = job.verdict(Check(runner="gpu"), Image("sha256:new"), baseline)
+    job = SimulatedJob(np.random.default_rng(0), Noise())
+    verdict = job.verdict(CheckSpec(runner="gpu"), Image("sha256:new"), baseline)
     subject = Subject(conditions=B200, digest="sha256:new", commit=commit, real_gpu=real_gpu)
     return verdict.model_copy(update={"subject": subject})
 
@@ -29,7 +29,7 @@ def failing_with(text):
     return Verdict(
         subject=Subject(conditions=Conditions(model=text)),
         findings=[Finding(name="Garbage", outcome="fail", detail=f"x{text}\n{text}")],
-        accepted=Acceptance(reason=f"x{text}", by=text),
+        accepted=Decision(reason=f"x{text}", by=text),
         wrong_outputs=[WrongOutput(gate="Garbage", prompt=text, expected=text, output=text)],
     )
 

@@ -1,4 +1,4 @@
-"""The order of starts and the use of evidence, on the simulation's servers."""
+"""The order of starts and the use of stored measurements, on the simulation's servers."""
 
 import itertools
 from contextlib import contextmanager
@@ -8,17 +8,17 @@ import numpy as np
 import pytest
 
 from bench.verdicts import trials
-from bench.verdicts.world import CONDITIONS, Image, Job, Noise, SimulatedServer
+from bench.verdicts.simulation import CONDITIONS, Image, Noise, SimulatedJob, SimulatedServer
+from greenflag.contract.check_spec import CheckSpec
 from greenflag.errors import Inconclusive, RunnerFault, UserError
-from greenflag.runtime.checks.verdict import Acceptance
-from greenflag.settings.checks import Check
+from greenflag.runtime.checks.verdict import Decision
 
-CHECK = Check(runner="gpu")
+CHECK = CheckSpec(runner="gpu")
 QUIET = Noise(rounds=0.002, starts=0, jobs=0, drift=0, outliers=0, flips=0)
 OLD, NEW, SLOW = Image("old"), Image("new"), Image("new", slowdown=0.1)
 
 
-class Watched(Job):
+class RecordingJob(SimulatedJob):
     """Lists the starts. `trouble` maps a start's number to an error, or to the image it acts as."""
 
     def __init__(self, trouble=None, noise=QUIET):
@@ -38,7 +38,7 @@ class Watched(Job):
 
 
 def on_record(image=OLD, check=CHECK):
-    return Watched().verdict(check, image).measurements
+    return RecordingJob().verdict(check, image).measurements
 
 
 def test_a_first_release_is_measured_in_full_for_the_next():
@@ -47,14 +47,14 @@ def test_a_first_release_is_measured_in_full_for_the_next():
 
 
 def test_an_unchanged_image_takes_one_start_of_each_and_the_baseline_stops_early():
-    verdict = (job := Watched()).verdict(CHECK, NEW, OLD)
+    verdict = (job := RecordingJob()).verdict(CHECK, NEW, OLD)
     assert (verdict.outcome, job.order) == ("pass", ["new", "old"])
     assert len(verdict.measurements[1].rounds) < 12
     assert len(verdict.measurements[1].answers) < 400
 
 
 def test_stored_measurements_spare_the_baselines_start():
-    verdict = (job := Watched()).verdict(CHECK, NEW, OLD, stored=on_record())
+    verdict = (job := RecordingJob()).verdict(CHECK, NEW, OLD, stored=on_record())
     assert (verdict.outcome, job.order) == ("pass", ["new"])
 
 
@@ -65,23 +65,25 @@ def test_stored_measurements_spare_the_baselines_start():
 )
 def test_under_other_conditions_the_baseline_is_measured_again(change):
     conditions = CONDITIONS.model_copy(update=change)
-    (job := Watched()).verdict(CHECK, NEW, OLD, stored=on_record(), conditions=conditions)
+    (job := RecordingJob()).verdict(CHECK, NEW, OLD, stored=on_record(), conditions=conditions)
     assert job.order == ["new", "old"]
 
 
 def test_measurements_of_another_image_load_or_month_are_not_used():
     (fresh,) = on_record()
     stale = fresh.model_copy(update={"taken": fresh.taken - timedelta(days=31)})
-    longer = on_record(check=Check(runner="gpu", speed={"output_tokens": 512}))
-    (job := Watched()).verdict(CHECK, NEW, OLD, stored=[stale, *longer, *on_record(Image("other"))])
+    longer = on_record(check=CheckSpec(runner="gpu", speed={"output_tokens": 512}))
+    (job := RecordingJob()).verdict(
+        CHECK, NEW, OLD, stored=[stale, *longer, *on_record(Image("other"))]
+    )
     assert job.order == ["new", "old"]
 
 
 def test_answers_from_another_gpu_of_the_same_model_are_used():
-    check = Check(runner="gpu", only="correctness")
+    check = CheckSpec(runner="gpu", only="correctness")
     conditions = CONDITIONS.model_copy(update={"gpu_ids": ("1",)})
     worse = Image("new", accuracy_loss=0.2)
-    verdict = (job := Watched()).verdict(
+    verdict = (job := RecordingJob()).verdict(
         check, worse, OLD, stored=on_record(), conditions=conditions
     )
     assert (verdict.outcome, job.order) == ("fail", ["new"])
@@ -89,7 +91,7 @@ def test_answers_from_another_gpu_of_the_same_model_are_used():
 
 
 def test_a_slowdown_fails_only_after_two_starts_of_each_in_this_job():
-    verdict = (job := Watched()).verdict(CHECK, SLOW, OLD, stored=on_record())
+    verdict = (job := RecordingJob()).verdict(CHECK, SLOW, OLD, stored=on_record())
     assert (verdict.outcome, job.order) == ("fail", ["new", "old", "new", "old"])
 
 
@@ -98,19 +100,19 @@ def test_a_slowdown_fails_only_after_two_starts_of_each_in_this_job():
 )
 def test_stored_figures_from_a_faster_or_slower_day_do_not_decide(then, candidate, outcome):
     stored = on_record(Image("old", slowdown=then))
-    assert Watched().verdict(CHECK, candidate, OLD, stored=stored).outcome == outcome
+    assert RecordingJob().verdict(CHECK, candidate, OLD, stored=stored).outcome == outcome
 
 
 def test_one_slow_start_does_not_fail_an_image():
-    assert Watched({1: SLOW}).verdict(CHECK, NEW, OLD).outcome != "fail"
+    assert RecordingJob({1: SLOW}).verdict(CHECK, NEW, OLD).outcome != "fail"
 
 
 def test_a_faster_image_passes():
-    assert Watched().verdict(CHECK, Image("new", slowdown=-0.3), OLD).outcome == "pass"
+    assert RecordingJob().verdict(CHECK, Image("new", slowdown=-0.3), OLD).outcome == "pass"
 
 
 def test_too_much_noise_is_inconclusive_after_the_last_start():
-    verdict = (job := Watched(noise=Noise(rounds=0.3))).verdict(CHECK, NEW, OLD)
+    verdict = (job := RecordingJob(noise=Noise(rounds=0.3))).verdict(CHECK, NEW, OLD)
     assert (verdict.outcome, job.order) == ("inconclusive", ["new", "old"] * 6)
 
 
@@ -118,50 +120,50 @@ def test_too_much_noise_is_inconclusive_after_the_last_start():
     ("start", "error", "outcome"),
     [(1, UserError, "fail"), (2, UserError, "inconclusive"), (2, Inconclusive, "inconclusive")],
 )
-def test_a_server_that_does_not_start_ends_the_trial(start, error, outcome):
-    verdict = (job := Watched({start: error("it died")})).verdict(CHECK, NEW, OLD)
+def test_a_server_that_does_not_start_ends_the_check(start, error, outcome):
+    verdict = (job := RecordingJob({start: error("it died")})).verdict(CHECK, NEW, OLD)
     assert (verdict.outcome, len(job.order)) == (outcome, start)
     assert "it died" in verdict.cause
 
 
 def test_a_runner_fault_is_no_verdict():
     with pytest.raises(RunnerFault):
-        Watched({2: RunnerFault("dockerd is gone")}).verdict(CHECK, NEW, OLD)
+        RecordingJob({2: RunnerFault("dockerd is gone")}).verdict(CHECK, NEW, OLD)
 
 
 def test_an_accepted_slowdown_passes_and_is_recorded_with_its_size():
-    accepted = Acceptance(reason="fixes a race", by="octocat")
-    verdict = (job := Watched()).verdict(CHECK, SLOW, OLD, accepted=accepted)
+    accepted = Decision(reason="fixes a race", by="octocat")
+    verdict = (job := RecordingJob()).verdict(CHECK, SLOW, OLD, accepted=accepted)
     assert (verdict.outcome, verdict.accepted, job.order) == ("pass", accepted, ["new", "old"])
     assert verdict.metrics[2].changes[0].estimate == pytest.approx(10, abs=1)
 
 
 def test_accepting_a_slowdown_excuses_no_wrong_answers():
-    accepted, worse = Acceptance(reason="a", by="b"), Image("new", accuracy_loss=0.1)
-    assert Watched().verdict(CHECK, worse, OLD, accepted=accepted).outcome == "fail"
+    accepted, worse = Decision(reason="a", by="b"), Image("new", accuracy_loss=0.1)
+    assert RecordingJob().verdict(CHECK, worse, OLD, accepted=accepted).outcome == "fail"
 
 
 def test_ten_small_losses_pass_the_baseline_and_trip_the_reference():
     ninth, tenth = (Image(str(n), slowdown=1.01**n - 1) for n in (9, 10))
-    assert Watched().verdict(CHECK, tenth, ninth).outcome == "pass"
-    verdict = Watched().verdict(CHECK, tenth, ninth, OLD)
+    assert RecordingJob().verdict(CHECK, tenth, ninth).outcome == "pass"
+    verdict = RecordingJob().verdict(CHECK, tenth, ninth, OLD)
     assert verdict.outcome == "fail"
     assert verdict.cause.startswith("Speed against the reference")
 
 
 @pytest.mark.parametrize(("recorded", "order"), [(True, ["10"]), (False, ["10", "9", "old"])])
 def test_ten_small_losses_of_accuracy_trip_the_reference(recorded, order):
-    check = Check(runner="gpu", only="correctness")
+    check = CheckSpec(runner="gpu", only="correctness")
     ninth, tenth = Image("9", accuracy_loss=0.1), Image("10", accuracy_loss=0.1)
     stored = [*on_record(), *on_record(ninth)] if recorded else ()
-    verdict = (job := Watched()).verdict(check, tenth, ninth, OLD, stored=stored)
+    verdict = (job := RecordingJob()).verdict(check, tenth, ninth, OLD, stored=stored)
     assert (verdict.outcome, job.order) == ("fail", order)
     assert verdict.cause.startswith("GSM8K against the reference")
 
 
 def test_a_reference_on_record_needs_no_start():
     stored = [*on_record(), *on_record(Image("first"))]
-    verdict = (job := Watched()).verdict(CHECK, NEW, OLD, Image("first"), stored=stored)
+    verdict = (job := RecordingJob()).verdict(CHECK, NEW, OLD, Image("first"), stored=stored)
     assert (verdict.outcome, job.order) == ("pass", ["new"])
 
 
@@ -171,17 +173,20 @@ def test_a_client_at_its_limit_is_inconclusive(baseline, monkeypatch):
         return tuple(x.model_copy(update={"client_busy": 0.95}) for x in measure(server, settings))
 
     monkeypatch.setattr(SimulatedServer, "round", saturated)
-    verdict = Watched().verdict(CHECK, NEW, baseline)
+    verdict = RecordingJob().verdict(CHECK, NEW, baseline)
     assert verdict.outcome == "inconclusive"
     assert "bottleneck" in verdict.cause
 
 
 @pytest.mark.parametrize(("candidate", "outcome"), [(NEW, "pass"), (trials.SLOWER, "fail")])
 def test_servers_that_are_both_up_are_told_apart_through_drift(candidate, outcome):
-    check, noise = Check(runner="gpu", speed={"rounds": 30}), Noise(starts=0, drift=0.5, flips=0)
+    check, noise = (
+        CheckSpec(runner="gpu", speed={"rounds": 30}),
+        Noise(starts=0, drift=0.5, flips=0),
+    )
     for seed in range(20):
-        job = Job(np.random.default_rng(seed), noise)
-        assert job.verdict(check, candidate, OLD, by_hand=True).outcome == outcome
+        job = SimulatedJob(np.random.default_rng(seed), noise)
+        assert job.verdict(check, candidate, OLD, side_by_side=True).outcome == outcome
 
 
 def test_a_server_that_dies_between_two_turns_fails(monkeypatch):
@@ -193,13 +198,13 @@ def test_a_server_that_dies_between_two_turns_fails(monkeypatch):
         return measure(server, settings)
 
     monkeypatch.setattr(SimulatedServer, "round", mortal)
-    job = Job(np.random.default_rng(0), Noise(rounds=0.3))
-    assert "it died" in job.verdict(CHECK, NEW, OLD, by_hand=True).cause
+    job = SimulatedJob(np.random.default_rng(0), Noise(rounds=0.3))
+    assert "it died" in job.verdict(CHECK, NEW, OLD, side_by_side=True).cause
 
 
 def test_no_more_servers_start_once_correctness_cannot_pass():
-    check = Check(runner="gpu", correctness={"max_accuracy_loss": 0.01})
-    verdict = (job := Watched(noise=Noise(rounds=0.3, flips=0))).verdict(check, NEW, OLD)
+    check = CheckSpec(runner="gpu", correctness={"max_accuracy_loss": 0.01})
+    verdict = (job := RecordingJob(noise=Noise(rounds=0.3, flips=0))).verdict(check, NEW, OLD)
     assert (verdict.outcome, job.order) == ("inconclusive", ["new", "old"])
 
 

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 from greenflag.errors import UserError
 from greenflag.runtime.steps.context import JobContext
-from greenflag.runtime.steps.smoke import smoke
 from greenflag.runtime.steps.smoke.kernels import kernel_faults
 from greenflag.runtime.steps.smoke.probe import architectures
 from greenflag.runtime.steps.smoke.report import Distribution
+from greenflag.runtime.steps.smoke.verify import smoke
 from lab.fork import Fork, sample_engine
 from tests.support.builds import CHECKS, engine_plan
 
@@ -27,15 +27,17 @@ class Image:
 
     def __init__(self, tmp_path):
         self.fork = Fork(tmp_path / "fork")
-        self.site, self.workdir = tmp_path / "site", tmp_path / "workdir"
+        self.site_packages, self.workdir = tmp_path / "site", tmp_path / "workdir"
         self.workdir.mkdir()
-        shutil.copytree(self.fork.path / "tinyserve", self.site / "tinyserve")
+        shutil.copytree(self.fork.path / "tinyserve", self.site_packages / "tinyserve")
         flags = ["--sm=100", "--jobs=1", "--rounds=1", "--size=8", f"--cache={tmp_path}"]
         compiler = self.fork.path / "kernels/compile.py"
-        subprocess.run([sys.executable, compiler, *flags, f"--prefix={self.site}"], check=True)
+        subprocess.run(
+            [sys.executable, compiler, *flags, f"--prefix={self.site_packages}"], check=True
+        )
 
     def run(self, *arguments, timeout):
-        env = {"PYTHONPATH": str(self.site), "PATH": "/usr/bin:/bin"}
+        env = {"PYTHONPATH": str(self.site_packages), "PATH": "/usr/bin:/bin"}
         command = [sys.executable, "-S", *arguments[-3:]]
         return subprocess.check_output(command, cwd=self.workdir, env=env, text=True)
 
@@ -49,7 +51,7 @@ class Image:
         self.fork.commit()
 
     def install(self, *names, text=""):
-        write(self.site, names, text)
+        write(self.site_packages, names, text)
 
     def ship(self, *names, text=""):
         self.commit(*names, text=text)
@@ -68,9 +70,9 @@ def image(tmp_path):
 
 
 def test_a_build_of_the_commit_passes_without_being_imported(image, capsys):
-    for folder in (image.fork.path, image.site):
+    for folder in (image.fork.path, image.site_packages):
         (folder / "tinyserve/__init__.py").write_text("raise ImportError('libcuda.so.1')")
-    (image.site / "tinyserve/_version.py").write_text("generated = True")
+    (image.site_packages / "tinyserve/_version.py").write_text("generated = True")
     image.commit("tests/__init__.py", "internal/__init__.py", "tinyserve/scripts/plot.py")
     image.smoke()
     assert "this commit's tinyserve and the kernels of tinyserve-kernels" in capsys.readouterr().out
@@ -84,7 +86,7 @@ def test_an_image_without_a_file_that_the_fork_added_is_refused(image, added):
 
 
 def test_a_file_that_the_build_rewrites_is_refused_until_it_is_listed(image):
-    (image.site / "tinyserve/knobs.py").write_text("rewritten = True")
+    (image.site_packages / "tinyserve/knobs.py").write_text("rewritten = True")
     with pytest.raises(UserError, match=r"differ from the commit's, such as knobs\.py"):
         image.smoke()
     image.smoke(unproven=["tinyserve/knobs.*"])
@@ -141,7 +143,7 @@ def test_a_file_that_git_converts_at_checkout_is_compared_as_checked_out(image):
     image.commit(".gitattributes", text="*.csv text eol=crlf\n")
     image.ship("tinyserve/table.csv", text="a,b\r\n")
     image.smoke()
-    for folder in (image.fork.path, image.site):
+    for folder in (image.fork.path, image.site_packages):
         write(folder, ["tinyserve/table.csv"], "not,committed\r\n")
     with pytest.raises(UserError, match=r"differ from the commit's, such as table\.csv"):
         image.smoke()
@@ -157,7 +159,7 @@ def test_a_module_that_does_not_compile_is_refused(image, text):
 
 
 def test_a_syntax_warning_or_another_encoding_is_no_fault(image, capsys):
-    for folder in (image.fork.path, image.site):
+    for folder in (image.fork.path, image.site_packages):
         (folder / "tinyserve/old.py").write_bytes(b"# coding: latin-1\nx = '\xe9\\d' is 1\n")
     image.commit()
     image.smoke()
@@ -171,9 +173,9 @@ def test_a_file_name_cannot_pass_for_a_runner_command(image):
 
 
 def test_a_checkout_in_the_working_directory_does_not_hide_an_installed_upstream(image):
-    shutil.copytree(image.site / "tinyserve", image.workdir / "tinyserve")
-    (image.site / "tinyserve/model.py").write_text("upstream = True")
-    with pytest.raises(UserError, match=f"In {image.site}/tinyserve, 1 of 5 files differ"):
+    shutil.copytree(image.site_packages / "tinyserve", image.workdir / "tinyserve")
+    (image.site_packages / "tinyserve/model.py").write_text("upstream = True")
+    with pytest.raises(UserError, match=f"In {image.site_packages}/tinyserve, 1 of 5 files differ"):
         image.smoke()
 
 
@@ -186,7 +188,7 @@ def test_a_checkout_in_the_working_directory_does_not_hide_an_installed_upstream
     ],
 )
 def test_an_image_without_the_package_or_its_kernels_is_refused(image, removed, cause):
-    shutil.rmtree(image.site / removed)
+    shutil.rmtree(image.site_packages / removed)
     with pytest.raises(UserError, match=cause):
         image.smoke()
 
@@ -206,7 +208,7 @@ def test_settings_that_do_not_fit_the_image_are_named(image, engine, cause):
 
 def test_a_downloaded_kernel_wheel_is_refused_unless_allowed(image):
     origin = {"url": "https://user:password@example.com/k.whl"}
-    (image.site / INFO / "direct_url.json").write_text(json.dumps(origin))
+    (image.site_packages / INFO / "direct_url.json").write_text(json.dumps(origin))
     with pytest.raises(UserError, match=r"comes from example\.com/k\.whl"):
         image.smoke()
     image.smoke(publicKernels=True)

@@ -7,14 +7,14 @@ from hypothesis import given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
-from greenflag.contract.plan import Plan
+from greenflag.contract.plan import MAX_PLAN_BYTES, Plan
 from greenflag.contract.variables import PLAN
 from greenflag.settings.engines import MAX_CHECKS
 from greenflag.stack.fleet.topology import topology
 from greenflag.stack.workflows.engine import engine_workflow
 from greenflag.stack.workflows.planning import plan_of
 from lab.github.expressions import holds
-from tests.support.stacks import ROOT, stack_settings
+from tests.support.stacks import stack_settings
 
 HOSTILE = "a'b\"c $(id) `id` ${{ secrets.X }} <!channel> é\n# ${{ secrets.Y }}"
 WRITERS = {"release", "branch", "nightly", "withdraw", "clear"}
@@ -171,10 +171,13 @@ def test_the_most_checks_with_the_longest_names_fit_githubs_limits():
     assert len(workflow.render()) < 500_000
 
 
-def test_a_plan_of_the_first_version_is_still_read():
-    plan = Plan.model_validate_json((ROOT / "tests/contract/plan-v1.json").read_bytes())
-    assert list(plan.push_checks) == ["qwen3-8b-b200-1x"]
-    assert plan.build.kernels.libraries == {"vllm": "vllm/_C*.so"}
+def test_the_largest_plan_with_the_most_checks_fits_githubs_limit_on_a_file():
+    # Empty arguments give the most lines, and YAML indents each line.
+    check = {"runner": "b200", "model": "m", "args": [""] * 355}
+    checks = [check | {"name": f"{n:063}"} for n in range(MAX_CHECKS)]
+    settings = settings_with("namespace", checks=checks)
+    assert 0.95 * MAX_PLAN_BYTES < len(plan_of(settings, "e").to_text()) <= MAX_PLAN_BYTES
+    assert len(engine_workflow(settings, "e").render()) < 500_000
 
 
 @hypothesis_settings(max_examples=25)

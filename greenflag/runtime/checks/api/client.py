@@ -1,6 +1,6 @@
-"""One request to an OpenAI-compatible server. Whatever comes back ends in bounded time and memory.
+"""Sends one request to an OpenAI-compatible server, with limits on time and memory.
 
-Nothing is retried: a reply that fails now and then is a finding.
+Nothing is retried, since an intermittent failure is a fault that the check must report.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ from greenflag.runtime.checks.api import wire
 from greenflag.runtime.checks.measurement import Continuation
 
 BASE_BYTES = 256 * 1024
-BYTES_A_TOKEN = 2 * 1024
+BYTES_PER_TOKEN = 2 * 1024
 """About seven times a real chunk."""
 UNSUPPORTED = (400, 404, 405, 422, 501)
 
@@ -35,6 +35,8 @@ class Unsupported(BadReply):
 
 @dataclass(frozen=True)
 class Endpoint:
+    """A server's root URL, the model to ask for, and the time limit of one request."""
+
     url: str
     model: str
     timeout: float
@@ -43,6 +45,8 @@ class Endpoint:
 
 @dataclass
 class Reply:
+    """A reply as it arrives. Times are from `perf_counter`."""
+
     sent: float
     first_text: float | None = None
     ended: float = 0
@@ -77,6 +81,8 @@ class Reply:
 
 @dataclass(frozen=True)
 class Client:
+    """Sends requests to the completions route or, with `chat`, to the chat route."""
+
     endpoint: Endpoint
     session: aiohttp.ClientSession
     chat: bool
@@ -84,6 +90,7 @@ class Client:
     async def complete(
         self, prompt: str, max_tokens: int, *, stream: bool = False, **fields: Any
     ) -> Reply:
+        """Returns the greedy completion, or raises BadReply. `fields` go into the body."""
         route = "/v1/chat/completions" if self.chat else "/v1/completions"
         body = {"model": self.endpoint.model, "max_tokens": max_tokens, "temperature": 0}
         body |= {"stream": stream, **fields}
@@ -108,7 +115,7 @@ class Client:
 
     async def _post(self, url: str, body: dict[str, Any], max_tokens: int, stream: bool) -> Reply:
         data = msgspec.json.encode(body)
-        limit = BASE_BYTES + BYTES_A_TOKEN * max_tokens
+        limit = BASE_BYTES + BYTES_PER_TOKEN * max_tokens
         reply = Reply(sent=perf_counter())
         request = self.session.post(url, data=data, allow_redirects=False, trace_request_ctx=reply)
         async with request as response:
@@ -131,6 +138,7 @@ class Client:
 
 @asynccontextmanager
 async def connect(endpoint: Endpoint, *, chat: bool) -> AsyncIterator[Client]:
+    """Opens an HTTP session that uses a new connection for each request."""
     headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
     if endpoint.api_key:
         headers["Authorization"] = f"Bearer {endpoint.api_key}"
@@ -148,7 +156,7 @@ async def connect(endpoint: Endpoint, *, chat: bool) -> AsyncIterator[Client]:
 
 
 async def _start_clock(session: object, context: SimpleNamespace, chunk: object) -> None:
-    """Connecting, and queueing behind the client's other requests, are not the server's time."""
+    """Restarts the clock once the body is sent, to leave out connecting and client-side queues."""
     context.trace_request_ctx.sent = perf_counter()
 
 
@@ -184,6 +192,6 @@ def _too_large(limit: int) -> BadReply:
 
 
 def _excerpt(data: bytes) -> str:
-    """One line that is safe to print."""
+    """Returns the start of a reply as one line that is safe to print."""
     text = data[:300].decode(errors="replace")
     return "".join(c if c.isprintable() else " " for c in text).strip()

@@ -1,4 +1,4 @@
-"""Finds out what a server offers by asking it, since forks lag and engines differ."""
+"""Detects which optional parts of the API a server has, since engines and forks differ."""
 
 from dataclasses import replace
 from typing import Any
@@ -10,7 +10,7 @@ _PROMPT = "Once upon a time, there was"
 
 
 async def discover(client: Client) -> tuple[str, ...]:
-    """Which of completions, chat, logprobs, stream_options, usage and ignore_eos work."""
+    """Returns which of completions, chat, logprobs, stream_options, usage and ignore_eos work."""
     chat = replace(client, chat=True)
     found: dict[str, object] = {"chat": await _attempt(chat, 1)}
     try:
@@ -31,16 +31,17 @@ async def discover(client: Client) -> tuple[str, ...]:
 
 
 def logprob_fields(client: Client) -> dict[str, Any]:
-    return (
-        {"logprobs": True, "top_logprobs": TOP_TOKENS} if client.chat else {"logprobs": TOP_TOKENS}
-    )
+    """Returns the request fields that ask for logprobs on the client's route."""
+    if client.chat:
+        return {"logprobs": True, "top_logprobs": TOP_TOKENS}
+    return {"logprobs": TOP_TOKENS}
 
 
 def stream_fields(capabilities: tuple[str, ...]) -> dict[str, Any]:
-    options = (
-        {"stream_options": {"include_usage": True}} if "stream_options" in capabilities else {}
-    )
-    return {"stream": True, **options}
+    """Returns the request fields that ask for a stream, with token counts where possible."""
+    if "stream_options" in capabilities:
+        return {"stream": True, "stream_options": {"include_usage": True}}
+    return {"stream": True}
 
 
 async def _attempt(client: Client, max_tokens: int, **fields: Any) -> Reply | None:

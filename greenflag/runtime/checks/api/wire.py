@@ -21,10 +21,12 @@ class Logprobs(msgspec.Struct):
     content: list[Token] | None = None
 
     def continuation(self) -> Continuation:
-        steps = list(zip(self.tokens or (), self.top_logprobs or (), strict=False)) or [
-            (step.token, {top.token: top.logprob for top in step.top_logprobs or ()})
-            for step in self.content or ()
-        ]
+        steps = list(zip(self.tokens or (), self.top_logprobs or (), strict=False))
+        if not steps:
+            steps = [
+                (step.token, {top.token: top.logprob for top in step.top_logprobs or ()})
+                for step in self.content or ()
+            ]
         return tuple(
             Position(token=token, top={t: min(p, 0) for t, p in top.items() if p is not None})
             for token, top in steps

@@ -1,4 +1,4 @@
-"""GSM8K (Cobbe et al. 2021, MIT licence): getting the questions, asking them and marking them."""
+"""Loads, asks and marks the questions of GSM8K (Cobbe et al. 2021, MIT licence)."""
 
 import asyncio
 import hashlib
@@ -40,6 +40,8 @@ class Unavailable(RunnerFault):
 
 @dataclass(frozen=True)
 class Question:
+    """One line of the data set."""
+
     question: str
     answer: str
 
@@ -54,7 +56,7 @@ class Question:
 
 
 def load(settings: CorrectnessSpec, cache: Path) -> list[Question]:
-    """The questions in a fixed random order, so that any first part is a fair sample."""
+    """Returns the questions in a fixed random order, so that any prefix is a fair sample."""
     if settings.gsm8k == "off":
         return []
     path = _download(cache) if settings.gsm8k == "download" else Path(settings.gsm8k)
@@ -73,7 +75,7 @@ def load(settings: CorrectnessSpec, cache: Path) -> list[Question]:
 
 
 def final_number(text: str) -> Decimal | None:
-    """The first number after `####`, or else the last one."""
+    """Returns the first number after `####`, or else the last number in the text."""
     working, mark, result = text.rpartition("####")
     numbers = _NUMBER.findall(result)[:1] if mark else []
     numbers = numbers or _NUMBER.findall(working + result)
@@ -81,6 +83,7 @@ def final_number(text: str) -> Decimal | None:
 
 
 async def ask(client: Client, questions: Sequence[Question]) -> list[str]:
+    """Returns the server's output for each question."""
     slots = asyncio.Semaphore(CONCURRENCY)
 
     async def answer(question: Question) -> str:
@@ -100,7 +103,7 @@ def _download(cache: Path) -> Path:
         if path.exists() and hashlib.sha256(path.read_bytes()).hexdigest() == SHA256:
             return path
         with http.session() as session:
-            # Someone with no route to the internet should hear of it at once.
+            # Retry only once, so that a machine with no internet access fails quickly.
             session.mount(URL, HTTPAdapter(max_retries=http.RETRY.new(connect=1, read=1)))
             response = session.get(URL, timeout=http.TIMEOUT)
         response.raise_for_status()

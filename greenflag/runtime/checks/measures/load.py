@@ -11,9 +11,9 @@ from greenflag.runtime.checks.api.dialect import stream_fields
 from greenflag.runtime.checks.measurement import Load
 from greenflag.runtime.checks.measures.prompts import fresh_prompt
 
-_TICK = 0.02
-_MANY = 8
-"""Under ignore_eos one honest reply may be all end-of-text tokens, but not so many at once."""
+_TICK_SECONDS = 0.02
+_MIN_EMPTY_REPLIES = 8
+"""It takes this many to fail, since under ignore_eos a reply may be all end-of-text tokens."""
 
 
 async def measure(
@@ -24,17 +24,17 @@ async def measure(
     Waves are alike, so a faster server, which gets more of them, meets the same mix of prefill
     and decode as a slower one.
     """
-    fields = stream_fields(capabilities) | (
-        {"ignore_eos": True} if "ignore_eos" in capabilities else {}
-    )
+    fields = stream_fields(capabilities)
+    if "ignore_eos" in capabilities:
+        fields["ignore_eos"] = True
     replies: list[Reply] = []
     ticks = 1
 
     async def tick() -> None:
-        """Missed ticks show a client that is starved of CPU, which its own CPU time cannot."""
+        """Counts timer ticks. Missed ones reveal CPU starvation, which CPU time does not."""
         nonlocal ticks
         while True:
-            await asyncio.sleep(_TICK)
+            await asyncio.sleep(_TICK_SECONDS)
             ticks += 1
 
     ticker = asyncio.create_task(tick())
@@ -47,10 +47,10 @@ async def measure(
         loaded += max(reply.ended for reply in wave) - min(reply.sent for reply in wave)
         replies += wave
     elapsed = perf_counter() - began
-    busy = max(thread_time() - cpu_began, elapsed - ticks * _TICK) / elapsed
+    busy = max(thread_time() - cpu_began, elapsed - ticks * _TICK_SECONDS) / elapsed
     ticker.cancel()
 
-    if len(replies) >= _MANY and not any(reply.pieces for reply in replies):
+    if len(replies) >= _MIN_EMPTY_REPLIES and not any(reply.pieces for reply in replies):
         raise BadReply(f"none of {len(replies)} streams under load held any text")
     tokens = np.array([_tokens(reply, settings.output_tokens) for reply in replies])
     latency = np.array([reply.ended - reply.sent for reply in replies])

@@ -1,4 +1,7 @@
-"""Quick probes that need no baseline. Each takes several replies to trip; none needs exact text."""
+"""Sanity probes that need no baseline: known answers, garbage, repetition and streaming.
+
+It takes several bad replies to fail a probe, and none depends on a reply's exact text.
+"""
 
 import asyncio
 import re
@@ -12,19 +15,18 @@ from greenflag.runtime.checks.verdict import Finding, WrongOutput
 
 _LOOP = re.compile(r"(.{1,40}?)\1{5,}", re.DOTALL)
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0e-\x1f\ufffd]")
-_GLUE = """
+_STOP_WORDS = """
 a all an and are as at be but by can each for from had has have he her his if in is it its not of on
 one or she than that the their then they this to was were when which while who will with you your
 """
-_COMMON = {*_GLUE.split(), *prompts.WORDS}
-_KEPT = 4000
-"""Characters of a reply that are judged and stored."""
-_OPENING = 16
+_COMMON_WORDS = {*_STOP_WORDS.split(), *prompts.WORDS}
+_MAX_REPLY_CHARACTERS = 4000
+_OPENING_CHARACTERS = 16
 
 
 @dataclass(frozen=True)
 class Replies:
-    """Each maps prompts to what came back."""
+    """The server's replies by prompt, for each way of asking."""
 
     plain: dict[str, str]
     openings: dict[str, str]
@@ -34,12 +36,14 @@ class Replies:
 
 
 async def ask(client: Client, capabilities: tuple[str, ...]) -> Replies:
-    async def texts(asker: Client, lengths: dict[str, int], **fields: Any) -> dict[str, str]:
+    """Sends the probes' prompts as plain, streamed and chat requests."""
+
+    async def texts(route_client: Client, lengths: dict[str, int], **fields: Any) -> dict[str, str]:
         replies = await asyncio.gather(
-            *(asker.complete(prompt, length, **fields) for prompt, length in lengths.items())
+            *(route_client.complete(prompt, length, **fields) for prompt, length in lengths.items())
         )
         # A reply that is cut off may end inside a character.
-        cleaned = (reply.text[:_KEPT].rstrip("\ufffd").strip() for reply in replies)
+        cleaned = (reply.text[:_MAX_REPLY_CHARACTERS].rstrip("\ufffd").strip() for reply in replies)
         return dict(zip(lengths, cleaned, strict=True))
 
     # Through the chat route, a model may think at length before it answers.
@@ -56,11 +60,12 @@ async def ask(client: Client, capabilities: tuple[str, ...]) -> Replies:
 
 
 def judge(replies: Replies) -> tuple[list[Finding], list[WrongOutput]]:
+    """Returns a finding for each probe, and the replies that counted against the server."""
     findings: list[Finding] = []
     wrong: list[WrongOutput] = []
 
-    def gate(name: str, bad: dict[str, str], of: int, trips_at: int, what: str) -> None:
-        outcome = "fail" if len(bad) >= trips_at else "pass"
+    def gate(name: str, bad: dict[str, str], what: str, *, of: int, fails_at: int) -> None:
+        outcome = "fail" if len(bad) >= fails_at else "pass"
         findings.append(Finding(name=name, outcome=outcome, detail=f"{len(bad)} of {of} {what}"))
         for prompt, output in bad.items():
             expected = replies.plain[prompt] if name == "Streaming" else prompts.KNOWN.get(prompt)
@@ -68,27 +73,41 @@ def judge(replies: Replies) -> tuple[list[Finding], list[WrongOutput]]:
                 WrongOutput(gate=name, prompt=prompt, expected=expected or "", output=output)
             )
 
-    ways = (replies.plain, replies.streamed, replies.chat)
+    modes = (replies.plain, replies.streamed, replies.chat)
     total = len(replies.plain)
-    missed = {p: text for way in ways for p, text in way.items() if _misses(p, text)}
-    gate("Known answers", missed, len(prompts.KNOWN), 4, "easy prompts were answered wrongly")
-    garbled = {p: text for way in ways for p, text in way.items() if _unreadable(p, text)}
-    gate("Garbage", garbled, total, 2, "prompts got an empty or unreadable reply")
-    looping = {p: text for way in ways for p, text in way.items() if loops(text)}
-    gate("Repetition", looping, total, 2, "prompts got a reply that loops")
+    missed = {p: text for mode in modes for p, text in mode.items() if _misses(p, text)}
+    gate(
+        "Known answers",
+        missed,
+        "easy prompts were answered wrongly",
+        of=len(prompts.KNOWN),
+        fails_at=4,
+    )
+    garbled = {p: text for mode in modes for p, text in mode.items() if _unreadable(p, text)}
+    gate("Garbage", garbled, "prompts got an empty or unreadable reply", of=total, fails_at=2)
+    looping = {p: text for mode in modes for p, text in mode.items() if loops(text)}
+    gate("Repetition", looping, "prompts got a reply that loops", of=total, fails_at=2)
 
-    # Batching lets honest replies part ways. It does not lose or repeat pieces, and where two
-    # plain replies open alike, it seldom makes the streamed one open otherwise.
-    torn = {p: text for p, text in replies.streamed.items() if _torn(text, replies.plain[p])}
-    other = {
+    # Batching can make a correct server's replies diverge. But it never drops or repeats chunks,
+    # and where two plain replies start alike, the streamed one seldom starts differently.
+    gapped = {p: text for p, text in replies.streamed.items() if _has_gaps(text, replies.plain[p])}
+    diverged = {
         p: text
         for p, text in replies.streamed.items()
-        if replies.plain[p][:_OPENING] == replies.openings[p][:_OPENING] != text[:_OPENING]
+        if replies.plain[p][:_OPENING_CHARACTERS]
+        == replies.openings[p][:_OPENING_CHARACTERS]
+        != text[:_OPENING_CHARACTERS]
     }
-    if len(torn) >= 3:
-        gate("Streaming", torn, total, 3, "streams lost or repeated text of the plain reply")
+    if len(gapped) >= 3:
+        gate(
+            "Streaming",
+            gapped,
+            "streams lost or repeated text of the plain reply",
+            of=total,
+            fails_at=3,
+        )
     else:
-        gate("Streaming", other, total, 5, "streams disagreed with the plain reply")
+        gate("Streaming", diverged, "streams disagreed with the plain reply", of=total, fails_at=5)
     return findings, wrong
 
 
@@ -97,22 +116,27 @@ def _misses(prompt: str, text: str) -> bool:
 
 
 def _unreadable(prompt: str, text: str) -> bool:
-    """A broken decode kernel gives a right first token and then random ones, often all ASCII."""
+    """Whether the reply is garbage, or is prose with almost no common word.
+
+    A broken decode kernel gives a right first token and then random ones, often all ASCII.
+    """
     words = re.findall("[a-z]+", text.lower()) if prompt in prompts.OPEN else []
-    is_salad = len(words) >= 15 and sum(word in _COMMON for word in words) < 0.06 * len(words)
+    is_salad = len(words) >= 15 and sum(word in _COMMON_WORDS for word in words) < 0.06 * len(words)
     return is_salad or is_garbage(text)
 
 
 def is_garbage(text: str) -> bool:
-    foreign = sum(not character.isascii() for character in text)
-    return not text or foreign > 0.3 * len(text) or len(_UNPRINTABLE.findall(text)) > 1
+    """Whether the text is empty, has control characters, or is largely not ASCII."""
+    non_ascii = sum(not character.isascii() for character in text)
+    return not text or non_ascii > 0.3 * len(text) or len(_UNPRINTABLE.findall(text)) > 1
 
 
 def loops(text: str) -> bool:
+    """Whether one short phrase, repeated, makes up at least half of the text."""
     return any(len(match[0]) >= max(40, len(text) / 2) for match in _LOOP.finditer(text))
 
 
-def _torn(one: str, other: str) -> bool:
+def _has_gaps(one: str, other: str) -> bool:
     """Whether one text is the other with pieces left out."""
     shorter, longer = sorted((one, other), key=len)
     rest = iter(longer)

@@ -1,4 +1,4 @@
-"""What the checks ask. A hash ties stored measurements to this text, so it is safe to edit."""
+"""The checks' prompts. Editing one is safe: stored measurements carry a hash of this text."""
 
 import random
 
@@ -12,7 +12,7 @@ KNOWN = {
     "Counting: one, two, three, four,": "five",
     "The opposite of up is down. The opposite of hot is": "cold",
 }
-"""Easy enough for a base or chat model of 135M parameters."""
+"""Prompts with their answers, easy enough for a base or chat model of 135M parameters."""
 
 OPEN = (
     "During the nineteenth century, the spread of the railways",
@@ -69,9 +69,9 @@ name president team minute idea body information back parent face level office d
 art war history party result change morning reason research girl moment air teacher force education
 """
 WORDS = _TEXT.split()
-"""Common enough to be one token each."""
+"""Words that are common enough to be one token each."""
 
 
 def fresh_prompt(tokens: int) -> str:
-    """Random from its first word and never seeded, so that no prefix cache has seen it."""
+    """Returns unseeded random words, so that the prompt cannot hit a prefix cache."""
     return " ".join(random.Random().choices(WORDS, k=tokens))

@@ -1,36 +1,50 @@
-"""Decides on GSM8K answers, paired question by question, and early where the evidence allows."""
+"""Tests GSM8K accuracy against a control, paired by question, or against a floor.
+
+Answers are strings with one character a question: 1 for right, 0 for wrong.
+"""
 
 from math import sqrt
+from typing import NamedTuple
 
 from scipy.optimize import brentq
 
 from greenflag.runtime.checks.verdict import Change, Outcome, VariantRole
 
-# The z of a pass and of a failure. There are many early looks, so each must be stricter.
-EARLY = (2.75, 3.6)
-LAST = (1.645, 2.5)
+
+class CriticalValues(NamedTuple):
+    """The z scores that it takes to pass and to fail."""
+
+    to_pass: float
+    to_fail: float
 
 
-def compare(ours: str, theirs: str, total: int, limit: float, against: VariantRole) -> Change:
-    """The change in points, over the questions that both have answered."""
-    pairs = list(zip(ours, theirs, strict=False))
+INTERIM_LOOK = CriticalValues(to_pass=2.75, to_fail=3.6)
+"""Stricter than the final look, to correct for the many looks before it."""
+FINAL_LOOK = CriticalValues(to_pass=1.645, to_fail=2.5)
+
+
+def compare(candidate: str, control: str, total: int, limit: float, against: VariantRole) -> Change:
+    """Tests for a loss of `limit` points, over the questions that both have answered."""
+    pairs = list(zip(candidate, control, strict=False))
     count, gained, lost = len(pairs), pairs.count(("1", "0")), pairs.count(("0", "1"))
-    to_pass, to_fail = LAST if count >= total else EARLY
+    to_pass, to_fail = FINAL_LOOK if count >= total else INTERIM_LOOK
     estimate = (gained - lost) / count
 
     def bound(z: float, end: float) -> float:
+        """Finds the change between the estimate and `end` at which the statistic equals `z`."""
+
         def gap(change: float) -> float:
-            return _score(gained, lost, count, change) - z
+            return _tango_z(gained, lost, count, change) - z
 
         return float(brentq(gap, estimate, end)) if abs(estimate - end) > 1e-6 else estimate
 
     low, high = bound(to_pass, -1 + 1e-9), bound(-to_pass, 1 - 1e-9)
     outcome: Outcome = "pass" if 100 * low > -limit else "inconclusive"
-    if _score(gained, lost, count, 0) < -to_fail and 100 * estimate < -limit / 2:
+    if _tango_z(gained, lost, count, 0) < -to_fail and 100 * estimate < -limit / 2:
         outcome = "fail"
     return Change(
         against=against,
-        other=100 * theirs[:count].count("1") / count,
+        other=100 * control[:count].count("1") / count,
         estimate=100 * estimate,
         low=100 * low,
         high=100 * high,
@@ -40,18 +54,23 @@ def compare(ours: str, theirs: str, total: int, limit: float, against: VariantRo
 
 
 def against_floor(answers: str, total: int, floor: float) -> Outcome:
-    """A score just under the floor is inconclusive: it may be noise, but it is no pass."""
+    """Tests the score against `floor`. A score just under it may be noise, so is inconclusive."""
     count = len(answers)
-    to_pass, to_fail = (0, LAST[1]) if count >= total else EARLY
+    to_pass, to_fail = (0, FINAL_LOOK.to_fail) if count >= total else INTERIM_LOOK
     surplus = answers.count("1") - floor * count
     spread = sqrt(count * floor * (1 - floor))
     if surplus < -to_fail * spread:
         return "fail"
-    return "pass" if surplus >= to_pass * spread and (spread or count >= total) else "inconclusive"
+    if not spread and count < total:
+        return "inconclusive"  # A floor of 0 or 1 has no variance, so it needs every question.
+    return "pass" if surplus >= to_pass * spread else "inconclusive"
 
 
-def _score(gained: int, lost: int, count: int, change: float) -> float:
-    """Tango's (1998) z for a true `change` between paired proportions. At 0 it is McNemar's."""
+def _tango_z(gained: int, lost: int, count: int, change: float) -> float:
+    """Returns Tango's (1998) score statistic for a true `change` between paired proportions.
+
+    At a change of 0 it is McNemar's.
+    """
     b = (2 * count - gained + lost) * change - gained - lost
     root = sqrt(max(0, b * b + 8 * count * lost * change * (1 - change)))
     variance = count * ((root - b) / (2 * count) + change * (1 - change))

@@ -1,6 +1,6 @@
-"""Estimates a difference in speed, and its error, from noisy rounds.
+"""Estimates a difference in speed, and its standard error, from noisy rounds.
 
-Every array has one column a metric and holds logarithms, so a difference is a ratio.
+Every array has a column for each metric and holds logarithms, so a difference is a ratio.
 """
 
 from collections.abc import Sequence
@@ -8,73 +8,105 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import stdtrit
 
 Array = NDArray[np.float64]
 
 TRIM = 0.2
+"""The share of the rounds that the trimmed mean discards at each end."""
 START_NOISE = 0.01
-"""One start of each image cannot show the noise between starts, so at least this is assumed."""
+"""The least standard deviation assumed between starts. One start of each image cannot show it."""
 START_NOISE_WEIGHT = 2
-"""How many observed starts that assumption counts for, once they show more."""
+"""The weight of that prior, in observed starts."""
 JOB_NOISE = 0.01
-"""How much the same GPU may differ between an earlier job and this one."""
+"""The standard deviation of one GPU's speed between an earlier job and this one."""
+MIN_ESTIMATED_SHARE = 0.1
+"""Caps the degrees of freedom when nearly all of the variance is assumed."""
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """A mean for each metric, with its uncertainty."""
+
     mean: Array
     variance: Array
-    """Of the mean."""
-    freedom: Array | int
+    """The variance of the mean."""
+    degrees_of_freedom: Array | int
+
+    def margin(self, alpha: float) -> Array:
+        """Returns the distance from the mean to its one-sided Student's t bound at `alpha`."""
+        margin: Array = np.sqrt(self.variance) * stdtrit(self.degrees_of_freedom, 1 - alpha)
+        return margin
 
 
-def trimmed(rounds: Array) -> Estimate:
-    """Yuen's trimmed mean, which a few disturbed rounds neither move nor blur."""
+@dataclass(frozen=True)
+class _Pool:
+    """Several starts of one image, combined with inverse-variance weights."""
+
+    mean: Array
+    weight: Array
+    heterogeneity: Array
+    """Cochran's Q: the scatter of the starts around the mean, in units of their variance."""
+
+
+def trimmed_mean(rounds: Array) -> Estimate:
+    """Returns the trimmed mean with Yuen's variance, which a few disturbed rounds do not affect."""
     ordered = np.sort(rounds, axis=0)
     cut = int(TRIM * len(rounds))
     kept = ordered[cut : len(rounds) - cut]
-    squares = ordered.clip(kept[0], kept[-1]).var(axis=0) * len(rounds)
-    return Estimate(kept.mean(axis=0), squares / (len(kept) * (len(kept) - 1)), len(kept) - 1)
+    winsorized_squares = ordered.clip(kept[0], kept[-1]).var(axis=0) * len(rounds)
+    variance = winsorized_squares / (len(kept) * (len(kept) - 1))
+    return Estimate(kept.mean(axis=0), variance, len(kept) - 1)
 
 
-def between_turns(ours: Array, theirs: Array) -> Estimate:
-    """Our mean less theirs, where the two took turns. Pairing the rounds cancels drift."""
-    pairs = min(len(ours), len(theirs))
-    return trimmed(ours[:pairs] - theirs[:pairs])
+def paired_difference(candidate: Array, control: Array) -> Estimate:
+    """Returns the candidate less the control, from alternating rounds. Pairing cancels drift."""
+    pairs = min(len(candidate), len(control))
+    return trimmed_mean(candidate[:pairs] - control[:pairs])
 
 
-def between_starts(
-    ours: Sequence[Estimate], theirs: Sequence[Estimate], stored: Sequence[Estimate] = ()
+def unpaired_difference(
+    candidate: Sequence[Estimate], control: Sequence[Estimate], stored: Sequence[Estimate] = ()
 ) -> Estimate:
-    """Our mean less theirs, where each estimate is one server start."""
-    starts = [*ours, *theirs, *stored]
-    freedom = sum(start.freedom for start in starts)
+    """Returns the candidate less the control, where each estimate is one server start.
+
+    `stored` holds the control's starts in earlier jobs, which get less weight.
+    """
+    starts = [*candidate, *control, *stored]
+    degrees_of_freedom = sum(start.degrees_of_freedom for start in starts)
     # Pooled, so that a start is not trusted more because its few rounds happened to agree.
-    per_round = sum(s.variance * (s.freedom + 1) * s.freedom for s in starts) / freedom
+    squares = sum(s.variance * (s.degrees_of_freedom + 1) * s.degrees_of_freedom for s in starts)
+    round_variance = squares / degrees_of_freedom
 
-    def assumed(group: Sequence[Estimate]) -> Array:
-        return np.array([START_NOISE**2 + per_round / (s.freedom + 1) for s in group])
+    def variances(group: Sequence[Estimate]) -> Array:
+        return np.array(
+            [START_NOISE**2 + round_variance / (start.degrees_of_freedom + 1) for start in group]
+        )
 
-    def pool(group: Sequence[Estimate]) -> tuple[Array, Array, Array]:
-        """The weighted mean, its weight, and the scatter around it in units of the assumed."""
-        means, weights = np.array([s.mean for s in group]), 1 / assumed(group)
+    def pool(group: Sequence[Estimate]) -> _Pool:
+        means, weights = np.array([start.mean for start in group]), 1 / variances(group)
         weight = weights.sum(axis=0)
         mean = (means * weights).sum(axis=0) / weight
-        return mean, weight, ((means - mean) ** 2 * weights).sum(axis=0)
+        return _Pool(mean, weight, ((means - mean) ** 2 * weights).sum(axis=0))
 
-    our_mean, our_weight, scatter = pool(ours)
-    scatter = scatter + pool([*theirs, *stored])[2]
-    excess = (START_NOISE_WEIGHT + scatter) / (START_NOISE_WEIGHT + len(starts) - 2)
-    # A machine that is restless in most metrics is not calm in the one that happens to look so.
-    excess = np.maximum(excess, max(1, excess.mean()))
+    candidate_pool = pool(candidate)
+    heterogeneity = candidate_pool.heterogeneity + pool([*control, *stored]).heterogeneity
+    inflation = (START_NOISE_WEIGHT + heterogeneity) / (START_NOISE_WEIGHT + len(starts) - 2)
+    # Floor each metric's variance inflation at 1, and at the mean over all metrics.
+    inflation = np.maximum(inflation, max(1, inflation.mean()))
 
-    total, weight = np.zeros_like(our_mean), np.zeros_like(our_mean)
-    for group, job_noise in ((theirs, 0), (stored, JOB_NOISE)):
+    control_sum, control_weight = np.zeros_like(inflation), np.zeros_like(inflation)
+    for group, job_noise in ((control, 0), (stored, JOB_NOISE)):
         if group:
-            mean, own_weight, _ = pool(group)
-            trust = 1 / (excess / own_weight + job_noise**2)
-            total, weight = total + trust * mean, weight + trust
-    # Satterthwaite: only the part of the variance that comes from the rounds was estimated.
-    estimated = 1 - START_NOISE**2 / assumed(starts).mean(axis=0)
-    freedom = freedom / np.maximum(estimated, 0.1) ** 2
-    return Estimate(our_mean - total / weight, excess / our_weight + 1 / weight, freedom)
+            pooled = pool(group)
+            weight = 1 / (inflation / pooled.weight + job_noise**2)
+            control_sum += weight * pooled.mean
+            control_weight += weight
+    # Satterthwaite's approximation: only the variance that comes from the rounds was estimated.
+    estimated_share = 1 - START_NOISE**2 / variances(starts).mean(axis=0)
+    estimated_share = np.maximum(estimated_share, MIN_ESTIMATED_SHARE)
+    return Estimate(
+        mean=candidate_pool.mean - control_sum / control_weight,
+        variance=inflation / candidate_pool.weight + 1 / control_weight,
+        degrees_of_freedom=degrees_of_freedom / estimated_share**2,
+    )

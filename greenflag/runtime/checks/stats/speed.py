@@ -1,8 +1,9 @@
-"""Decides whether the candidate is slower than another image.
+"""Decides whether the candidate is slower than a control.
 
-Each metric has a limit. It passes once its interval rules the limit out, and fails once no change
-is ruled out and the estimate is over two thirds of the limit. All must pass, so more metrics cannot
-let a slowdown through. Each adds a chance of a false alarm, so a failure takes more proof.
+Each metric gets a one-sided non-inferiority test on log ratios. It passes once its confidence
+interval rules out a slowdown as large as its limit. It fails once the slowdown is significant and
+the estimate is over two thirds of the limit. All metrics must pass, so adding one cannot let a
+slowdown through. Each adds a chance of a false alarm, so a failure needs the stricter level.
 """
 
 from collections.abc import Sequence
@@ -11,176 +12,288 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 
 from greenflag.runtime.checks.measurement import Round
 from greenflag.runtime.checks.stats.noise import (
     TRIM,
     Array,
     Estimate,
-    between_starts,
-    between_turns,
-    trimmed,
+    paired_difference,
+    trimmed_mean,
+    unpaired_difference,
 )
 from greenflag.runtime.checks.verdict import Change, Metric, Outcome, VariantRole
 
-MISS = 0.02
-"""The chance that the first look passes a slowdown at the limit."""
-FALSE_ALARM = 0.0003
-BAR = 2 / 3
-CLIENT_BUSY = 0.75
-REPLY_LENGTHS = 0.1
+Flags = NDArray[np.bool_]
+
+PASS_ALPHA = 0.02
+"""The chance that one look passes a slowdown that is exactly at the limit."""
+FAIL_ALPHA = 0.0003
+"""The chance that one look fails one metric of an unchanged image."""
+PAIRED_LOOKS = 4
+"""The number of looks to correct for side by side, where the data are looked at every round."""
+STORED_LOOKS = 0.5
+"""The number of looks that the comparison with stored measurements adds."""
+MATERIAL_SHARE = 2 / 3
+"""The share of its limit above which an estimate can fail, and cannot pass."""
+MAX_LOG_RATIO = 30
+"""Keeps the ends of a very wide interval finite, so that they can be stored."""
+MAX_CLIENT_BUSY = 0.75
+REPLY_LENGTH_TOLERANCE = 0.1
 
 
-@dataclass(frozen=True)
-class Gauge:
+@dataclass(frozen=True, kw_only=True)
+class SpeedMetric:
+    """One of the figures that are compared at each concurrency."""
+
     field: str
+    """Its attribute of `Load`."""
     label: str
     unit: str
-    slack: int
-    """A multiple of the limit, for figures that are noisy by nature."""
-    least: float
+    limit_factor: int
+    """Multiplies the limit, for figures that are noisy by nature."""
+    min_change: float
     """A change that is too small to matter whatever its percentage, in `unit`."""
     sign: int = 1
     """-1 where more is better."""
 
 
-GAUGES = (
-    Gauge("ttft", "TTFT", "ms", slack=2, least=5),
-    Gauge("tpot", "TPOT", "ms", slack=1, least=0.02),
-    Gauge("p99", "p99 latency", "ms", slack=4, least=10),
-    Gauge("throughput", "Throughput", "tok/s", slack=1, least=0, sign=-1),
+SPEED_METRICS = (
+    SpeedMetric(field="ttft", label="TTFT", unit="ms", limit_factor=2, min_change=5),
+    SpeedMetric(field="tpot", label="TPOT", unit="ms", limit_factor=1, min_change=0.02),
+    SpeedMetric(field="p99", label="p99 latency", unit="ms", limit_factor=4, min_change=10),
+    SpeedMetric(
+        field="throughput", label="Throughput", unit="tok/s", limit_factor=1, min_change=0, sign=-1
+    ),
 )
 
 
 @dataclass(frozen=True)
 class StartRounds:
-    """The rounds of one server start."""
+    """The rounds of one server start. Arrays have a column for each concurrency and metric."""
 
     rounds: tuple[Round, ...]
 
+    @property
+    def columns(self) -> list[tuple[int, SpeedMetric]]:
+        """The concurrency and the metric of each column."""
+        return [(load.concurrency, metric) for load in self.rounds[0] for metric in SPEED_METRICS]
+
+    @cached_property
+    def signs(self) -> Array:
+        return np.array([metric.sign for _, metric in self.columns], float)
+
     @cached_property
     def costs(self) -> Array:
-        """Logarithms, turned so that more is slower."""
-        values = [[getattr(load, g.field) for load in row for g in GAUGES] for row in self.rounds]
-        return np.log(values) * self.column("sign")
+        """The logarithms of the figures, signed so that more is slower. Each round is a row."""
+        values = [
+            [getattr(load, metric.field) for load in loads for metric in SPEED_METRICS]
+            for loads in self.rounds
+        ]
+        return np.log(values) * self.signs
 
     @cached_property
     def estimate(self) -> Estimate:
-        return trimmed(self.costs)
+        return trimmed_mean(self.costs)
 
-    def column(self, field: str) -> Array:
-        return np.array([getattr(gauge, field) for gauge in GAUGES] * len(self.rounds[0]), float)
+
+Starts = Sequence[StartRounds]
 
 
 @dataclass(frozen=True)
 class SpeedComparison:
+    """The candidate's change against one control, for each column."""
+
     changes: list[Change]
-    surprising: bool
-    """Whether some metric seems to have moved, so that stored measurements will not settle it."""
+    has_moved: bool
+    """Whether some estimate is far from zero, so that stored measurements will not settle it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Test:
+    """The non-inferiority test of every column. Its methods take the candidate less the control."""
+
+    limit: Array
+    """As a log ratio."""
+    pass_alpha: float
+
+    @property
+    def material(self) -> Array:
+        return MATERIAL_SHARE * self.limit
+
+    def passes(self, difference: Estimate) -> Flags:
+        upper_bound = difference.mean + difference.margin(self.pass_alpha)
+        return (upper_bound < self.limit) & (difference.mean <= self.material)
+
+    def fails(self, difference: Estimate) -> Flags:
+        is_significant = difference.mean > difference.margin(FAIL_ALPHA)
+        return is_significant & (difference.mean > self.material)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _TestResult:
+    difference: Estimate
+    passed: Flags
+    failed: Flags
+
+    def outcome(self, column: int) -> Outcome:
+        if self.failed[column]:
+            return "fail"
+        return "pass" if self.passed[column] else "inconclusive"
 
 
 def compare(
-    ours: Sequence[StartRounds],
-    theirs: Sequence[StartRounds],
-    stored: Sequence[StartRounds],
+    candidate: Starts,
+    control: Starts,
+    stored: Starts,
     *,
     against: VariantRole,
     percent: float,
     paired: bool,
     may_fail: bool,
 ) -> SpeedComparison:
-    """With `paired`, each side has one series, and the two took turns round by round."""
-    signs, slack, least = (ours[0].column(field) for field in ("sign", "slack", "least"))
-    other = _typical(theirs or stored)
-    limit = np.log1p(np.maximum(slack * percent / 100, least / other))
-    mine, live, earlier = ([s.estimate for s in group] for group in (ours, theirs, stored))
+    """Tests the candidate against a control's starts in this job, and its `stored` earlier ones.
 
-    # Each start, and a stored baseline, is one more chance to pass by luck, as are turns.
-    miss = MISS / (4 if paired else len(ours) + max(len(theirs) - 1, 0) + bool(stored) / 2)
-
-    def margin(estimate: Estimate, risk: float) -> Array:
-        width: Array = np.sqrt(estimate.variance) * stdtrit(estimate.freedom, 1 - risk)
-        return width
-
-    def passes(estimate: Estimate) -> NDArray[np.bool_]:
-        return (estimate.mean + margin(estimate, miss) < limit) & (estimate.mean <= BAR * limit)
-
-    # Stored measurements can only help to pass. A failure rests on this job alone.
-    passed = failed = np.zeros(len(limit), bool)
-    if theirs:
-        shown = (
-            between_turns(ours[0].costs, theirs[0].costs) if paired else between_starts(mine, live)
-        )
-        passed = passes(shown)
-        failed = (shown.mean > margin(shown, FALSE_ALARM)) & (shown.mean > BAR * limit) & may_fail
-    if stored and not failed.any() and not (theirs and passed.all()):
-        pooled = between_starts(mine, live, earlier)
-        # A gain on stored figures may only mean that the machine was slow then, and hide a loss.
-        # A gain on the reference, which is old, is no surprise.
-        plausible = (pooled.mean > -BAR * limit) | (against == "reference")
-        if not theirs or (passes(pooled) & plausible).all():
-            shown, passed = pooled, passes(pooled) & plausible
-
-    ends = shown.mean + np.outer([0, -1, 1], margin(shown, miss))
-    percents = 100 * np.expm1(np.clip(ends * signs, -30, 30))
-    changes = [
-        Change(
-            against=against,
-            other=other[i],
-            estimate=estimate,
-            low=min(bounds),
-            high=max(bounds),
-            unit="%",
-            outcome=_outcome(passed[i], failed[i]),
-        )
-        for i, (estimate, *bounds) in enumerate(percents.T.tolist())
-    ]
-    surprising = bool((np.abs(shown.mean) > BAR * limit).any())
-    return SpeedComparison(changes, surprising)
+    The control must have one or the other. With `paired`, each variant has one start, and the two
+    alternated round by round.
+    """
+    control_values = _typical_values(control or stored)
+    test = _Test(
+        limit=_limits(candidate[0], control_values, percent),
+        # Bonferroni correction for repeated looks.
+        pass_alpha=PASS_ALPHA / _looks(candidate, control, stored, paired=paired),
+    )
+    if not control:
+        result = _test_with_stored(test, candidate, control, stored, against)
+    else:
+        result = _test_in_this_job(test, candidate, control, paired=paired, may_fail=may_fail)
+        # Stored measurements can only help to pass. A failure rests on this job alone.
+        if stored and not result.failed.any() and not result.passed.all():
+            pooled = _test_with_stored(test, candidate, control, stored, against)
+            if pooled.passed.all():
+                result = pooled
+    return SpeedComparison(
+        changes=_changes(test, result, candidate[0].signs, control_values, against),
+        has_moved=bool((np.abs(result.difference.mean) > test.material).any()),
+    )
 
 
-def metrics(ours: Sequence[StartRounds], comparisons: Sequence[SpeedComparison]) -> list[Metric]:
-    levels = [load.concurrency for load in ours[0].rounds[0]]
-    headlines = {("tpot", levels[0]), ("throughput", levels[-1])}
-    values = _typical(ours)
+def metrics(candidate: Starts, comparisons: Sequence[SpeedComparison]) -> list[Metric]:
+    """Returns the candidate's figures, each with its change in every comparison."""
+    columns = candidate[0].columns
+    lowest, highest = columns[0][0], columns[-1][0]
+    headlines = {("tpot", lowest), ("throughput", highest)}
+    values = _typical_values(candidate)
     return [
         Metric(
-            name=f"{gauge.label} at concurrency {level}",
-            value=values[i],
-            unit=gauge.unit,
-            headline=(gauge.field, level) in headlines,
-            changes=tuple(comparison.changes[i] for comparison in comparisons),
+            name=f"{metric.label} at concurrency {concurrency}",
+            value=values[column],
+            unit=metric.unit,
+            headline=(metric.field, concurrency) in headlines,
+            changes=tuple(comparison.changes[column] for comparison in comparisons),
         )
-        for i, (level, gauge) in enumerate((n, gauge) for n in levels for gauge in GAUGES)
+        for column, (concurrency, metric) in enumerate(columns)
     ]
 
 
 def client_bound(rounds: Sequence[Round], share: float = TRIM) -> bool:
-    """Whether the client held up more than `share` of the rounds: by default, any that count."""
-    held_up = sum(any(load.client_busy > CLIENT_BUSY for load in row) for row in rounds)
+    """Whether the client was the bottleneck in more than `share` of the rounds.
+
+    The default is the share that the trimmed mean discards.
+    """
+    held_up = sum(any(load.client_busy > MAX_CLIENT_BUSY for load in loads) for loads in rounds)
     return held_up > len(rounds) * share
 
 
-def unequal_work(*variants: Sequence[StartRounds]) -> str | None:
-    if not all(variants):
+def unequal_work(candidate: Starts, control: Starts) -> str | None:
+    """Returns why the two cannot be compared, if their replies differ in length."""
+    if not (candidate and control):
         return None
-    ours, theirs = (
-        np.median([load.reply_tokens for s in variant for row in s.rounds for load in row])
-        for variant in variants
-    )
-    if abs(ours / theirs - 1) <= REPLY_LENGTHS:
+    candidate_tokens, control_tokens = _reply_tokens(candidate), _reply_tokens(control)
+    if abs(candidate_tokens / control_tokens - 1) <= REPLY_LENGTH_TOLERANCE:
         return None
     return (
-        f"replies held {ours:.0f} tokens against {theirs:.0f}, so their times cannot be compared. "
-        "Both servers must honour ignore_eos"
+        f"replies held {candidate_tokens:.0f} tokens against {control_tokens:.0f}, so their times "
+        "cannot be compared. Both servers must honour ignore_eos"
     )
 
 
-def _outcome(passed: bool, failed: bool) -> Outcome:
-    return "fail" if failed else "pass" if passed else "inconclusive"
+def _limits(start: StartRounds, control_values: Array, percent: float) -> Array:
+    """Returns the slowdown that a pass must rule out in each column, as a log ratio."""
+    factors = np.array([metric.limit_factor for _, metric in start.columns])
+    min_changes = np.array([metric.min_change for _, metric in start.columns])
+    return np.log1p(np.maximum(factors * percent / 100, min_changes / control_values))
 
 
-def _typical(starts: Sequence[StartRounds]) -> Array:
+def _looks(candidate: Starts, control: Starts, stored: Starts, *, paired: bool) -> float:
+    """Returns the number of looks so far. Each start after the first pair adds one."""
+    if paired:
+        return PAIRED_LOOKS
+    return len(candidate) + max(len(control) - 1, 0) + (STORED_LOOKS if stored else 0)
+
+
+def _test_in_this_job(
+    test: _Test, candidate: Starts, control: Starts, *, paired: bool, may_fail: bool
+) -> _TestResult:
+    if paired:
+        difference = paired_difference(candidate[0].costs, control[0].costs)
+    else:
+        difference = unpaired_difference(_estimates(candidate), _estimates(control))
+    return _TestResult(
+        difference=difference,
+        passed=test.passes(difference),
+        failed=test.fails(difference) & may_fail,
+    )
+
+
+def _test_with_stored(
+    test: _Test, candidate: Starts, control: Starts, stored: Starts, against: VariantRole
+) -> _TestResult:
+    """Pools the control's stored starts with those of this job. It fails nothing."""
+    difference = unpaired_difference(_estimates(candidate), _estimates(control), _estimates(stored))
+    passed = test.passes(difference)
+    # A large gain may only mean that the machine was slow when the figures were stored, and could
+    # hide a loss. A gain on the reference is expected, since the reference is old.
+    if against != "reference":
+        passed &= difference.mean > -test.material
+    return _TestResult(difference=difference, passed=passed, failed=np.zeros_like(passed))
+
+
+def _changes(
+    test: _Test, result: _TestResult, signs: Array, control_values: Array, against: VariantRole
+) -> list[Change]:
+    """Converts each column's log ratio and confidence interval to percent."""
+
+    def to_percent(cost: Array) -> Array:
+        return 100 * np.expm1(np.clip(cost * signs, -MAX_LOG_RATIO, MAX_LOG_RATIO))
+
+    mean, margin = result.difference.mean, result.difference.margin(test.pass_alpha)
+    estimates = to_percent(mean)
+    lows, highs = np.sort([to_percent(mean - margin), to_percent(mean + margin)], axis=0)
+    return [
+        Change(
+            against=against,
+            other=control_values[column],
+            estimate=estimates[column],
+            low=lows[column],
+            high=highs[column],
+            unit="%",
+            outcome=result.outcome(column),
+        )
+        for column in range(len(mean))
+    ]
+
+
+def _estimates(starts: Starts) -> list[Estimate]:
+    return [start.estimate for start in starts]
+
+
+def _typical_values(starts: Starts) -> Array:
+    """Returns the geometric mean over the starts, in each metric's own unit."""
     mean: Array = np.mean([start.estimate.mean for start in starts], axis=0)
-    return np.exp(mean * starts[0].column("sign"))
+    return np.exp(mean * starts[0].signs)
+
+
+def _reply_tokens(starts: Starts) -> float:
+    lengths = [load.reply_tokens for start in starts for loads in start.rounds for load in loads]
+    return float(np.median(lengths))

@@ -1,5 +1,5 @@
 """The smoke step: checks, without a GPU, that a candidate was built from the job's commit."""
 
-from greenflag.runtime.steps.smoke.verify import smoke, smoke_step
+from greenflag.runtime.steps.smoke.verify import smoke_step
 
-__all__ = ["smoke", "smoke_step"]
+__all__ = ["smoke_step"]

@@ -1,4 +1,4 @@
-"""A simulated GPU and the servers on it, for the real trial to measure. It keeps the GPU's time."""
+"""A simulated GPU and its servers, for the real checks to measure. It counts the GPU time used."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from greenflag.contract.check_spec import CheckSpec, SpeedSpec
 from greenflag.runtime.checks.measurement import Conditions, Continuation, Load, Measurement, Round
 from greenflag.runtime.checks.measures import prompts
 from greenflag.runtime.checks.measures.gsm8k import Question
@@ -14,8 +15,7 @@ from greenflag.runtime.checks.results import Results
 from greenflag.runtime.checks.run import decide
 from greenflag.runtime.checks.stats.noise import Array
 from greenflag.runtime.checks.variant import Variant
-from greenflag.runtime.checks.verdict import Acceptance, Subject, VariantRole, Verdict
-from greenflag.settings.checks import Check, Speed
+from greenflag.runtime.checks.verdict import Decision, Subject, VariantRole, Verdict
 
 START_SECONDS = 180
 ROUND_SECONDS = 5
@@ -37,19 +37,21 @@ class Noise:
     starts: float = 0.01
     jobs: float = 0.005
     drift: float = 0.01
-    """Of a steady change in half an hour."""
+    """The steady change in half an hour."""
     outliers: float = 0.03
     """The share of rounds that are 10% to 40% slower."""
     shared: float = 0.5
     """The share of the variance that all metrics have in common."""
     sources: tuple[int, ...] = (0, 1, 2, 1, 3, 4, 5, 4)
-    """Where the rest comes from. TPOT and throughput at one concurrency time the same steps."""
+    """The noise source of each metric. TPOT and throughput at one concurrency share theirs."""
     flips: float = 0.05
     """The share of questions on which two runs of one image differ."""
 
 
 @dataclass(frozen=True)
 class Image:
+    """An image, described by its true slowdown and loss of accuracy."""
+
     digest: str
     slowdown: float = 0
     slowed: tuple[int, ...] = tuple(range(8))
@@ -61,38 +63,40 @@ class Image:
         return cost
 
 
-class Job:
+class SimulatedJob:
+    """One GPU job, with a speed offset and a drift of its own."""
+
     def __init__(self, rng: np.random.Generator, noise: Noise) -> None:
         self.rng, self.noise, self.seconds = rng, noise, 0.0
         self._offset, self._drift = rng.normal(0, (noise.jobs, noise.drift))
 
     def verdict(
         self,
-        check: Check,
+        check: CheckSpec,
         candidate: Image,
         baseline: Image | None = None,
         reference: Image | None = None,
         *,
         stored: Sequence[Measurement] = (),
-        accepted: Acceptance | None = None,
+        accepted: Decision | None = None,
         conditions: Conditions = CONDITIONS,
-        by_hand: bool = False,
+        side_by_side: bool = False,
     ) -> Verdict:
         def variant(role: VariantRole, image: Image) -> Variant:
             return Variant(role, image.digest, lambda: self.start(image))
 
-        evidence = Results(
-            check.correctness,
-            check.speed,
-            variant("candidate", candidate),
-            variant("baseline", baseline) if baseline else None,
-            variant("reference", reference) if reference else None,
+        results = Results(
+            correctness=check.correctness,
+            speed=check.speed,
+            candidate=variant("candidate", candidate),
+            baseline=variant("baseline", baseline) if baseline else None,
+            reference=variant("reference", reference) if reference else None,
             accepted=accepted,
-            paired=by_hand,
+            side_by_side=side_by_side,
         )
         subject = Subject(conditions=conditions, digest=candidate.digest)
         questions = [] if check.only == "speed" else QUESTIONS
-        return decide(check, subject, evidence, questions, stored, lambda line: None)
+        return decide(check, subject, results, questions, stored, lambda line: None)
 
     @contextmanager
     def start(self, image: Image) -> Iterator["SimulatedServer"]:
@@ -106,15 +110,17 @@ class Job:
         )
         return jitter
 
-    def machine(self) -> float:
+    def machine_slowdown(self) -> float:
         disturbed = self.rng.uniform(0.1, 0.4) * (self.rng.random() < self.noise.outliers)
         return float(self._offset + self._drift * self.seconds / 1800 + np.log1p(disturbed))
 
 
 class SimulatedServer:
+    """One start of an image. It implements the checks' `Server`."""
+
     capabilities: tuple[str, ...] = ("completions", "usage")
 
-    def __init__(self, job: Job, image: Image) -> None:
+    def __init__(self, job: SimulatedJob, image: Image) -> None:
         self.job, self.image = job, image
         self._costs = _TYPICAL + job.noise.starts * job.jitter() + image.cost()
 
@@ -136,11 +142,11 @@ class SimulatedServer:
 
     def costs(self) -> Array:
         self.job.seconds += ROUND_SECONDS
-        costs: Array = self._costs + self.job.machine()
+        costs: Array = self._costs + self.job.machine_slowdown()
         costs += self.job.noise.rounds * _TAILS * self.job.jitter()
         return costs
 
-    def round(self, settings: Speed) -> Round:
+    def round(self, settings: SpeedSpec) -> Round:
         return tuple(
             Load(
                 concurrency=level,

@@ -55,7 +55,7 @@ def test_a_broken_server_fails_with_no_baseline_and_its_outputs_are_kept(change,
 
 
 @pytest.mark.parametrize("kept", [1, 5, 30])
-def test_replies_that_part_ways_on_each_request_pass(kept):
+def test_replies_that_diverge_on_each_request_pass(kept):
     chance = random.Random(0)
 
     def wander(tokens, body):
@@ -127,9 +127,9 @@ def position(**shares):
 
 
 def test_positions_after_a_near_tie_are_not_compared():
-    ours = (position(a=0.5, b=0.49), position(x=0.9))
-    theirs = (position(b=0.5, a=0.49), position(y=0.9))
-    assert logprobs.judge([ours] * 24, [theirs] * 24, 0.1).outcome == "pass"
+    candidate = (position(a=0.5, b=0.49), position(x=0.9))
+    control = (position(b=0.5, a=0.49), position(y=0.9))
+    assert logprobs.judge([candidate] * 24, [control] * 24, 0.1).outcome == "pass"
 
 
 def test_lists_with_no_token_in_common_are_far_apart():
@@ -140,9 +140,10 @@ weights = st.lists(st.floats(0.001, 1), min_size=8, max_size=8)
 
 
 @given(weights, weights)
-def test_the_shift_never_exceeds_the_true_distance(ours, theirs):
+def test_the_shift_never_exceeds_the_true_distance(candidate, control):
     shares = [
-        {str(i): w / sum(variant) for i, w in enumerate(variant)} for variant in (ours, theirs)
+        {str(i): w / sum(variant) for i, w in enumerate(variant)}
+        for variant in (candidate, control)
     ]
     tops = [position(**dict(sorted(s.items(), key=lambda item: -item[1])[:5])) for s in shares]
     distance = sum(abs(shares[0][token] - shares[1][token]) for token in shares[0]) / 2

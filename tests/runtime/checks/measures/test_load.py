@@ -4,9 +4,9 @@ import time
 import pytest
 from aiohttp import TCPConnector
 
+from greenflag.contract.check_spec import SpeedSpec
 from greenflag.runtime.checks.api.client import Endpoint, Reply, connect
 from greenflag.runtime.checks.measures import load
-from greenflag.settings.checks import Speed
 from tests.support.engines import QUICK_SPEED, Engine, check_engines, serving
 
 
@@ -17,7 +17,7 @@ def test_the_figures_follow_their_definitions():
         async def complete(self, prompt, max_tokens, **fields):
             return Reply(sent=10, first_text=10.1, ended=10 + next(self.latencies), tokens=101)
 
-    figures = asyncio.run(load.measure(Scripted(), (), Speed(round_seconds=0), 3))
+    figures = asyncio.run(load.measure(Scripted(), (), SpeedSpec(round_seconds=0), 3))
     assert (figures.ttft, figures.tpot) == pytest.approx((100, 20))
     assert (figures.p99, figures.throughput) == pytest.approx((4060, 303 / 4.1))
 
@@ -56,7 +56,7 @@ def test_a_client_that_is_kept_from_reading_knows_it():
     async def measure(url):
         staller = asyncio.create_task(stall())
         async with connect(Endpoint(url, "model", 600), chat=False) as client:
-            figures = await load.measure(client, ("stream_options",), Speed(**QUICK_SPEED), 1)
+            figures = await load.measure(client, ("stream_options",), SpeedSpec(**QUICK_SPEED), 1)
         staller.cancel()
         return figures
 

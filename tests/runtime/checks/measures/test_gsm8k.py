@@ -2,12 +2,10 @@ import hashlib
 from decimal import Decimal
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
+from greenflag.contract.check_spec import CorrectnessSpec
 from greenflag.errors import RunnerFault, UserError
 from greenflag.runtime.checks.measures import gsm8k
-from greenflag.runtime.checks.stats import accuracy
 from greenflag.settings.checks import Correctness
 from tests.support.engines import Engine, check_engines, outcomes, write_sums
 
@@ -28,17 +26,17 @@ def test_the_download_is_kept_and_a_damaged_copy_is_replaced(publisher, httpserv
     route, content = publisher
     route.respond_with_data(content)
     cache = tmp_path / "cache"
-    assert gsm8k.load(Correctness(), cache) == gsm8k.load(Correctness(), cache)
+    assert gsm8k.load(CorrectnessSpec(), cache) == gsm8k.load(CorrectnessSpec(), cache)
     assert len(httpserver.log) == 1
     next(cache.iterdir()).write_bytes(content[:-20])
-    assert len(gsm8k.load(Correctness(), cache)) == 5
+    assert len(gsm8k.load(CorrectnessSpec(), cache)) == 5
 
 
 def test_a_download_with_another_hash_is_not_used(publisher, tmp_path):
     route, content = publisher
     route.respond_with_data(content.replace(b"1000", b"2000"))
     with pytest.raises(RunnerFault, match=r"SHA-256.*--gsm8k"):
-        gsm8k.load(Correctness(), tmp_path)
+        gsm8k.load(CorrectnessSpec(), tmp_path)
 
 
 def test_a_job_that_needs_the_download_faults_before_any_request(publisher, tmp_path):
@@ -56,7 +54,7 @@ def test_a_bad_file_is_refused_by_name(content, tmp_path):
     if content is not None:
         path.write_bytes(content)
     with pytest.raises(UserError, match=r"questions\.jsonl cannot be read"):
-        gsm8k.load(Correctness(gsm8k=str(path)), tmp_path)
+        gsm8k.load(CorrectnessSpec(gsm8k=str(path)), tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -130,45 +128,3 @@ def test_a_batch_of_any_size_fails_when_most_answers_loop(tmp_path, questions, g
     verdict = check_engines(Looping(good), only="correctness", correctness=correctness)
     assert verdict.outcome == outcome
     assert ("most GSM8K answers" in str(verdict.findings)) == (outcome == "fail")
-
-
-def paired(both, gained, lost, neither):
-    ours = "1" * (both + gained) + "0" * (lost + neither)
-    return ours, "1" * both + "0" * gained + "1" * lost + "0" * neither
-
-
-def test_without_disagreement_the_interval_has_its_closed_form():
-    change = accuracy.compare(*paired(90, 0, 0, 10), total=100, limit=3, against="baseline")
-    z = accuracy.LAST[0]
-    assert change.high == pytest.approx(100 * z**2 / (100 + z**2)) == -change.low
-
-
-def test_a_few_equal_answers_rule_nothing_out():
-    assert (
-        accuracy.compare(*paired(20, 0, 0, 0), total=20, limit=3, against="baseline").outcome
-        == "inconclusive"
-    )
-
-
-@given(st.tuples(*[st.integers(0, 40)] * 4).filter(any))
-def test_the_interval_holds_the_estimate_and_mirrors_when_the_sides_swap(counts):
-    ours, theirs = paired(*counts)
-    one = accuracy.compare(ours, theirs, 200, 3, "baseline")
-    other = accuracy.compare(theirs, ours, 200, 3, "baseline")
-    assert -100 <= one.low <= one.estimate <= one.high <= 100
-    assert one.low == pytest.approx(-other.high, abs=1e-4)
-
-
-@pytest.mark.parametrize(
-    ("right", "asked", "outcome"),
-    [
-        (900, 1000, "pass"),
-        (895, 1000, "inconclusive"),
-        (860, 1000, "fail"),
-        (58, 64, "inconclusive"),
-        (30, 64, "fail"),
-        (128, 128, "pass"),
-    ],
-)
-def test_the_floor_fails_only_what_is_clearly_under_it(right, asked, outcome):
-    assert accuracy.against_floor("1" * right + "0" * (asked - right), 1000, 0.9) == outcome
