@@ -19,7 +19,6 @@ class PlanModel(BaseModel):
         allow_inf_nan=False,
         defer_build=True,
         extra="forbid",
-        from_attributes=True,
         frozen=True,
         serialize_by_alias=True,
         validate_by_name=True,

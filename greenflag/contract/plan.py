@@ -10,13 +10,8 @@ from typing import Literal
 from pydantic import Field, PositiveInt
 
 from greenflag.contract.check_spec import THRESHOLD_FIELDS, CheckSpec
-from greenflag.contract.images import COMMIT_LABEL as COMMIT_LABEL
-from greenflag.contract.images import KERNELS_LABEL as KERNELS_LABEL
-from greenflag.contract.jobs import *  # noqa: F403
 from greenflag.contract.model import PlanModel
 from greenflag.contract.registry import ArtifactRegistry, ExternalRegistry, ImageRegistry
-from greenflag.contract.templates import fill as fill
-from greenflag.contract.variables import *  # noqa: F403
 from greenflag.data import fingerprint
 from greenflag.errors import UserError
 from greenflag.hardware.gpus import GPUS

@@ -222,7 +222,8 @@ def _limits(start: StartRounds, control_values: Array, percent: float) -> Array:
     """Returns the slowdown that a pass must rule out in each column, as a log ratio."""
     factors = np.array([metric.limit_factor for _, metric in start.columns])
     min_changes = np.array([metric.min_change for _, metric in start.columns])
-    return np.log1p(np.maximum(factors * percent / 100, min_changes / control_values))
+    ratios: Array = np.maximum(factors * percent / 100, min_changes / control_values)
+    return np.log1p(ratios)
 
 
 def _looks(candidate: Starts, control: Starts, stored: Starts, *, paired: bool) -> float:

@@ -1,3 +1,0 @@
-from greenflag.runtime.checks.stats.accuracy import compare
-
-__all__ = ["compare"]
