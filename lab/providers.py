@@ -113,7 +113,7 @@ class Kubernetes(kubernetes.FakeKubernetesProvider):
                 self.controller.install(api, inputs["namespace"], inputs["values"])
             else:
                 # The controller's chart brings CRDs, which an account for one namespace may not.
-                api.get("/apis/apiextensions.k8s.io/v1/customresourcedefinitions")
+                api.load_custom_kinds()
         return super().put(resource, overwrite=overwrite)
 
     def delete(self, resource: ResourceRequest) -> None:
@@ -121,7 +121,7 @@ class Kubernetes(kubernetes.FakeKubernetesProvider):
         with _as_provider_error():
             if resource.type != kubernetes.RELEASE:
                 # As the provider does, it waits for what the object owns.
-                api.delete(inputs, propagationPolicy="Foreground")
+                api.delete(inputs, foreground=True)
                 wait_for(f"the end of {resource.name}", lambda: not api.exists(inputs))
             elif "template" in inputs["values"]:
                 self.controller.uninstall(api, inputs["values"])
@@ -129,7 +129,7 @@ class Kubernetes(kubernetes.FakeKubernetesProvider):
 
 
 def _is_rolled_out(api: Api, manifest: Object) -> bool:
-    live = api.get(api.path(manifest))
+    live = api.get(manifest)
     status = live.get("status", {})
     counts = {status.get(key) for key in ("replicas", "updatedReplicas", "availableReplicas")}
     current = status.get("observedGeneration") == live["metadata"]["generation"]

@@ -9,23 +9,23 @@ from greenflag.cli.options import refuse_repeated_options, write_output
 from greenflag.errors import UserError
 
 
-def all_options(command, words=()):
-    """Each option of the command and its subcommands, with the words that lead to it."""
-    yield from ((words, each) for each in command.params if isinstance(each, click.Option))
+def all_options(command, argv=()):
+    """Each option of the command and its subcommands, with the arguments that lead to it."""
+    yield from ((argv, each) for each in command.params if isinstance(each, click.Option))
     if isinstance(command, click.Group):
         context = click.Context(command)
         for name in command.list_commands(context):
-            yield from all_options(command.get_command(context, name), (*words, name))
+            yield from all_options(command.get_command(context, name), (*argv, name))
 
 
 def test_no_option_takes_the_last_of_two_values():
     refused = set()
-    for words, option in all_options(main):
+    for argv, option in all_options(main):
         if not option.multiple and not option.is_flag:
-            result = CliRunner().invoke(main, [*words, option.opts[0], "1", option.opts[-1], "2"])
+            result = CliRunner().invoke(main, [*argv, option.opts[0], "1", option.opts[-1], "2"])
             assert result.exit_code == 2
             assert f"{option.opts[0]} takes one value" in result.stderr
-            refused.add(" ".join([*words, option.opts[0]]))
+            refused.add(" ".join([*argv, option.opts[0]]))
     assert {"check --input-tokens", "caches reset --stack", "step check --digest"} <= refused
 
 

@@ -1,4 +1,4 @@
-"""Stacks on the real Pulumi engine. The `rehearsed` fixture runs each of ours once a test run."""
+"""Runs stacks on the real Pulumi engine. The `rehearsed` fixture shares one run of each."""
 
 import base64
 import json

@@ -45,10 +45,6 @@ class Rehearsal:
     assumed: tuple[str, ...] = ()
     """The addresses of resources outside the stack that were taken to exist."""
 
-    @property
-    def outcomes(self) -> list[PulumiResult]:
-        return self.results
-
 
 def prepare(config: Mapping[str, Any], stack: str) -> RehearsalInputs:
     """Validates a stack's config and replaces its secrets, before the engine starts.

@@ -1,6 +1,5 @@
 """Runs a stack of any Pulumi Python project with fake providers and a private file backend."""
 
-import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -67,22 +66,11 @@ class RehearsalStack(PulumiStack):
         """Runs `pulumi up`. Pass `--skip-preview` to run the program once and not twice."""
         return self._deploy("up", "--yes", *flags, pack=pack)
 
-    def destroy(self, *flags: str) -> PulumiResult:
-        return self._deploy("destroy", "--yes", "--skip-preview", *flags)
-
-    def restore(self, state: Mapping[str, Any]) -> None:
-        """Takes on an exported state, as `pulumi stack import` does."""
-        file = self.folder / "imported.json"
-        file.write_text(json.dumps(state))
-        self.run("stack", "import", "--file", str(file)).check()
-
     @contextmanager
     def environment(self) -> Iterator[dict[str, str]]:
         """Starts the fake providers, and yields the sandbox's variables with their ports."""
         with serve_providers(self.fake_providers.values()) as ports:
             yield {**self.sandbox.environment(), **CLI_VARIABLES, "PULUMI_DEBUG_PROVIDERS": ports}
-
-    attached = environment
 
     def _deploy(self, *args: str, pack: Path | None = None) -> PulumiResult:
         policies = ["--policy-pack", str(self.sandbox.policy_pack(pack))] if pack else []

@@ -1,4 +1,4 @@
-"""What the report makes of changes and text that are costly to get from the engine."""
+"""The reports on previews, from made-up engine events."""
 
 import re
 from dataclasses import replace
@@ -39,11 +39,11 @@ SAME_POLICY_CONFIG = {f"greenflag:{key}": RECORD_V1[key] for key in ("limits", "
 WAIVER = RECORD_V1["waivers"][0]
 
 
-def step(op, type, old=None, new=None, name="thing", **state):
+def step(op, type, old=None, new=None, name="example", **state):
     urn = f"urn:pulumi:s::p::{type}::{name}"
     entry = {"urn": urn, "type": type, "custom": True, **state}
-    sides = {k: entry | {"inputs": v} for k, v in (("old", old), ("new", new)) if v is not None}
-    return {"resourcePreEvent": {"metadata": {"op": op, "urn": urn, "type": type, **sides}}}
+    states = {k: entry | {"inputs": v} for k, v in (("old", old), ("new", new)) if v is not None}
+    return {"resourcePreEvent": {"metadata": {"op": op, "urn": urn, "type": type, **states}}}
 
 
 def diagnostic(severity, message):
@@ -135,8 +135,8 @@ def test_limits_that_cannot_be_read_are_not_green():
 
 @pytest.mark.parametrize("record", [None, RECORD_V1 | {"version": 99}, RECORD_V1 | {"limits": 1}])
 def test_a_deployed_stack_with_no_readable_record_is_not_green(record):
-    thing = {"type": "a:b:C", "urn": "urn:pulumi:s::p::a:b:C::thing", "custom": True}
-    state = [STACK | {"outputs": {"footprint": record}}, thing]
+    example = {"type": "a:b:C", "urn": "urn:pulumi:s::p::a:b:C::example", "custom": True}
+    state = [STACK | {"outputs": {"footprint": record}}, example]
     text = report(replace(preview(), state=state))
     assert headline(text).endswith("⚠️ no change to any resource (limits not compared)")
 
@@ -180,7 +180,7 @@ def test_pods_that_no_pool_serves_are_in_the_figures():
 )
 def test_the_figures_say_what_they_leave_out(resource):
     text = created(resource)
-    assert "too low. A count or a price is unknown or secret for: `thing`." in text
+    assert "too low. A count or a price is unknown or secret for: `example`." in text
     assert headline(text).endswith("⚠️ 1 to create (figures incomplete)")
     assert "$0" not in text
 
@@ -191,7 +191,7 @@ def test_pods_count_on_top_of_a_pool_that_is_in_another_cluster(context, gpus):
     pods = deployment(template(container(gpus=8), nodeSelector=on_b200))  # Two in a rollout.
     nodes = pool(machine="a4-highgpu-8g", most=2).props | {"cluster": "ours"}
     provider = "pulumi:providers:kubernetes"
-    reference = f"urn:pulumi:s::p::{provider}::thing::id"
+    reference = f"urn:pulumi:s::p::{provider}::example::id"
     events = [
         step("create", POOL_TYPE, None, nodes),
         step("create", provider, None, {"context": context}),
@@ -319,3 +319,14 @@ def test_the_nightly_report_names_end_dates_that_are_near():
     assert "GitHub retires 2.339.1" in text
     assert f"gpu-quota for a ends on {soon}" in text
     assert "Drift" not in text
+
+
+@pytest.mark.parametrize(("parent", "gpus"), [("", 32), (f"{PIPELINE}$", 16)])
+def test_the_settings_count_only_for_the_components_in_the_pipeline(parent, gpus):
+    nodes = pool("extra", "a4-highgpu-8g", 2).props
+    event = step("create", POOL_TYPE, new=nodes)
+    metadata = event["resourcePreEvent"]["metadata"]
+    urn = f"urn:pulumi:s::p::{parent}greenflag:index:GpuNodePool${POOL_TYPE}::extra"
+    metadata["urn"] = metadata["new"]["urn"] = urn
+    text = report(preview(event, config=stack_config("prod")))
+    assert re.search(rf"b200 GPUs at peak \| 16 \| \**{gpus}\b", text)

@@ -1,4 +1,4 @@
-"""What the stand-ins refuse, replace and leave unknown, without the engine."""
+"""What the fake providers refuse, replace and leave unknown, without the engine."""
 
 import base64
 import json
@@ -37,7 +37,7 @@ def google():
 
 @pytest.fixture
 def gke(google):
-    """A Kubernetes stand-in, and the provider settings that reach a cluster in its world."""
+    """A fake Kubernetes provider, and the provider settings that reach an existing cluster."""
     cluster = google.create(resource(gcp.CLUSTER, name="c"))
     return FakeKubernetesProvider(google.fake_cloud), {
         "kubeconfig": kubeconfig(gcp.endpoint(cluster.address))

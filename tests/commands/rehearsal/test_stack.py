@@ -29,7 +29,7 @@ def test_a_program_gets_no_credential_and_no_real_backend(tmp_path, monkeypatch)
     assert list(stack.folder.glob("home/.pulumi/workspaces/*")), "Pulumi used the account's home"
 
 
-def test_a_provider_with_no_stand_in_is_refused_even_when_it_is_installed(tmp_path, monkeypatch):
+def test_a_provider_with_no_fake_is_refused_even_when_it_is_installed(tmp_path, monkeypatch):
     plugin = tmp_path / "pulumi-resource-cloudy"
     plugin.write_text(f"#!/bin/sh\ntouch {tmp_path}/started\n")
     plugin.chmod(0o755)

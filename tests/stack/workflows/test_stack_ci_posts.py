@@ -1,4 +1,4 @@
-"""The workflow's own shell steps, with the real `gh`, against a local stand-in for GitHub."""
+"""The workflow's own shell steps, with the real `gh`, against a local fake GitHub."""
 
 import os
 import subprocess
@@ -71,8 +71,8 @@ def test_the_first_report_becomes_a_comment_and_others_comments_are_left_alone(h
 
 
 def test_a_job_that_made_no_report_still_updates_the_comment(httpserver, post):
-    ours = {"id": 4_000_000_009, "user": BOT, "body": "<!-- greenflag preview prod -->\nold"}
-    listing(httpserver, f"{ISSUES}/7/comments", [], [ours])
+    own_post = {"id": 4_000_000_009, "user": BOT, "body": "<!-- greenflag preview prod -->\nold"}
+    listing(httpserver, f"{ISSUES}/7/comments", [], [own_post])
     httpserver.expect_request(f"{ISSUES}/comments/4000000009", "PATCH").respond_with_json({})
     (comment,) = post("comment", "")
     assert "❌ the preview job ended before it had a report" in comment["body"]
@@ -90,8 +90,8 @@ def test_a_job_that_made_no_report_still_updates_the_comment(httpserver, post):
 def test_one_issue_is_open_while_there_is_something_to_do(
     httpserver, post, is_open, result, written
 ):
-    ours = {"number": 3, "user": BOT, "body": "<!-- greenflag drift prod -->\nold"}
-    listing(httpserver, ISSUES, [{"number": 1, "user": BOT, "body": None}, *[ours] * is_open])
+    own_post = {"number": 3, "user": BOT, "body": "<!-- greenflag drift prod -->\nold"}
+    listing(httpserver, ISSUES, [{"number": 1, "user": BOT, "body": None}, *[own_post] * is_open])
     path, method = (f"{ISSUES}/3", "PATCH") if is_open else (ISSUES, "POST")
     httpserver.expect_request(path, method).respond_with_json({})
     assert [set(body) for body in post("issue", "Drift", RESULT=result)] == written
