@@ -76,7 +76,9 @@ def declare_google_cloud(
         for key in settings.gke_pools
     }
 
-    support, registries, login = None, {}, None
+    support: SupportRepository | None = None
+    registries: dict[str, EngineRegistry] = {}
+    login: pulumi.Output[str] | None = None
     if isinstance(registry_of(settings), ArtifactRegistry):
         support_args = SupportRepositoryArgs(
             name=settings.names.support_repository,

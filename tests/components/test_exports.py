@@ -40,5 +40,5 @@ def test_the_manual_names_every_argument(name):
 
 def test_only_the_pipeline_imports_the_stacks_settings():
     sources = (ROOT / "components").rglob("*.py")
-    importers = [path for path in sources if "settings.stack import" in path.read_text()]
+    importers = [path for path in sources if re.search(r"\bSettings\b", path.read_text())]
     assert {path.parent.name for path in importers} == {"pipeline"}

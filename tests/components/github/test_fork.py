@@ -31,11 +31,10 @@ from greenflag.components.github.runner_group import RunnerGroup, RunnerGroupArg
 from greenflag.components.pipeline.lookups import preflight
 from greenflag.components.pipeline.secrets import load_config
 from greenflag.components.pipeline.workflows import declare_fork
-from greenflag.stack.fleet.topology import topology
 
 settings, secrets = load_config()
 ids = preflight(settings).repository_ids
-group = RunnerGroup("site", RunnerGroupArgs(settings, next(iter(topology(settings))), ids))
+group = RunnerGroup("group", RunnerGroupArgs(name="group", repository_ids=list(ids.values())))
 last = pulumi.ResourceOptions(depends_on=[group])
 fork = declare_fork("e", settings, "e", secrets, runner_image="runner@sha256:1", opts=last)
 pulumi.export("pullRequest", fork.pull_request)

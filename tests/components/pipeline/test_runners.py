@@ -8,7 +8,7 @@ from greenflag.components.pipeline.runners import Runners, declare_runners
 from greenflag.components.pipeline.secrets import Secrets
 from greenflag.settings.checks import Check
 from greenflag.settings.engines import Engine
-from tests.support.fleets import RENTED, contexts, every_own, every_rented, fleet
+from tests.support.fleets import EXISTING, contexts, every_existing, every_gke, fleet
 from tests.support.google_mocks import Google, run_program
 from tests.support.stacks import stack_settings
 
@@ -64,7 +64,7 @@ def test_with_no_cluster_named_the_current_context_is_not_used():
 
 
 def test_one_provider_cannot_stand_for_two_clusters():
-    settings = fleet({"a": RENTED, "b": RENTED | {"context": "other"}}, {"r": {"pool": "a"}})
+    settings = fleet({"a": EXISTING, "b": EXISTING | {"context": "other"}}, {"r": {"pool": "a"}})
 
     def program():
         secrets = Secrets("key", "password", None, None, {})
@@ -75,7 +75,7 @@ def test_one_provider_cannot_stand_for_two_clusters():
 
 
 @pytest.mark.parametrize(
-    ("settings", "kubeconfig"), [(every_own, "{}"), (every_rented, None)], ids=["gke", "existing"]
+    ("settings", "kubeconfig"), [(every_gke, "{}"), (every_existing, None)], ids=["gke", "existing"]
 )
 def test_every_object_keeps_the_urn_that_older_states_have(settings, kubeconfig):
     """There, each is a child of `Runners`, and is named after it and the object."""
