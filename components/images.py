@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Annotated
 
 import pulumi
 import pulumi_docker as docker
@@ -12,7 +11,7 @@ from greenflag.components.arguments import child_options, is_plain, validate
 from greenflag.contract.registry import host_of
 from greenflag.settings.base import Model
 from greenflag.settings.engines import BaseImage
-from greenflag.settings.stack import RUNNER_VERSION, Registry, RunnerVersion
+from greenflag.settings.stack import RUNNER_VERSION, RegistryUrl, RunnerVersion
 from greenflag.settings.values import Name
 from greenflag.stack.images import staging
 from greenflag.stack.manifests.context import DeferredInput, RunnerImageRefs, derive
@@ -48,7 +47,7 @@ class RunnerImagesArgs:
 
 
 class _PlainArgs(Model):
-    repository: Annotated[str, *Registry.model_fields["url"].metadata] | None = None
+    repository: RegistryUrl | None = None
     runner_version: RunnerVersion
     base_images: dict[Name, BaseImage]
 

@@ -35,7 +35,8 @@ class RunnerController(pulumi.ComponentResource):
     ) -> None:
         super().__init__("greenflag:index:RunnerController", name, None, opts)
         self.namespace = namespace = args.namespace
-        context, objects = namespace.context, namespace.objects.for_component(self, opts)
+        context = namespace.manifest_context
+        objects = namespace.objects.for_component(self, opts)
         release_name = scale_sets.controller_name(context)
         self.workload = objects.release(
             "controller",
@@ -59,7 +60,7 @@ class RunnerBrokerArgs:
 class RunnerBroker(pulumi.ComponentResource):
     """The broker, which gives each pod of a runner Deployment a single-use credential.
 
-    It needs rights in its own namespace only.
+    It needs permissions in its own namespace only.
     """
 
     mode: ClassVar[Mode] = "deployment"
@@ -72,7 +73,8 @@ class RunnerBroker(pulumi.ComponentResource):
     ) -> None:
         super().__init__("greenflag:index:RunnerBroker", name, None, opts)
         self.namespace = namespace = args.namespace
-        context, objects = namespace.context, namespace.objects.for_component(self, opts)
+        context = namespace.manifest_context
+        objects = namespace.objects.for_component(self, opts)
         seal_key = namespace.app_key.apply(deployments.seal_key)
         access = objects.declare_all(
             deployments.broker_access(context, seal_key), after=namespace.resources

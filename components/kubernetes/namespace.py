@@ -124,7 +124,9 @@ class RunnerNamespace(pulumi.ComponentResource):
 
     name: pulumi.Output[str]
     """The namespace's name."""
-    context: ManifestContext
+
+    # The rest is for the controller, the broker and the runner sets.
+    manifest_context: ManifestContext
     app_key: pulumi.Output[str]
     objects: Objects
     resources: list[pulumi.Resource]
@@ -133,11 +135,13 @@ class RunnerNamespace(pulumi.ComponentResource):
     def __init__(
         self, name: str, args: RunnerNamespaceArgs, opts: pulumi.ResourceOptions | None = None
     ) -> None:
-        self.context = context = manifest_context(name, args)
+        self.manifest_context = context = manifest_context(name, args)
         super().__init__("greenflag:index:RunnerNamespace", name, None, opts)
         self.name = pulumi.Output.from_input(context.namespace)
         self.app_key = pulumi.Output.secret(args.github_app_key)
-        self.objects = objects = Objects(self, opts, prefix=name, provider=self._cluster(name))
+        self.objects = objects = Objects(
+            self, opts, prefix=name, provider=self._choose_provider(name)
+        )
 
         if isinstance(context.cluster, GkeCluster):
             first = objects.declare(manifests.namespace(context), after=[], key="namespace")
@@ -161,10 +165,10 @@ class RunnerNamespace(pulumi.ComponentResource):
         ]
         self.register_outputs({"name": self.name, "appSecret": context.app_secret})
 
-    def _cluster(self, name: str) -> pulumi.ProviderResource:
+    def _choose_provider(self, name: str) -> pulumi.ProviderResource:
         if provider := given_provider(self):
             return provider
-        cluster = self.context.cluster
+        cluster = self.manifest_context.cluster
         if isinstance(cluster, ExistingCluster) and cluster.context:
             return new_provider(name, self, context=cluster.context)
         # An unconfigured provider would deploy to whichever context is the current one.

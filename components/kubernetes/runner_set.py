@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field
 from greenflag.components.arguments import refuse, require_plain, validate
 from greenflag.components.kubernetes.controllers import RunnerBroker, RunnerController
 from greenflag.components.kubernetes.objects import REMOVAL_SECONDS, Objects
+from greenflag.names import MAX_LABEL
 from greenflag.settings.pools import NamespaceName
 from greenflag.settings.runners import Runner, Warm
 from greenflag.settings.values import Name, one_or_many
@@ -26,7 +27,6 @@ from greenflag.stack.validation.runner_sets import (
     mismatch_problems,
 )
 
-MAX_LABEL = 45
 SCALE_SET_SECONDS = GRACE_SECONDS + REMOVAL_SECONDS
 """Helm's timeout for a scale set, which is longer than any job that the settings allow.
 
@@ -88,14 +88,14 @@ class RunnerSet(pulumi.ComponentResource):
         else:
             # The broker is deleted after the runners, so that it can unregister them. It also
             # starts first, and so holds a node for the trusted pods before builders take them all.
-            manifest = deployments.deployment(namespace.context, spec)
+            manifest = deployments.deployment(namespace.manifest_context, spec)
             objects.declare(manifest, after=[controller.workload])
         self.label = spec.label
         self.register_outputs({"label": spec.label, "mode": spec.mode, "namespace": namespace.name})
 
 
 def _declare_scale_set(objects: Objects, controller: RunnerController, spec: RunnerSetSpec) -> None:
-    context = controller.namespace.context
+    context = controller.namespace.manifest_context
     # The controller brings the CRDs, and alone can clear a scale set's finalizers. For that it
     # needs the App's Secret, the runner group and a node, so all of them outlast the set.
     release = objects.release(
@@ -115,7 +115,7 @@ def _spec(component: str, args: RunnerSetArgs) -> RunnerSetSpec:
     """Validates the arguments, and returns the set that they describe."""
     names = [each.name for each in fields(args)]
     require_plain(component, args, names, "the policy pack reads it in a preview")
-    mode, context = args.controller.mode, args.controller.namespace.context
+    mode, context = args.controller.mode, args.controller.namespace.manifest_context
     plain = validate(component, _PlainArgs, args).model_copy(update={"mode": mode})
     refuse(component, [*count_problems(plain), *_problems(plain, context)])
     role = ROLES[plain.role]

@@ -82,7 +82,7 @@ def _images_args(
         password = cloud.registry_login
     return RunnerImagesArgs(
         repository=f"{registry.url}/{settings.names.support_repository}",
-        login=password and RegistryLogin(username=registry.username, password=password),
+        login=RegistryLogin(username=registry.username, password=password) if password else None,
         runner_version=settings.runner_version,
         base_images={
             name: engine.base_image

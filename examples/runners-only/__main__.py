@@ -8,7 +8,8 @@ import pulumi_kubernetes as kubernetes
 
 from greenflag import components as gf
 
-config = pulumi.Config()
+gf.require_policy_pack()
+
 cluster = kubernetes.Provider("shared", context="shared-gpu")
 nodes = gf.Placement(gpu="b200", labels={"nvidia.com/gpu.product": "NVIDIA-B200"})
 
@@ -20,7 +21,7 @@ namespace = gf.RunnerNamespace(
         namespace="model-perf",
         owner=pulumi.Config("github").require("owner"),
         github_app=gf.GitHubApp(id=123456, installation_id=7890123),
-        github_app_key=config.require_secret("githubAppKey"),
+        github_app_key=pulumi.Config().require_secret("githubAppKey"),
         group_name=group.name,
         group_id=group.id,
         images=images.refs,
@@ -29,7 +30,7 @@ namespace = gf.RunnerNamespace(
     ),
     pulumi.ResourceOptions(providers=[cluster]),
 )
-# For a Deployment, which needs no cluster-wide rights, use a RunnerBroker instead.
+# For a Deployment, which needs no cluster-wide permissions, use a RunnerBroker instead.
 controller = gf.RunnerController("controller", gf.RunnerControllerArgs(namespace=namespace))
 runners = gf.RunnerSet(
     "b200", gf.RunnerSetArgs(controller=controller, label="b200", placement=nodes, gpus=1, max=4)

@@ -13,16 +13,16 @@ from tests.support.stacks import stack_settings
 RUNNER = f"registry.example.com/runner@sha256:{'a' * 64}"
 DIND = f"registry.example.com/dind@sha256:{'b' * 64}"
 WARM = {"runners": 2, "fromHour": 8, "toHour": 18, "timeZone": "Asia/Kathmandu"}
-OWN = {"gpu": "b200", "zones": ["us-central1-b"], "capacity": "spot"}
-RENTED = {"gpu": "b200", "context": "shared", "namespace": "team"}
+GKE = {"gpu": "b200", "zones": ["us-central1-b"], "capacity": "spot"}
+EXISTING = {"gpu": "b200", "context": "shared", "namespace": "team"}
 MIG = {"strategy": "mig", "profile": "1g.23gb"}
 MPS = {"strategy": "mps", "clients": 4}
 SLICED = {"strategy": "time-slicing", "clients": 4}
 
 
 def trusting(labels):
-    """RENTED, with the App's key confined to the nodes that have these labels."""
-    return RENTED | {"trustedLabels": labels}
+    """EXISTING, with the App's key confined to the nodes that have these labels."""
+    return EXISTING | {"trustedLabels": labels}
 
 
 def fleet(pools, runners, **overrides):
@@ -35,13 +35,13 @@ def fleet(pools, runners, **overrides):
     return stack_settings(base, **settings | overrides)
 
 
-def every_own():
+def every_gke():
     pools = {
-        "first": OWN | {"capacity": "reservation", "reservation": "ci"},
-        "second": OWN,
-        "flex": OWN | {"capacity": "flex-start"},
-        "mig": OWN | {"sharing": MIG},
-        "mps": OWN | {"sharing": MPS},
+        "first": GKE | {"capacity": "reservation", "reservation": "ci"},
+        "second": GKE,
+        "flex": GKE | {"capacity": "flex-start"},
+        "mig": GKE | {"sharing": MIG},
+        "mps": GKE | {"sharing": MPS},
     }
     runners = {
         "either": {"pool": ["first", "second"], "gpus": 2, "max": 4, "min": 1, "warm": WARM},
@@ -51,7 +51,7 @@ def every_own():
     return fleet(pools, runners)
 
 
-def every_rented():
+def every_existing():
     shared = trusting({"a/trust": "high", "zone": "x"}) | {"quota": True}
     pools = {
         "pinned": shared | {"node": "gpu-7"},
@@ -89,3 +89,6 @@ def contexts(settings):
 def pods(settings):
     """Each runner's pod spec, by its name."""
     return {r.name: pod_template(c, r)["spec"] for c in contexts(settings) for r in c.sets}
+
+
+RENTED = EXISTING

@@ -25,7 +25,7 @@ DEFINITIONS = "customresourcedefinitions.apiextensions.k8s.io"
 def check_namespace_access(
     settings: Settings, spec: RunnerNamespaceSpec, sets: list[RunnerSetSpec], kubectl: Kubectl
 ) -> Iterator[Diagnosis]:
-    """Checks the user's rights and the Pod Security level. The stack's own cluster has both."""
+    """Checks the user's permissions and the Pod Security level of an existing namespace."""
     cluster = spec.cluster
     if not isinstance(cluster, ExistingCluster):
         return
@@ -66,9 +66,6 @@ def check_namespace_access(
         yield ok(subject, "you have the rights, and it allows privileged pods and host paths")
     # Asked even of a stack that is not deployed, since such a pod is what stops a first `up`.
     yield from (problem(subject, fault) for fault in NamespaceStatus(kubectl).trusted_pod_faults())
-
-
-examine = check_namespace_access
 
 
 def _may_create(kubectl: Kubectl, kind: str, *flags: str) -> bool:

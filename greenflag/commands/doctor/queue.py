@@ -46,9 +46,6 @@ def check_queue(
         yield ok("queue", "no job is waiting for a runner")
 
 
-examine = check_queue
-
-
 def _queued(settings: Settings, engine: str, github: GitHub) -> Iterator[Any]:
     actions = f"/{path_of(settings, engine)}/actions"
     runs = f"{actions}/workflows/{PurePosixPath(settings.names.workflow_path(engine)).name}/runs"

@@ -110,9 +110,6 @@ class NamespaceStatus:
         return {item["metadata"]["name"]: item for item in self._kubectl.items(kind)}
 
 
-Namespace = NamespaceStatus
-
-
 def _label(pod: Any, key: str) -> str | None:
     return dict(pod["metadata"].get("labels", {})).get(key)
 

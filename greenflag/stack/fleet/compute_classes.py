@@ -1,7 +1,6 @@
 """Turns each runner's list of pools into a GKE compute class, which ranks them for scale-up."""
 
 from greenflag.settings.stack import Settings
-from greenflag.stack.fleet.node_labels import CLASS_LABEL as CLASS_LABEL
 
 
 def compute_classes(settings: Settings) -> dict[str, tuple[str, ...]]:

@@ -10,7 +10,7 @@ from greenflag.stack.fleet.clusters import ExistingCluster, GkeCluster, RunnerCl
 from greenflag.stack.fleet.compute_classes import compute_class_of, compute_classes
 from greenflag.stack.fleet.placement import GkePlacement, Placement
 from greenflag.stack.fleet.roles import ROLES
-from greenflag.stack.fleet.runner_sets import RunnerSetSpec as RunnerSetSpec
+from greenflag.stack.fleet.runner_sets import RunnerSetSpec
 from greenflag.stack.fleet.sizing import Resources, builder_size
 
 MAX_RELEASE_JOBS: dict[Mode, int] = {"scale-set": 4, "deployment": 1}
@@ -24,13 +24,6 @@ class RunnerNamespaceSpec:
     """Unique in the stack."""
     namespace: str
     cluster: RunnerCluster = field(hash=False)
-
-    @property
-    def context(self) -> str | None:
-        return self.cluster.context if isinstance(self.cluster, ExistingCluster) else None
-
-
-RunnerNamespace = RunnerNamespaceSpec
 
 
 def topology(settings: Settings) -> dict[RunnerNamespaceSpec, list[RunnerSetSpec]]:

@@ -10,7 +10,7 @@ from greenflag import components as gf
 from greenflag.settings.pools import GkePool
 from greenflag.stack.fleet.clusters import GkeCluster
 from greenflag.stack.fleet.placement import GkePlacement
-from tests.support.fleets import DIND, OWN, RUNNER, WARM
+from tests.support.fleets import DIND, GKE, RUNNER, WARM
 from tests.support.google_mocks import Google, run_program
 from tests.support.rehearsal import rehearse_project
 from tests.support.stacks import ROOT, stack_settings
@@ -87,7 +87,7 @@ def test_without_a_provider_only_a_named_context_is_used():
 
 
 def test_a_declared_pool_in_an_existing_cluster_is_selected_and_not_counted_twice():
-    pool = GkePlacement.of("flex", GkePool(**OWN | {"capacity": "flex-start"}))
+    pool = GkePlacement.of("flex", GkePool(**GKE | {"capacity": "flex-start"}))
     recorder = runners({"placements": [pool]}, placement=pool)
     template = recorder.one("Release", name="b200").inputs["values"]["template"]
     wanted = {"greenflag.dev/pool": "flex", "cloud.google.com/gke-flex-start": "true"}

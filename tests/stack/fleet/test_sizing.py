@@ -8,7 +8,7 @@ from greenflag.stack.fleet import sizing
 from greenflag.stack.fleet.cpu_pools import BUILDER_MACHINES
 from greenflag.stack.fleet.placement import GkePlacement
 from greenflag.stack.fleet.roles import ROLES
-from tests.support.fleets import RENTED, fleet, pods
+from tests.support.fleets import EXISTING, fleet, pods
 
 MACHINES = [(gpu.name, machine) for gpu in GPUS.values() for machine in gpu.machines]
 
@@ -47,7 +47,7 @@ def test_every_builder_machine_has_room_for_its_builders():
 
 
 def test_on_an_existing_cluster_a_pod_requests_what_the_pool_says_for_each_gpu():
-    pool = RENTED | {"cpusPerGpu": 2.5, "memoryGbPerGpu": 10}
+    pool = EXISTING | {"cpusPerGpu": 2.5, "memoryGbPerGpu": 10}
     pod = pods(fleet({"a": pool}, {"r": {"pool": "a", "gpus": 4}}))["r"]
     requests = [c["resources"]["requests"] for c in pod["containers"] + pod["initContainers"]]
     assert sum(int(each["cpu"].removesuffix("m")) for each in requests) == 10_000

@@ -6,7 +6,7 @@ from greenflag.stack.manifests import cleaners, deployments, namespace, scale_se
 from greenflag.stack.manifests.pod import pod_template
 from lab.kubernetes import ApiError
 from tests.support.control_plane import api_server  # noqa: F401
-from tests.support.fleets import contexts, every_own, every_rented
+from tests.support.fleets import contexts, every_existing, every_gke
 from tests.support.stacks import stack_settings
 
 pytestmark = pytest.mark.slow
@@ -15,8 +15,8 @@ STACKS = {
     "prod": lambda: stack_settings("prod"),
     "dev": lambda: stack_settings("dev"),
     "namespace": lambda: stack_settings("namespace"),
-    "own": every_own,
-    "rented": every_rented,
+    "gke": every_gke,
+    "existing": every_existing,
 }
 
 

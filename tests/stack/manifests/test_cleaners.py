@@ -6,10 +6,10 @@ from greenflag.contract.environment import this_pod
 from greenflag.stack.manifests.cleaners import cache_cleaners
 from greenflag.stack.manifests.namespace import admission_test
 from greenflag.stack.manifests.scheduling import REQUIRED
-from tests.support.fleets import RENTED, contexts, every_rented, fleet, pods, trusting
+from tests.support.fleets import EXISTING, contexts, every_existing, fleet, pods, trusting
 from tests.support.stacks import stack_settings
 
-FAST = RENTED | {"cachePath": "/mnt/nvme/gf", "keepFreePercent": 40}
+FAST = EXISTING | {"cachePath": "/mnt/nvme/gf", "keepFreePercent": 40}
 
 
 def folder(pod):
@@ -36,7 +36,7 @@ def node_terms(pod):
     [
         ({"b": FAST}, {}),
         ({"a": FAST | {"keepFreePercent": 20}, "b": FAST}, {}),
-        ({"a": RENTED, "b": FAST}, {"cachePath": "/mnt/nvme/gf"}),
+        ({"a": EXISTING, "b": FAST}, {"cachePath": "/mnt/nvme/gf"}),
     ],
 )
 def test_a_pool_that_sorts_first_does_not_move_the_builders_cache(pools, builders):
@@ -48,7 +48,7 @@ def test_a_pool_that_sorts_first_does_not_move_the_builders_cache(pools, builder
 
 def test_every_cache_path_is_in_the_admission_test_and_has_a_cleaner():
     runners = {"a": {"pool": "a"}, "b": {"pool": "b"}}
-    settings = fleet({"a": RENTED, "b": FAST}, runners, builders={"cachePath": "/mnt/builds"})
+    settings = fleet({"a": EXISTING, "b": FAST}, runners, builders={"cachePath": "/mnt/builds"})
     volumes = admission_test(contexts(settings)[0])["spec"]["volumes"]
     paths = {"/mnt/builds", "/mnt/nvme/gf", "/var/lib/greenflag"}
     assert {volume["hostPath"]["path"] for volume in volumes} == paths
@@ -73,19 +73,21 @@ def test_a_cleaner_may_run_on_just_the_nodes_that_its_runners_may():
 
 
 def test_one_pool_of_any_node_lets_the_cleaner_onto_any_node():
-    pools = {"a": RENTED | {"node": "gpu-7"}, "b": RENTED}
+    pools = {"a": EXISTING | {"node": "gpu-7"}, "b": EXISTING}
     found = cleaner_pods(fleet(pools, {"a": {"pool": "a"}, "b": {"pool": "b"}}))
     assert "affinity" not in found["gpu", "/var/lib/greenflag/team.namespace"]
 
 
 def test_a_new_image_ends_no_cleaner_but_a_new_cache_path_does():
-    before, after = (cleaners(fleet({"a": pool}, {"r": {"pool": "a"}})) for pool in (RENTED, FAST))
+    before, after = (
+        cleaners(fleet({"a": pool}, {"r": {"pool": "a"}})) for pool in (EXISTING, FAST)
+    )
     assert [each["updateStrategy"]["type"] for each in before.values()] == ["OnDelete"] * 2
     assert not before.keys() & after.keys()
 
 
 def test_a_cleaner_is_unprivileged_and_sees_only_the_stacks_folder():
-    for (_, path), pod in cleaner_pods(every_rented()).items():
+    for (_, path), pod in cleaner_pods(every_existing()).items():
         assert path.endswith("/team.namespace")
         assert len(pod["volumes"]) == 1
         assert "privileged" not in pod["containers"][0]["securityContext"]
@@ -94,4 +96,4 @@ def test_a_cleaner_is_unprivileged_and_sees_only_the_stacks_folder():
 
 def test_there_is_no_cleaner_on_gke_or_with_keep_caches():
     assert cleaners(stack_settings("prod")) == {}
-    assert cleaners(fleet({"a": RENTED | {"keepCaches": True}}, {"r": {"pool": "a"}})) == {}
+    assert cleaners(fleet({"a": EXISTING | {"keepCaches": True}}, {"r": {"pool": "a"}})) == {}

@@ -6,7 +6,7 @@ import pytest
 from greenflag.contract.environment import this_pod
 from greenflag.stack.manifests import deployments, namespace, scale_sets
 from greenflag.stack.manifests.pod import pod_template
-from tests.support.fleets import RENTED, contexts, every_own, every_rented, fleet, pods
+from tests.support.fleets import EXISTING, contexts, every_existing, every_gke, fleet, pods
 from tests.support.stacks import stack_settings
 
 
@@ -28,7 +28,7 @@ def test_the_unprivileged_runner_holds_the_gpus_and_only_the_sidecar_is_privileg
 
 
 def test_what_the_template_sets_is_what_both_containers_read():
-    pod = pods(every_own())["mps"]
+    pod = pods(every_gke())["mps"]
     seen = seen_by(pod["containers"][0])
     assert seen == seen_by(pod["initContainers"][0])
     assert (seen.gpus, seen.gpu, seen.sharing, seen.device_plugin) == (1, "b200", "mps", "gke")
@@ -55,11 +55,11 @@ def test_two_stacks_in_one_namespace_have_separate_caches():
 @pytest.mark.parametrize(
     ("stack", "runner", "mounted", "host_ipc"),
     [
-        (every_own, "mig", {"/home/kubernetes/bin/nvidia"}, False),
-        (every_own, "mps", {"/home/kubernetes/bin/nvidia", "/tmp/nvidia-mps"}, True),
-        (every_rented, "gke", {"/home/kubernetes/bin/nvidia"}, False),
-        (every_rented, "mig", set(), False),
-        (every_rented, "mps", {"/run/nvidia/mps"}, False),
+        (every_gke, "mig", {"/home/kubernetes/bin/nvidia"}, False),
+        (every_gke, "mps", {"/home/kubernetes/bin/nvidia", "/tmp/nvidia-mps"}, True),
+        (every_existing, "gke", {"/home/kubernetes/bin/nvidia"}, False),
+        (every_existing, "mig", set(), False),
+        (every_existing, "mps", {"/run/nvidia/mps"}, False),
     ],
 )
 def test_the_sidecar_mounts_what_its_device_plugin_needs(stack, runner, mounted, host_ipc):
@@ -68,7 +68,7 @@ def test_the_sidecar_mounts_what_its_device_plugin_needs(stack, runner, mounted,
     assert pod.get("hostIPC", False) == host_ipc
 
 
-@pytest.mark.parametrize("stack", [every_own, every_rented])
+@pytest.mark.parametrize("stack", [every_gke, every_existing])
 def test_runner_pods_never_refer_to_the_app_key_and_accept_no_traffic(stack):
     (context,) = contexts(stack())
     policy = namespace.deny_ingress(context)["spec"]
@@ -89,11 +89,11 @@ def test_the_quota_is_the_pools_capacity_and_is_opt_in_on_an_existing_cluster():
 
     assert hard(stack_settings("prod")) == [{"requests.nvidia.com/gpu": "16"}]
     assert hard(stack_settings("namespace")) == []
-    assert "requests.nvidia.com/mig-1g.23gb" in hard(every_rented())[0]
+    assert "requests.nvidia.com/mig-1g.23gb" in hard(every_existing())[0]
 
 
 def test_a_list_of_pools_becomes_a_compute_class_that_its_pods_select():
-    settings = every_own()
+    settings = every_gke()
     (preference,) = namespace.compute_classes(contexts(settings)[0])
     order = [{"nodepools": ["gf-dev-first"]}, {"nodepools": ["gf-dev-second"]}]
     assert preference["spec"] == {"priorities": order, "whenUnsatisfiable": "DoNotScaleUp"}
@@ -103,7 +103,7 @@ def test_a_list_of_pools_becomes_a_compute_class_that_its_pods_select():
 
 
 def test_helm_leaves_the_idle_count_to_the_cron_job_only_while_there_are_warm_hours():
-    (context,) = contexts(every_own())
+    (context,) = contexts(every_gke())
     values = {r.name: scale_sets.scale_set_values(context, r) for r in context.sets}
     assert ("minRunners" in values["either"], values["flex"]["minRunners"]) == (False, 0)
     # The chart silently drops a count that is a string.
@@ -126,6 +126,6 @@ def test_the_pull_secret_is_for_the_registrys_host_unless_the_pool_names_its_own
     made = namespace.pull_secret(contexts(settings)[0], "{}")
     assert pods(settings)["b200"]["imagePullSecrets"] == [{"name": made["metadata"]["name"]}]
 
-    own = fleet({"a": RENTED | {"pullSecret": "theirs"}}, {"r": {"pool": "a"}})
+    own = fleet({"a": EXISTING | {"pullSecret": "theirs"}}, {"r": {"pool": "a"}})
     assert contexts(own)[0].args.pull_login is None
     assert pods(own)["release"]["imagePullSecrets"] == [{"name": "theirs"}]

@@ -14,7 +14,7 @@ from greenflag.stack.manifests.scheduling import PLATFORM
 from lab.kubernetes import write_kubeconfig
 from lab.process import wait_for
 from tests.support.control_plane import api_server  # noqa: F401
-from tests.support.fleets import OWN, RENTED, contexts, fleet, trusting
+from tests.support.fleets import EXISTING, GKE, contexts, fleet, trusting
 from tests.support.stacks import stack_settings
 
 pytestmark = pytest.mark.slow
@@ -22,7 +22,10 @@ pytestmark = pytest.mark.slow
 GPU_NODE = {"cpu": "222", "memory": "3785Gi", "nvidia.com/gpu": "8"}
 CPU_NODE = {"cpu": "31", "memory": "110Gi"}
 numbers = itertools.count()
-SHARED = {"b200": RENTED | {"node": "gpu-node-7"}}, {"b200": {"pool": "b200", "mode": "deployment"}}
+SHARED = (
+    {"b200": EXISTING | {"node": "gpu-node-7"}},
+    {"b200": {"pool": "b200", "mode": "deployment"}},
+)
 
 
 @pytest.fixture(scope="module")
@@ -50,9 +53,9 @@ class Cluster:
         room = {**room, "pods": "110", "ephemeral-storage": "1Ti"}
         self.api.apply(node)
         self.made.append(node)
-        self.api.patch(f"{self.api.path(node)}/status", {"status": {"allocatable": room}})
+        self.api.patch_status(node, {"allocatable": room})
         taints = [{"key": taint, "value": value, "effect": "NoSchedule"}] if taint else []
-        self.api.patch(self.api.path(node), {"spec": {"taints": taints}})
+        self.api.patch(node, {"spec": {"taints": taints}})
 
     def place(self, runner):
         """The node of a new pod, or None where it fits nowhere."""
@@ -66,7 +69,7 @@ class Cluster:
         self.made.insert(0, pod)
 
         def decided():
-            found = self.api.get(self.api.path(pod))
+            found = self.api.get(pod)
             return found if found["status"].get("conditions") else None
 
         return wait_for("the scheduler", decided)["spec"].get("nodeName")
@@ -77,12 +80,12 @@ def cluster(scheduled_api):
     made = Cluster(scheduled_api)
     yield made
     for manifest in made.made:
-        scheduled_api.delete(manifest, gracePeriodSeconds=0)
+        scheduled_api.delete(manifest, grace_period=0)
 
 
 def test_eight_small_jobs_fill_one_node_and_leave_the_other_for_a_large_one(cluster):
     runners = {"small": {"pool": "a", "max": 16}, "large": {"pool": "a", "gpus": 8}}
-    cluster.deploy(fleet({"a": RENTED}, runners))
+    cluster.deploy(fleet({"a": EXISTING}, runners))
     for name in ("one", "two"):
         cluster.node(name, GPU_NODE, taint="nvidia.com/gpu")
     (fullest,) = {cluster.place("small") for _ in range(8)}
@@ -108,7 +111,7 @@ def test_a_builder_node_that_relabels_itself_draws_no_release_job(cluster):
 
 
 def test_among_nodes_that_are_up_the_first_pool_of_a_list_wins(cluster):
-    settings = fleet({"a": OWN, "b": OWN}, {"either": {"pool": ["b", "a"], "gpus": 8, "max": 2}})
+    settings = fleet({"a": GKE, "b": GKE}, {"either": {"pool": ["b", "a"], "gpus": 8, "max": 2}})
     cluster.deploy(settings)
     taint = "cloud.google.com/compute-class"
     for pool in ("a", "b"):
@@ -162,10 +165,10 @@ def test_the_example_keeps_the_app_key_off_the_pinned_node(cluster):
     [("broker", "build-sglang"), ("release", "r"), ("build-sglang", "release"), ("r", "broker")],
 )
 def test_by_default_trusted_and_privileged_pods_never_share_a_node(cluster, first, second):
-    cluster.deploy(fleet({"a": RENTED}, {"r": {"pool": "a"}}))
+    cluster.deploy(fleet({"a": EXISTING}, {"r": {"pool": "a"}}))
     cluster.node("only", GPU_NODE)
     assert [cluster.place(first), cluster.place(second)] == ["only", None]
-    pod = cluster.api.get(cluster.api.path(cluster.made[0]))
+    pod = cluster.api.get(cluster.made[0])
     doctor = NamespaceStatus(SimpleNamespace(items=lambda kind: [pod] if kind == "pods" else []))
     faults = [fault for runners in cluster.context.sets for fault in doctor.faults(runners)]
     assert sum("allowSharedNodes" in each for each in [*faults, *doctor.trusted_pod_faults()]) == 1

@@ -7,49 +7,59 @@ from hypothesis import strategies as st
 from greenflag.settings.problems import SettingsError
 from greenflag.settings.runners import DAYS, Warm
 from greenflag.stack.fleet.topology import topology
-from tests.support.fleets import MIG, OWN, RENTED, WARM, fleet, trusting
+from tests.support.fleets import EXISTING, GKE, MIG, WARM, fleet, trusting
 
 A = {"pool": "a"}
 BOTH = {"pool": ["a", "b"]}
-ELSEWHERE = RENTED | {"context": "other"}
+ELSEWHERE = EXISTING | {"context": "other"}
 STAND_IN = {"pool": "b", "serves": "r"}
 TRUSTED = trusting({"k": "v"})
 ON_N = trusting({"kubernetes.io/hostname": "n"})
-MOVED = RENTED | {"cachePath": "/mnt/gf"}
+MOVED = EXISTING | {"cachePath": "/mnt/gf"}
 
 REFUSED = [
-    ({"a": OWN}, {"r": A | {"gpus": 9}}, "runners.r.gpus", "a node of a has 8"),
-    ({"a": OWN | {"sharing": MIG}}, {"r": A | {"gpus": 2}}, "runners.r.gpus", "one share"),
-    ({"a": OWN}, {"r": A | {"min": 2}}, "runners.r.min", "over max"),
-    ({"a": OWN}, {"r": A | {"min": 1, "mode": "deployment"}}, "runners.r.min", "for scale sets"),
-    ({"a": OWN}, {"r": A | {"warm": WARM, "mode": "deployment"}}, "runners.r.warm", "scale sets"),
-    ({"a": OWN}, {"r": A | {"warm": WARM}}, "runners.r.warm", "at most max (1)"),
-    ({"a": OWN}, {"r": A | {"warm": WARM, "min": 2, "max": 3}}, "runners.r.warm", "min (2)"),
-    ({"a": OWN}, {"r": A | {"warm": WARM | {"timeZone": "../PST"}}}, "timeZone", "IANA"),
-    ({"a": OWN}, {"r": {"pool": ["a", "a"]}}, "runners.r.pool", "twice"),
-    ({"a": RENTED, "b": ELSEWHERE}, {"r": BOTH}, "runners.r.pool", "another cluster"),
-    ({"a": RENTED, "b": RENTED | {"gpu": "l4"}}, {"r": BOTH}, "runners.r.pool", "differ in gpu"),
-    ({"a": OWN}, {"r": A | {"gpus": 3, "max": 3}}, "runners.r.max", "pools hold 2"),
-    ({"a": RENTED | {"node": "n"}}, {"r": A | {"max": 9, "min": 9}}, "r.pool", "room for 8"),
-    ({"a": OWN}, {"r": A | {"gpus": 8}, "s": A | {"min": 1}}, "runners.r.pool", "runners of s"),
-    ({"a": OWN}, {"release": A}, "runners.release", "Rename"),
-    ({"a": OWN}, {"build-sglang": A}, "runners.build-sglang", "Rename"),
-    ({"a": RENTED}, {"r": A | {"serves": "r"}}, "runners.r.serves", "no label of its own"),
-    ({"a": RENTED, "b": RENTED}, {"r": A, "s": STAND_IN}, "runners.s.serves", "twice"),
-    ({"a": RENTED, "b": ELSEWHERE}, {"r": A, "s": STAND_IN | {"gpus": 2}}, "s.serves", "differ"),
-    ({"a": RENTED, "b": RENTED | {"quota": True}}, {"r": A}, "pools.b.namespace", "in quota"),
-    ({"a": RENTED, "b": RENTED | {"context": "SHARED"}}, {"r": A}, "pools.b.context", "group"),
-    ({"a": OWN, "b": RENTED}, {"r": A}, "pools.b.pullSecret", "gf-dev-support"),
+    ({"a": GKE}, {"r": A | {"gpus": 9}}, "runners.r.gpus", "a node of a has 8"),
+    ({"a": GKE | {"sharing": MIG}}, {"r": A | {"gpus": 2}}, "runners.r.gpus", "one share"),
+    ({"a": GKE}, {"r": A | {"min": 2}}, "runners.r.min", "over max"),
+    ({"a": GKE}, {"r": A | {"min": 1, "mode": "deployment"}}, "runners.r.min", "for scale sets"),
+    ({"a": GKE}, {"r": A | {"warm": WARM, "mode": "deployment"}}, "runners.r.warm", "scale sets"),
+    ({"a": GKE}, {"r": A | {"warm": WARM}}, "runners.r.warm", "at most max (1)"),
+    ({"a": GKE}, {"r": A | {"warm": WARM, "min": 2, "max": 3}}, "runners.r.warm", "min (2)"),
+    ({"a": GKE}, {"r": A | {"warm": WARM | {"timeZone": "../PST"}}}, "timeZone", "IANA"),
+    ({"a": GKE}, {"r": {"pool": ["a", "a"]}}, "runners.r.pool", "twice"),
+    ({"a": EXISTING, "b": ELSEWHERE}, {"r": BOTH}, "runners.r.pool", "another cluster"),
+    (
+        {"a": EXISTING, "b": EXISTING | {"gpu": "l4"}},
+        {"r": BOTH},
+        "runners.r.pool",
+        "differ in gpu",
+    ),
+    ({"a": GKE}, {"r": A | {"gpus": 3, "max": 3}}, "runners.r.max", "pools hold 2"),
+    ({"a": EXISTING | {"node": "n"}}, {"r": A | {"max": 9, "min": 9}}, "r.pool", "room for 8"),
+    ({"a": GKE}, {"r": A | {"gpus": 8}, "s": A | {"min": 1}}, "runners.r.pool", "runners of s"),
+    ({"a": GKE}, {"release": A}, "runners.release", "Rename"),
+    ({"a": GKE}, {"build-sglang": A}, "runners.build-sglang", "Rename"),
+    ({"a": EXISTING}, {"r": A | {"serves": "r"}}, "runners.r.serves", "no label of its own"),
+    ({"a": EXISTING, "b": EXISTING}, {"r": A, "s": STAND_IN}, "runners.s.serves", "twice"),
+    ({"a": EXISTING, "b": ELSEWHERE}, {"r": A, "s": STAND_IN | {"gpus": 2}}, "s.serves", "differ"),
+    ({"a": EXISTING, "b": EXISTING | {"quota": True}}, {"r": A}, "pools.b.namespace", "in quota"),
+    ({"a": EXISTING, "b": EXISTING | {"context": "SHARED"}}, {"r": A}, "pools.b.context", "group"),
+    ({"a": GKE, "b": EXISTING}, {"r": A}, "pools.b.pullSecret", "gf-dev-support"),
     ({"a": TRUSTED | {"labels": {"k": "v"}}}, {"r": A}, "pools.a.labels", "trusted"),
     ({"a": TRUSTED | {"builderLabels": {"k": "v"}}}, {"r": A}, "a.builderLabels", "trusted"),
     ({"a": ON_N | {"node": "n"}}, {"r": A}, "pools.a.node", "trusted"),
     ({"a": TRUSTED | {"allowSharedNodes": True}}, {"r": A}, "a.allowSharedNodes", "Remove one"),
-    ({"a": RENTED, "b": TRUSTED}, {"r": A}, "pools.b.namespace", "trustedLabels"),
-    ({"a": RENTED, "b": RENTED | {"allowSharedNodes": True}}, {"r": A}, "b.namespace", "Shared"),
-    ({"a": RENTED, "b": RENTED | {"keepCaches": True}}, {"r": A}, "b.namespace", "keepCaches"),
-    ({"a": RENTED, "b": MOVED}, {"r": A}, "builders.cachePath", "/mnt/gf, /var/lib/greenflag"),
-    ({"a": RENTED | {"labels": {"k": "two words"}}}, {"r": A}, "pools.a.labels.k", ""),
-    ({"a": RENTED | {"cachePath": "/data/../etc"}}, {"r": A}, "pools.a.cachePath", ""),
+    ({"a": EXISTING, "b": TRUSTED}, {"r": A}, "pools.b.namespace", "trustedLabels"),
+    (
+        {"a": EXISTING, "b": EXISTING | {"allowSharedNodes": True}},
+        {"r": A},
+        "b.namespace",
+        "Shared",
+    ),
+    ({"a": EXISTING, "b": EXISTING | {"keepCaches": True}}, {"r": A}, "b.namespace", "keepCaches"),
+    ({"a": EXISTING, "b": MOVED}, {"r": A}, "builders.cachePath", "/mnt/gf, /var/lib/greenflag"),
+    ({"a": EXISTING | {"labels": {"k": "two words"}}}, {"r": A}, "pools.a.labels.k", ""),
+    ({"a": EXISTING | {"cachePath": "/data/../etc"}}, {"r": A}, "pools.a.cachePath", ""),
 ]
 
 
@@ -62,17 +72,17 @@ def test_a_runner_that_could_not_work_is_refused_by_key(pools, runners, key, cau
 
 def test_a_namespace_without_builders_may_have_several_cache_paths():
     theirs = {"pullSecret": "theirs"}
-    pools = {"a": OWN, "b": RENTED | theirs, "c": MOVED | theirs}
+    pools = {"a": GKE, "b": EXISTING | theirs, "c": MOVED | theirs}
     assert len(topology(fleet(pools, {"r": A, "s": {"pool": "b"}}))) == 2
 
 
 def test_builders_cannot_keep_more_nodes_than_their_most():
     with pytest.raises(SettingsError, match=r"builders\.minNodes: is 2, over maxNodes of 1"):
-        fleet({"a": OWN}, {"r": A}, builders={"minNodes": 2, "maxNodes": 1})
+        fleet({"a": GKE}, {"r": A}, builders={"minNodes": 2, "maxNodes": 1})
 
 
 def test_a_second_cluster_serves_every_label_that_a_push_needs():
-    pools = {"a": OWN, "b": RENTED | {"pullSecret": "theirs"}}
+    pools = {"a": GKE, "b": EXISTING | {"pullSecret": "theirs"}}
     one, two = topology(fleet(pools, {"r": A, "s": STAND_IN})).values()
     assert {runners.label for runners in one} == {runners.label for runners in two}
 
