@@ -60,11 +60,11 @@ def prewarm_job(settings: Settings, plan: Plan, condition: str, minutes: int) ->
     name, check = next(iter(plan.push_checks.items()))
     env = login(plan) | secret(plan, HUB_TOKEN) | GITHUB_TOKEN
     return Job(
-        name="wake a GPU node",
+        name="prewarm a GPU node",
         if_=condition,
         runs_on=settings.label(check.settings.runner),
         timeout_minutes=minutes,
         continue_on_error=True,
         permissions={"actions": "read", **login_permissions(plan)},
-        steps=[command("Fetch weights and wait for the build", f"wake {name}", env)],
+        steps=[command("Fetch weights and wait for the build", f"prewarm {name}", env)],
     )

@@ -94,9 +94,8 @@ def judge(replies: Replies) -> tuple[list[Finding], list[WrongOutput]]:
     diverged = {
         p: text
         for p, text in replies.streamed.items()
-        if replies.plain[p][:_OPENING_CHARACTERS]
-        == replies.openings[p][:_OPENING_CHARACTERS]
-        != text[:_OPENING_CHARACTERS]
+        if _start_alike(replies.plain[p], replies.openings[p])
+        and not _start_alike(replies.plain[p], text)
     }
     if len(gapped) >= 3:
         gate(
@@ -134,6 +133,10 @@ def is_garbage(text: str) -> bool:
 def loops(text: str) -> bool:
     """Whether one short phrase, repeated, makes up at least half of the text."""
     return any(len(match[0]) >= max(40, len(text) / 2) for match in _LOOP.finditer(text))
+
+
+def _start_alike(one: str, other: str) -> bool:
+    return one[:_OPENING_CHARACTERS] == other[:_OPENING_CHARACTERS]
 
 
 def _has_gaps(one: str, other: str) -> bool:
