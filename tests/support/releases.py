@@ -111,11 +111,11 @@ def push_image(registry, image, layers, config):
     return registry._put_manifest(image, OCI_MANIFEST, json.dumps(manifest).encode())
 
 
-def change(against, ours, theirs):
+def change(against, candidate, control):
     """In throughput, known to within one percent."""
-    percent = 100 * (ours / theirs - 1)
+    percent = 100 * (candidate / control - 1)
     bounds = {"estimate": percent, "low": percent - 1, "high": percent + 1}
-    return Change(against=against, other=theirs, unit="%", outcome="pass", **bounds)
+    return Change(against=against, other=control, unit="%", outcome="pass", **bounds)
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import pytest
 
 from greenflag.errors import Inconclusive, RunnerFault, UserError
-from greenflag.runtime.checks.verdict import Acceptance
+from greenflag.runtime.checks.verdict import Decision
 from greenflag.runtime.releases.baseline import choose_controls
 from greenflag.runtime.releases.catalog import latest_good
 from greenflag.runtime.releases.records import MEDIA_TYPE
@@ -96,7 +96,7 @@ def test_the_reference_stays_pinned_until_a_slowdown_is_accepted(pipeline):
         pipeline.ship()
         assert pipeline.compare().reference.digest == first.digest
 
-    slower = pipeline.ship(accepted=Acceptance(reason="fixes a race", by="octocat"))
+    slower = pipeline.ship(accepted=Decision(reason="fixes a race", by="octocat"))
     assert "Slowdown accepted: fixes a race (octocat)" in pipeline.messages[-1]
     assert pipeline.compare().reference is None
     pipeline.ship()

@@ -1,15 +1,15 @@
-"""No gain is lost unseen: by small steps, by pushes side by side, or behind an acceptance."""
+"""Drift is caught across small steps, concurrent pushes and acceptances."""
 
 import pytest
 
 from greenflag.contract.check_spec import CheckSpec
 from greenflag.errors import Inconclusive
 from greenflag.runtime.checks.measurement import Conditions, Measurement
-from greenflag.runtime.checks.verdict import Acceptance, Change, Finding, Metric, Subject, Verdict
+from greenflag.runtime.checks.verdict import Change, Decision, Finding, Metric, Subject, Verdict
 from greenflag.runtime.releases import drift
 from greenflag.runtime.steps.gpu.evaluate import with_accuracy_drift
 
-ACCEPTED = Acceptance(reason="fixes a race", by="octocat")
+ACCEPTED = Decision(reason="fixes a race", by="octocat")
 
 
 def verdict(metrics=(), conditions=None, answers=""):
@@ -104,8 +104,8 @@ def test_a_gain_that_finishes_last_still_becomes_the_reference(quick):
 
 
 def test_an_accepted_slowdown_excuses_no_lost_gain_in_accuracy():
-    ours = verdict([metric("%", 0)]).model_copy(update={"accepted": ACCEPTED})
-    lost = drift.lost_gains(ours, verdict([metric("%", 10)]), CheckSpec(runner="r"))
+    candidate = verdict([metric("%", 0)]).model_copy(update={"accepted": ACCEPTED})
+    lost = drift.lost_gains(candidate, verdict([metric("%", 10)]), CheckSpec(runner="r"))
     assert list(lost) == ["%"]
 
 

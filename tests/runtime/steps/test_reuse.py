@@ -1,11 +1,11 @@
-"""Verified content uses no GPU again, and a branch cannot make a release believe so."""
+"""The reuse step: verified content needs no GPU again, and no branch can fake that."""
 
 import json
 
 import pytest
 
 from greenflag.errors import Inconclusive, UserError
-from greenflag.runtime.checks.verdict import Acceptance
+from greenflag.runtime.checks.verdict import Decision
 from greenflag.runtime.steps.releasing.nightly import nightly
 from greenflag.runtime.steps.reuse import reuse, reuse_nightly
 from lab.hub import Hub
@@ -77,7 +77,7 @@ def test_a_model_that_moved_or_a_hub_that_is_down_ends_the_reuse(pipeline_with):
 
 def test_only_a_plain_pass_is_reused_and_only_until_the_same_content_fails(pipeline):
     push = pipeline.build("new", "topic")
-    pipeline.check(push, accepted=Acceptance(reason="why not", by="octocat"))
+    pipeline.check(push, accepted=Decision(reason="why not", by="octocat"))
     pipeline.check(push, outcome="inconclusive")
     assert reused(pipeline, push) == []
     pipeline.check(push)

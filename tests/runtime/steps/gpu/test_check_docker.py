@@ -12,7 +12,6 @@ import pytest
 from greenflag.contract.jobs import check_job
 from greenflag.contract.variables import DIGEST, NEEDS, PLAN, REGISTRY_PASSWORD, WEBHOOK_URL
 from greenflag.runtime.steps.gpu.container import OWNER
-from greenflag.stack.workflows.planning import plan_text
 from lab.fork import Fork, sample_engine
 from lab.hub import Hub
 from lab.process import wait_for
@@ -33,19 +32,19 @@ HUB_TOKEN = "hf_private_token"
 class Run:
     """One push. Each step is the command that its job runs, and its outputs become `needs`."""
 
-    def __init__(self, site, branch="main", inputs=None):
-        self.site, self.branch, self.inputs = site, branch, inputs
-        self.id, self.commit = next(NUMBERS), site.fork.git("rev-parse", "HEAD")
-        self.needs, self.digest, self.tag = {}, "", f"{site.plan.stack}-{self.commit[:12]}"
+    def __init__(self, project, branch="main", inputs=None):
+        self.project, self.branch, self.inputs = project, branch, inputs
+        self.id, self.commit = next(NUMBERS), project.fork.git("rev-parse", "HEAD")
+        self.needs, self.digest, self.tag = {}, "", f"{project.plan.stack}-{self.commit[:12]}"
         assert self.step("build", "build") == 0, self.log
         self.digest = self.needs["build"]["outputs"]["digest"]
 
-    def start(self, words, **env):
-        site = self.site
-        head = {"message": site.fork.git("log", "-1", "--format=%B")}
+    def start(self, arguments, **env):
+        project = self.project
+        head = {"message": project.fork.git("log", "-1", "--format=%B")}
         env = {
-            **site.env,
-            PLAN: plan_text(site.plan),
+            **project.env,
+            PLAN: project.plan.to_text(),
             DIGEST: self.digest,
             NEEDS: json.dumps(self.needs),
             "GITHUB_SHA": self.commit,
@@ -53,10 +52,10 @@ class Run:
             **env,
         }
         payload = {"head_commit": head, "inputs": self.inputs}
-        self.job = make_job(site.folder, site.plan, self.branch, payload=payload, **env)
+        self.job = make_job(project.folder, project.plan, self.branch, payload=payload, **env)
         return subprocess.Popen(
-            ["greenflag", "step", *words.split()],
-            cwd=site.fork.path,
+            ["greenflag", "step", *arguments.split()],
+            cwd=project.fork.path,
             env=self.job.env,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -71,8 +70,8 @@ class Run:
         self.outcome, self.summary = need["outputs"].get("outcome"), summary(self.job)
         return process.returncode
 
-    def step(self, job, words, **env):
-        return self.finish(job, self.start(words, **env))
+    def step(self, job, arguments, **env):
+        return self.finish(job, self.start(arguments, **env))
 
     def check(self, **env):
         return self.step(check_job("small"), "check small", **env)
@@ -83,7 +82,7 @@ class Run:
         return self
 
 
-class Site:
+class Project:
     def __init__(self, folder, pipeline, base_image, hub):
         self.folder, self.pipeline, self.base_image, self.hub = folder, pipeline, base_image, hub
         self.fork = Fork(folder / "fork")
@@ -107,11 +106,11 @@ class Site:
 
 
 @pytest.fixture
-def site(tmp_path, pipeline, docker, base_image):
+def project(tmp_path, pipeline, docker, base_image):
     hub = Hub()
     hub.token = HUB_TOKEN
     with hub.serving():
-        yield Site(tmp_path, pipeline, base_image, hub)
+        yield Project(tmp_path, pipeline, base_image, hub)
     assert containers(docker) == []
 
 
@@ -119,68 +118,70 @@ def containers(docker):
     return docker("ps", "--all", "--quiet").split()
 
 
-def test_a_commit_comes_out_as_a_released_image_and_a_broken_one_does_not(site, docker):
-    pipeline = site.pipeline
-    first = Run(site)
+def test_a_commit_comes_out_as_a_released_image_and_a_broken_one_does_not(project, docker):
+    pipeline = project.pipeline
+    first = Run(project)
     assert first.step("build", "smoke") == first.step("build", "reuse") == 0, first.log
     assert first.ship().step("gate", "gate") == 0, first.log
     assert pipeline.tags == {first.tag: first.digest}
+    server = pipeline.latest.checks["small"].server
+    assert (server.model, server.port) == ("acme/tiny", 8000)
     assert re.search(r"\| Build \| Smoke \| Pull \| Start \| Checks \| Release", first.summary)
     (message,) = pipeline.messages
     assert f"Released tiny {first.tag}, checked without a real GPU" in message
     docker.login(pipeline.front)
     assert first.digest in docker(*re.search("docker (pull .*)", message)[1].split())
 
-    site.fork.commit(HOSTILE.replace("\x1b", ""), FAULT="garbage")
-    broken = Run(site)
+    project.fork.commit(HOSTILE.replace("\x1b", ""), FAULT="garbage")
+    broken = Run(project)
     assert (broken.check(), broken.outcome) == (1, "fail"), broken.log
     assert broken.step("release", "release") == broken.step("gate", "gate") == 1
     assert "check small: failed: the commit's fault" in broken.summary
     assert (len(pipeline.tags), len(pipeline.messages)) == (1, 1)
 
-    site.fork.commit("Mend it", FAULT=None)
-    mended = Run(site)
+    project.fork.commit("Mend it", FAULT=None)
+    mended = Run(project)
     assert mended.step("build", "reuse") == 0
     assert mended.needs["build"]["outputs"]["reused"] == '["small"]'
     assert mended.step("release", "release") == mended.step("gate", "gate") == 0, mended.log
     assert "0.0 GPU-minutes" in mended.summary
     assert pipeline.tags[mended.tag] == mended.digest != first.digest
-    assert sum(each.startswith("GET /acme/tiny/resolve") for each in site.hub.requests) == 2
+    assert sum(each.startswith("GET /acme/tiny/resolve") for each in project.hub.requests) == 2
 
 
-def test_speed_is_compared_with_the_last_release_and_a_slowdown_can_be_accepted(site, docker):
+def test_speed_is_compared_with_the_last_release_and_a_slowdown_can_be_accepted(project, docker):
     speed = {"concurrency": 1, "inputTokens": 8, "outputTokens": 6, "roundSeconds": 0, "rounds": 3}
-    site.configure(model="acme/tiny", only="speed", speed=speed | {"maxSlowdown": 200})
-    first = Run(site).ship()
-    docker("rmi", "--force", f"{site.plan.image('candidates')}@{first.digest}")
-    site.fork.commit("Slow down", TOKEN_SECONDS=0.06)
+    project.configure(model="acme/tiny", only="speed", speed=speed | {"maxSlowdown": 200})
+    first = Run(project).ship()
+    docker("rmi", "--force", f"{project.plan.image('candidates')}@{first.digest}")
+    project.fork.commit("Slow down", TOKEN_SECONDS=0.06)
 
-    slower = Run(site)
-    site.pipeline.front.fail(404, times=1, pattern="GET .*-releases/tiny/manifests")
+    slower = Run(project)
+    project.pipeline.front.fail(404, times=1, pattern="GET .*-releases/tiny/manifests")
     assert slower.check() == 3, slower.log
     assert "is no longer in the registry" in slower.log
     assert (slower.check(), slower.outcome) == (1, "fail"), slower.log
-    assert f"Pulling {site.plan.image('releases')}@{first.digest}" in slower.log
+    assert f"Pulling {project.plan.image('releases')}@{first.digest}" in slower.log
     slower.inputs = {"action": "accept-slowdown", "reason": "fixes a race"}
     slower.ship()
-    verdict = site.pipeline.latest.checks["small"].verdict
+    verdict = project.pipeline.latest.checks["small"].verdict
     assert (verdict.baseline, verdict.accepted.by) == (first.digest, "octocat")
 
 
-def test_a_baseline_that_cannot_start_is_inconclusive_until_someone_accepts_that(site):
-    Run(site).ship()
-    site.fork.append("tinyserve/new.py", "import tinyserve.__main__\n")
-    site.fork.commit()
-    serve = site.plan.serve.model_copy(update={"command": ("python3", "-m", "tinyserve.new")})
-    site.plan = site.plan.model_copy(update={"serve": serve})
+def test_a_baseline_that_cannot_start_is_inconclusive_until_someone_accepts_that(project):
+    Run(project).ship()
+    project.fork.append("tinyserve/new.py", "import tinyserve.__main__\n")
+    project.fork.commit()
+    serve = project.plan.serve.model_copy(update={"command": ("python3", "-m", "tinyserve.new")})
+    project.plan = project.plan.model_copy(update={"serve": serve})
 
-    run = Run(site)
+    run = Run(project)
     assert (run.check(), run.outcome) == (3, "inconclusive"), run.log
     assert "No module named tinyserve.new" in run.log
     assert "greenflag releases accept ENGINE no-baseline" in run.log
     run.inputs = {"action": "accept-no-baseline", "reason": "a new entry point"}
     run.ship()
-    assert "octocat accepted that there is no baseline: a new" in site.pipeline.messages[-1]
+    assert "octocat accepted that there is no baseline: a new" in project.pipeline.messages[-1]
 
 
 @pytest.mark.parametrize(
@@ -190,12 +191,12 @@ def test_a_baseline_that_cannot_start_is_inconclusive_until_someone_accepts_that
         ("hang", 0.05, "not healthy within 0.05 minutes", "serving acme/tiny"),
     ],
 )
-def test_a_server_that_never_serves_fails_with_its_log(site, fault, minutes, cause, tail):
-    site.configure(startMinutes=minutes)
-    site.fork.commit(FAULT=fault)
-    run = Run(site)
+def test_a_server_that_never_serves_fails_with_its_log(project, fault, minutes, cause, tail):
+    project.configure(startMinutes=minutes)
+    project.fork.commit(FAULT=fault)
+    run = Run(project)
     assert (run.check(), run.outcome) == (1, "fail"), run.log
-    image = f"{site.plan.image('candidates')}@{run.digest}"
+    image = f"{project.plan.image('candidates')}@{run.digest}"
     for text in (run.log, run.summary):
         assert cause in text
         assert tail in text
@@ -203,76 +204,76 @@ def test_a_server_that_never_serves_fails_with_its_log(site, fault, minutes, cau
         assert re.search(f"docker run --rm --gpus all .* {image} -m tinyserve", text)
 
 
-def test_a_forks_command_sees_the_weights_and_its_own_kernel_cache_but_no_credential(site):
+def test_a_forks_command_sees_the_weights_and_its_own_kernel_cache_but_no_credential(project):
     script = (
         'env; cat {model}/model.safetensors; touch {model}/x && exit 9; echo "::error::forged"; '
         'test ! -e "$TRITON_CACHE_DIR" || exit 7; mkdir "$TRITON_CACHE_DIR"'
     )
-    site.configure(command=["sh", "-c", script], model="acme/tiny")
-    run = Run(site, branch=HOSTILE)
+    project.configure(command=["sh", "-c", script], model="acme/tiny")
+    run = Run(project, branch=HOSTILE)
     assert (run.check(), run.outcome) == (0, "pass"), run.log
     assert "| weights\n" in run.log
     assert "| HF_HUB_OFFLINE=1\n" in run.log
     assert not re.search(r"(?m)^\s*::", run.log)
-    for secret in (HUB_TOKEN, site.pipeline.front.password, "secret-path"):
+    for secret in (HUB_TOKEN, project.pipeline.front.password, "secret-path"):
         assert secret not in run.log
 
     # Exit 7 says that the command met what an earlier one compiled.
-    site.fork.edit_python()
-    run = Run(site, branch="topic")
+    project.fork.edit_python()
+    run = Run(project, branch="topic")
     assert (run.check(), run.outcome) == (1, "fail")
     assert "The command exited with code 7" in run.log
     run.branch = "main"
     assert run.check() == 0, run.log
-    site.fork.edit_kernel()
-    assert Run(site).check() == 0
-    assert (len(site.cached("jit")), len(site.cached("weights"))) == (3, 1)
+    project.fork.edit_kernel()
+    assert Run(project).check() == 0
+    assert (len(project.cached("jit")), len(project.cached("weights"))) == (3, 1)
 
 
-def test_a_secret_reaches_the_container_and_is_hidden_in_all_that_comes_back(site):
+def test_a_secret_reaches_the_container_and_is_hidden_in_all_that_comes_back(project):
     value = "s3cr3t-first-line\ns3cr3t-second-line"
     script = 'echo "$LICENSE"; echo "$(printf %s "$LICENSE" | wc -c) bytes, $DO_NOT_TRACK"; exit 5'
-    site.configure(command=["sh", "-c", script], secretEnv={"LICENSE": "license"})
-    run = Run(site)
+    project.configure(command=["sh", "-c", script], secretEnv={"LICENSE": "license"})
+    run = Run(project)
     assert run.check(GREENFLAG_TOKEN_LICENSE=value) == 1, run.log
     assert f"| {len(value)} bytes, 1" in run.summary
     assert "| [secret]" in run.summary
     assert "s3cr3t" not in run.log + run.summary
 
 
-def test_whose_fault_a_command_that_does_not_finish_is(site):
-    run = Run(site)
+def test_whose_fault_a_command_that_does_not_finish_is(project):
+    run = Run(project)
     for settings, code, cause in (
         ({"command": ["no-such-program"]}, 1, "exited with code 127"),
         ({"command": ["sh", "-c", "exit 125"]}, 1, "exited with code 125"),
         ({"command": ["sleep", "600"], "commandMinutes": 0.01}, 1, "`commandMinutes`"),
     ):
-        site.configure(**settings)
+        project.configure(**settings)
         assert run.check() == code, run.log
         assert cause in run.log
 
     # The GPU passes the first probe, and has fallen off the bus by the time the command fails.
-    (smi := site.folder / "nvidia-smi").write_text('#!/bin/sh\nmkdir "$0.asked" 2>/dev/null\n')
+    (smi := project.folder / "nvidia-smi").write_text('#!/bin/sh\nmkdir "$0.asked" 2>/dev/null\n')
     smi.chmod(0o755)
-    site.configure(command=["false"])
-    assert run.check(PATH=f"{site.folder}:{os.environ['PATH']}") == 4, run.log
+    project.configure(command=["false"])
+    assert run.check(PATH=f"{project.folder}:{os.environ['PATH']}") == 4, run.log
     assert "nvidia-smi failed" in run.log
     assert Path(f"{smi}.asked").exists()
 
-    assert run.check(DOCKER_HOST=f"unix://{site.folder}/none.sock") == 4
+    assert run.check(DOCKER_HOST=f"unix://{project.folder}/none.sock") == 4
     assert run.outcome == "runner-fault"
 
 
 def test_a_cancelled_check_removes_its_container_and_dead_checks_but_no_neighbours(
-    site, docker, base_image
+    project, docker, base_image
 ):
     def leave(*label):
         return docker("run", "--detach", *label, base_image, "sleep", "600").strip()[:12]
 
     leave(f"--label={OWNER}=an-earlier-pod/1")
     neighbours = [leave(), leave(f"--label={OWNER}={socket.gethostname()}/{os.getpid()}")]
-    site.configure(command=["sleep", "600"])
-    run = Run(site)
+    project.configure(command=["sleep", "600"])
+    run = Run(project)
     process = run.start("check small")
     wait_for("the check's container", lambda: docker("ps", "-q", "--filter=name=greenflag-"), 120)
     process.terminate()

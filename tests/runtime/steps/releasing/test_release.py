@@ -69,13 +69,13 @@ def test_every_check_on_push_must_pass_but_no_nightly_one(pipeline_with):
 
 
 def test_what_does_not_belong_to_this_commit_and_branch_is_refused(pipeline):
-    ours, theirs = pipeline.build(), pipeline.check(pipeline.build())
+    unchecked, other = pipeline.build(), pipeline.check(pipeline.build())
     on_branch = pipeline.check(pipeline.build(branch="topic"))
     pipeline.branch.push(on_branch.commit)
     for push, cause in (
-        (replace(ours, needs=theirs.needs), "for another image or branch"),
+        (replace(unchecked, needs=other.needs), "for another image or branch"),
         (replace(on_branch, branch="main"), "for another image or branch"),
-        (replace(theirs, commit=ours.commit), f"built from commit {theirs.commit}"),
+        (replace(other, commit=unchecked.commit), f"built from commit {other.commit}"),
         (on_branch, "Only the branch main"),
     ):
         with pytest.raises(UserError, match=cause):
