@@ -38,9 +38,6 @@ class Decision(StoredModel):
     by: str
 
 
-Acceptance = Decision
-
-
 class Finding(StoredModel):
     """The outcome of one gate, such as GSM8K or speed against the baseline."""
 

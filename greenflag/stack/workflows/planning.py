@@ -49,10 +49,6 @@ def plan_of(settings: Settings, name: str) -> Plan:
     )
 
 
-def plan_text(plan: Plan) -> str:
-    return plan.to_text()
-
-
 def _build(engine: Engine) -> BuildPlan:
     return BuildPlan(
         dockerfile=engine.dockerfile,
