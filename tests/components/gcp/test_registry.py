@@ -79,8 +79,8 @@ def test_a_later_up_adopts_the_releases_under_the_id_that_the_provider_gives_the
 
 
 def test_someone_elses_repository_of_the_same_name_is_not_adopted(first):
-    theirs = {"repositoryId": RELEASES, "description": "The web team's images"}
-    assert imported(declare(first.settings, [theirs])) == []
+    foreign = {"repositoryId": RELEASES, "description": "The web team's images"}
+    assert imported(declare(first.settings, [foreign])) == []
 
 
 def test_a_project_that_cannot_be_read_stops_the_program_with_the_remedy(first, monkeypatch):

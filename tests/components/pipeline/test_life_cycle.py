@@ -19,7 +19,7 @@ STACKS = ["prod", "dev", "namespace"]
 def test_up_does_what_its_preview_said_and_the_next_preview_is_empty(rehearsed, name):
     preview, up, again = rehearsed(name).rehearsal.results
     assert {step.op for step in up.changes} == {"create"}
-    assert sorted(preview.changes) == sorted(up.changes)
+    assert sorted(map(str, preview.changes)) == sorted(map(str, up.changes))
     assert again.changes == []
     assert preview.warnings == up.warnings == []
 
@@ -41,17 +41,17 @@ def test_no_secret_is_in_plain_text_in_state_outputs_or_logs(rehearsed, name):
 
 
 @pytest.mark.parametrize("name", STACKS)
-def test_each_resource_waits_for_what_it_stands_on(rehearsed, name):
-    """Stand-ins answer at once, so a missing dependency could pass a rehearsal by luck."""
+def test_each_resource_waits_for_its_prerequisites(rehearsed, name):
+    """Fake providers answer at once, so a missing dependency could pass a rehearsal by luck."""
     stack = rehearsed(name)
     before = dependencies(stack.resources())
     urns = {(each["type"], each.get("id")): each["urn"] for each in stack.resources()}
     resources = stack.fake_cloud().resources
-    urn = {address: urns[thing.type, thing.id] for address, thing in resources.items()}
+    urn = {address: urns[resource.type, resource.id] for address, resource in resources.items()}
     unordered = [
         (address, parent)
-        for address, thing in resources.items()
-        for parent in thing.parents
+        for address, resource in resources.items()
+        for parent in resource.parents
         if urn[parent] not in before[urn[address]]
     ]
     assert unordered == []
@@ -113,7 +113,7 @@ def test_prod_is_destroyed_only_once_unprotected_and_then_adopts_its_releases(re
     prod.reconfigure(stack, stack_config("prod", cluster={"protect": False}))
     assert [step.type for step in stack.up("--skip-preview").check().changes] == [CLUSTER]
     destroy(stack).check()
-    kept = {thing.inputs["repositoryId"] for thing in stack.fake_cloud.of_type(REPOSITORY)}
+    kept = {resource.inputs["repositoryId"] for resource in stack.fake_cloud.of_type(REPOSITORY)}
     assert kept == {f"gf-prod-{engine}-releases" for engine in ("sglang", "tensorrt-llm", "vllm")}
     assert "group:field-engineers@example.com" in str(stack.fake_cloud.resources)
 

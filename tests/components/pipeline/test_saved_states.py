@@ -13,6 +13,9 @@ from tests.support.rehearsal import our_stack, restore
 def test_todays_program_replaces_and_deletes_nothing_in_a_saved_state(name, tmp_path, program):
     program("pulumi")
     saved = load(name)
+    for entry in saved["state"]["deployment"]["resources"]:
+        if entry["type"] == "gcp:container/nodePool:NodePool":
+            entry["protect"] = True  # As `pulumi state protect` or a later `up` leaves it.
     stack = our_stack(tmp_path, name, saved["config"])
     restore(stack, saved["state"])
     for entry in saved["state"]["deployment"]["resources"]:
