@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import httpx2
-import requests  # LEGACY
 import yaml
 from lightkube import ALL_NS, Client, KubeConfig, LoadResourceError
 from lightkube.codecs import resource_registry
@@ -61,10 +60,8 @@ class Api:
         options = {"patch_type": PatchType.APPLY, "force": True, "dry_run": dry_run}
         return self._patch(self._resource(manifest), manifest, manifest, **options)
 
-    def get(self, manifest: Any) -> Object:
+    def get(self, manifest: Object) -> Object:
         """Returns the live object that the manifest names."""
-        if isinstance(manifest, str):  # LEGACY
-            return dict(self.request("GET", manifest).json())  # LEGACY
         with _api_errors():
             return dict(self._client.get(self._resource(manifest), **_address(manifest)).to_dict())
 
@@ -74,12 +71,8 @@ class Api:
             return True
         return False
 
-    def patch(self, manifest: Any, changes: Object) -> None:
+    def patch(self, manifest: Object, changes: Object) -> None:
         """Merges `changes` into the object. A value of None removes its key."""
-        if isinstance(manifest, str):  # LEGACY
-            headers = {"Content-Type": "application/merge-patch+json"}  # LEGACY
-            self.request("PATCH", manifest, headers=headers, json=changes)  # LEGACY
-            return  # LEGACY
         self._patch(self._resource(manifest), manifest, changes, patch_type=PatchType.MERGE)
 
     def patch_status(self, manifest: Object, status: Object) -> None:
@@ -88,16 +81,9 @@ class Api:
         self._patch(subresource, manifest, {"status": status}, patch_type=PatchType.MERGE)
 
     def delete(
-        self,
-        manifest: Object,
-        *,
-        grace_period: int | None = None,
-        foreground: bool = False,
-        **old: Any,  # LEGACY
+        self, manifest: Object, *, grace_period: int | None = None, foreground: bool = False
     ) -> None:
         """Deletes the object if it exists. With `foreground`, it stays until its children go."""
-        grace_period = old.get("gracePeriodSeconds", grace_period)  # LEGACY
-        foreground = foreground or "propagationPolicy" in old  # LEGACY
         resource = self._resource(manifest)
         cascade = CascadeType.FOREGROUND if foreground else None
         with _unless_missing(), _api_errors():
@@ -106,16 +92,9 @@ class Api:
             )
 
     def pods(
-        self,
-        *,
-        labels: Mapping[str, str] | None = None,
-        name: str | None = None,
-        **old: str,  # LEGACY
+        self, *, labels: Mapping[str, str] | None = None, name: str | None = None
     ) -> list[Object]:
         """Lists the pods of every namespace, or those with these labels or this name."""
-        if old:  # LEGACY
-            items = self.request("GET", "/api/v1/pods", params=old).json()["items"]  # LEGACY
-            return [{"apiVersion": "v1", "kind": "Pod", **item} for item in items]  # LEGACY
         with _api_errors():
             found = self._client.list(
                 Pod,
@@ -160,41 +139,6 @@ class Api:
         with _api_errors():
             patched = self._client.patch(resource, obj=body, **_address(manifest), **options)
         return dict(patched.to_dict())
-
-    # LEGACY-BEGIN
-    @cached_property
-    def _kinds(self) -> dict[tuple[str, str], Object]:
-        return {}
-
-    def request(self, method: str, path: str, **options: Any) -> requests.Response:
-        headers = {"Authorization": f"Bearer {self.token}", **options.pop("headers", {})}
-        try:
-            reply = requests.request(
-                method,
-                self.url + path,
-                headers=headers,
-                verify=str(self.certificate),
-                timeout=60,
-                **options,
-            )
-        except OSError as error:
-            raise ApiError(str(error), None) from error
-        if not reply.ok:
-            raise ApiError(reply.text, reply.status_code)
-        return reply
-
-    def path(self, manifest: Object) -> str:
-        version, kind, metadata = manifest["apiVersion"], manifest["kind"], manifest["metadata"]
-        group = "/api/v1" if version == "v1" else f"/apis/{version}"
-        if (version, kind) not in self._kinds:
-            found = self.request("GET", group).json()["resources"]
-            self._kinds.update({(version, r["kind"]): r for r in found if "/" not in r["name"]})
-        resource = self._kinds[version, kind]
-        if resource["namespaced"]:
-            group += f"/namespaces/{metadata.get('namespace', 'default')}"
-        return f"{group}/{resource['name']}/{metadata['name']}"
-
-    # LEGACY-END
 
 
 def _address(manifest: Object) -> dict[str, str | None]:

@@ -98,8 +98,11 @@ class NamespaceClient:
         # lightkube's watch reconnects for ever and has no read timeout, so a dead connection would
         # hang it. Only the asynchronous one can be cancelled.
         async with AsyncClient(self._config, timeout=TIMEOUT, trust_env=False) as client:
-            labels, version = dict(since.labels), since.resource_version
-            async for _ in client.watch(Pod, labels=labels, resource_version=version):
+            async for _ in client.watch(
+                Pod,
+                labels=dict(since.labels),
+                resource_version=since.resource_version,
+            ):
                 return
 
 

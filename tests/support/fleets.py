@@ -89,6 +89,3 @@ def contexts(settings):
 def pods(settings):
     """Each runner's pod spec, by its name."""
     return {r.name: pod_template(c, r)["spec"] for c in contexts(settings) for r in c.sets}
-
-
-RENTED = EXISTING

@@ -29,7 +29,7 @@ def check_provider_credential(
     ambient = os.environ.get("GITHUB_TOKEN")
     if app and (token or ambient):
         source = "github:token" if token else "GITHUB_TOKEN"
-        yield problem(source, "may silently override github:appAuth. Unset one of the two.")
+        yield problem(source, "may override github:appAuth silently. Unset one of the two.")
     if token or ambient:
         github = GitHub(token or ambient or "", _api_url(config))
         return (yield from _check_token(github, "github:token" if token else "GITHUB_TOKEN"))

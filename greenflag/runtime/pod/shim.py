@@ -82,7 +82,7 @@ def _choose(request: str, gpus: list[str]) -> list[str]:
             return [by_index[index] for index in indexes]
     elif count in ("all", "-1"):
         return gpus
-    elif count in map(str, range(1, len(gpus) + 1)):
+    elif count and count in map(str, range(1, len(gpus) + 1)):
         return gpus[: int(count)]
     raise UserError(
         f"--gpus {request} cannot be met: this pod has {len(gpus)} GPUs. "

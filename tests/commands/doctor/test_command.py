@@ -14,7 +14,7 @@ from greenflag.commands.doctor import namespaces
 from greenflag.commands.kubectl import kubectl_for
 from greenflag.stack.fleet.topology import topology
 from greenflag.stack.manifests import deployments
-from lab.kubernetes import write_kubeconfig
+from lab.kubernetes import reference, write_kubeconfig
 from tests.commands.doctor.conftest import fake_program
 from tests.support.control_plane import api_server  # noqa: F401
 from tests.support.fleets import contexts
@@ -46,8 +46,7 @@ def tenant(api_server, program, tmp_path):  # noqa: F811
             "subjects": [{"kind": "ServiceAccount", "name": "default"}],
         }
         put(api, "RoleBinding", "tenant", namespace, f"{RBAC}/v1", **binding)
-        path = f"/api/v1/namespaces/{namespace}/serviceaccounts/default/token"
-        token = api.request("POST", path, json={}).json()["status"]["token"]
+        token = api.create_token(reference("v1", "ServiceAccount", "default", namespace))
         account = dataclasses.replace(api, token=token)
         write_kubeconfig(tmp_path / "kubeconfig", {"shared-gpu": account})
 

@@ -10,6 +10,7 @@ import trustme
 import yaml
 from click.testing import CliRunner
 from cryptography.fernet import Fernet
+from pytest_httpserver import HTTPServer
 
 from greenflag.cli import main
 from greenflag.clients import kubernetes
@@ -23,7 +24,7 @@ from lab.github.api import GitHubApi
 from lab.kubernetes import ApiError, write_kubeconfig
 from lab.process import wait_for
 from tests.support.control_plane import api_server  # noqa: F401
-from tests.support.fleets import RENTED, WARM, contexts, fleet
+from tests.support.fleets import EXISTING, WARM, contexts, fleet
 from tests.support.stacks import stack_config, stack_settings
 
 pytestmark = pytest.mark.slow
@@ -67,7 +68,7 @@ class BrokerNamespace:
     """A namespace with a broker, started by its manifest's own command and stepped by hand."""
 
     def __init__(self, api, github, folder, enter, monkeypatch):
-        pools = {"a": RENTED | {"namespace": f"team-{next(numbers)}"}}
+        pools = {"a": EXISTING | {"namespace": f"team-{next(numbers)}"}}
         (self.plan,) = contexts(fleet(pools, {"r": {"pool": "a", "mode": "deployment"}}))
         self.api, self.github, self.folder = api, github, folder
         enter(self.plan, deployments.broker_access(self.plan, "unused"))
@@ -221,16 +222,15 @@ def test_the_broker_reads_a_rotated_token(tenant, api, tmp_path):
     assert len(client.list_pods({}).pods) == 1
 
 
-def test_the_broker_ignores_a_proxy_and_a_ca_bundle_that_are_meant_for_github(
-    tenant, httpserver, monkeypatch
-):
-    for name in ("HTTPS_PROXY", "https_proxy", "ALL_PROXY"):
-        monkeypatch.setenv(name, httpserver.url_for(""))
-    for name in ("NO_PROXY", "no_proxy", "SSL_CERT_FILE"):
-        monkeypatch.setenv(name, "elsewhere")
-    client = kubernetes.NamespaceClient()
-    client.wait_for_change(client.list_pods({}), 0.3)
-    assert httpserver.log == []
+def test_the_broker_ignores_a_proxy_and_a_ca_bundle_that_are_meant_for_github(tenant, monkeypatch):
+    with HTTPServer("127.0.0.1") as proxy:
+        for name in ("HTTPS_PROXY", "https_proxy", "ALL_PROXY"):
+            monkeypatch.setenv(name, proxy.url_for(""))
+        for name in ("NO_PROXY", "no_proxy", "SSL_CERT_FILE"):
+            monkeypatch.setenv(name, "elsewhere")
+        client = kubernetes.NamespaceClient()
+        client.wait_for_change(client.list_pods({}), 0.3)
+        assert proxy.log == []
 
 
 def test_a_failed_call_is_retried_and_a_refusal_is_not(tenant, tmp_path, monkeypatch):
@@ -259,7 +259,7 @@ def test_the_labs_client_refuses_an_unknown_field(tenant, api):
 @pytest.mark.parametrize(("is_warm", "expected"), [(True, 2), (False, 1)])
 def test_the_cron_job_sets_idle_runners_for_the_hour(api, enter, monkeypatch, is_warm, expected):
     runner = {"pool": "a", "min": 1, "max": 3, "warm": WARM}
-    (plan,) = contexts(fleet({"a": RENTED}, {"r": runner}))
+    (plan,) = contexts(fleet({"a": EXISTING}, {"r": runner}))
     *access, cron = scale_sets.warm_hours(plan, plan.sets[0])
     enter(plan, access)
     group, kind, plural = "actions.github.com", "AutoscalingRunnerSet", "autoscalingrunnersets"
@@ -291,7 +291,7 @@ def test_a_reset_reaches_every_cluster_that_is_up_and_names_the_others(api, tmp_
     (plan,) = contexts(stack_settings("namespace"))
     api.apply(namespace.namespace(plan))
     config = stack_config("namespace")
-    config["greenflag:pools"]["down"] = RENTED
+    config["greenflag:pools"]["down"] = EXISTING
     config["greenflag:runners"]["a"] = {"pool": "down", "max": 0}
     (tmp_path / "Pulumi.yaml").write_text("name: greenflag\nruntime: python\n")
     (tmp_path / "Pulumi.namespace.yaml").write_text(yaml.safe_dump({"config": config}))
