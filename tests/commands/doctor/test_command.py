@@ -157,7 +157,6 @@ def test_a_broker_without_a_node_is_named_before_the_stack_is_deployed(tenant, a
         "reason": "Unschedulable",
         "message": "0/1",
     }
-    path = "/api/v1/namespaces/one-node/pods/broker/status"
-    api_server.patch(path, {"status": {"conditions": [no_node]}})
+    api_server.patch_status(reference("v1", "Pod", "broker", "one-node"), {"conditions": [no_node]})
     (message,) = check_namespace("one-node")
     assert "allowSharedNodes: true" in message
