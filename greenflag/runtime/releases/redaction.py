@@ -67,7 +67,7 @@ def redact_spec(spec: ServerSpec) -> ServerSpec:
 
 
 def without_secrets(result: "CheckRecord") -> "CheckRecord":
-    """Masks the secrets in an early record, from when settings could hold them in plain text."""
+    """Masks the secrets in a stored record, which its writer kept or did not recognise."""
     verdict, command = result.verdict, result.run_command
     flags = verdict.subject.conditions.flags
     if not (secrets := secrets_in(flags)):
@@ -82,7 +82,8 @@ def without_secrets(result: "CheckRecord") -> "CheckRecord":
             _with(each, conditions=_masked(each.conditions)) for each in verdict.measurements
         ),
     )
-    return _with(result, verdict=verdict, run_command=command)
+    server = redact_spec(result.server) if result.server else None
+    return _with(result, verdict=verdict, server=server, run_command=command)
 
 
 def _masked(conditions: Conditions) -> Conditions:

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -97,7 +98,7 @@ def test_a_verdict_stored_in_the_first_format_opens_whole():
     assert verdict.outcome == "pass"
     assert verdict.measurements[0].rounds[0][0].reply_tokens == 12
     assert verdict.measurements[0].logprobs[0][0].top
-    assert Verdict.model_validate_json(verdict.model_dump_json()) == verdict
+    assert json.loads(verdict.model_dump_json()) == json.loads(STORED.read_text())
 
 
 def test_reading_a_verdict_imports_no_heavy_library():

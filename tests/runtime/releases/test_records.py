@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from greenflag.data import walk
 from greenflag.runtime.releases.baseline import HISTORY, choose_controls
 from greenflag.runtime.releases.catalog import latest_good, recent
 from greenflag.runtime.releases.ledger import Ledger
-from greenflag.runtime.releases.records import Release, Withdrawal
+from greenflag.runtime.releases.records import Nightly, Release, Withdrawal
 from greenflag.runtime.releases.store import VOLUME
 from tests.support.memory_pipeline import MemoryRegistry
 
@@ -100,14 +101,19 @@ def test_the_latest_does_not_depend_on_the_order_of_writing(orders):
     assert found == sorted(orders, reverse=True)
 
 
-def test_a_record_is_written_with_the_first_versions_field_names(stored):
-    ledger = Ledger(stored, "r/tiny")
-    old = json.loads(stored.read(ledger.latest.record))
-    release = ledger.release(ledger.latest)
-    new = json.loads(release.model_dump_json())
-    assert new["content"] == old["content"] == release.content_hash
-    assert new["checks"]["small"]["definition"] == old["checks"]["small"]["definition"]
-    assert old["checks"]["small"].keys() <= new["checks"]["small"].keys()
+def scalars(document):
+    values = walk(json.loads(document))
+    return {location: value for location, value in values if not isinstance(value, dict | list)}
+
+
+@pytest.mark.parametrize("kind", [Release, Nightly, Withdrawal])
+def test_a_record_is_written_with_every_key_and_value_of_the_first_version(stored, kind):
+    records = Ledger(stored, "r/tiny").store.tagged(kind.__name__.lower())
+    assert records
+    for address, _ in records:
+        old = stored.read(address)
+        new = kind.model_validate_json(old).model_dump_json()
+        assert scalars(old).items() <= scalars(new).items()
 
 
 def test_a_record_with_no_server_specification_still_shows_its_command(stored):

@@ -117,17 +117,19 @@ def test_a_verdict_loses_the_secret_wherever_it_quotes_the_server():
     assert redacted.findings[0].detail == "bad key [secret]"
 
 
-def test_an_old_records_secrets_reach_no_new_record_or_announcement():
+@pytest.mark.parametrize("has_spec", [False, True])
+def test_an_old_records_secrets_reach_no_new_record_or_announcement(has_spec):
     env, command = f"LICENSE_TOKEN={VALUE}'s", ["serve", "/models/acme/small", *OLD["args"]]
-    checked = CheckRecord(
+    record = CheckRecord(
         config_hash="d",
         verdict=verdict_quoting(f"it read {VALUE}", ("HF_HUB_OFFLINE=1", env, *command)),
+        server=launch_of(**OLD).spec if has_spec else None,
         run_command=f"docker run {shlex.quote(f'--env={env}')} {{image}} {shlex.join(command[1:])}",
         on_release_branch=True,
     )
     names = dict.fromkeys(("tag", "digest", "content", "commit", "subject"), "a")
     stored = {**names, "order": [1, 1], "run_url": None}
-    text = json.dumps({**stored, "checks": {"small": checked.model_dump(mode="json")}})
+    text = json.dumps({**stored, "checks": {"small": record.model_dump(mode="json")}})
 
     release = Release.model_validate_json(text)
     announced = "\n".join(messages.released("tiny", Image("r/tiny"), release, [], "a").lines)
