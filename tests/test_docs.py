@@ -1,9 +1,12 @@
-"""The manual's links resolve, and the README lists every page."""
+"""The manual's links and paths resolve, and its lists of pages, commands and rules are whole."""
 
 import re
 
 import pytest
 
+from greenflag.cli import main
+from greenflag.policies.evaluator import RULES
+from greenflag.policies.rule import ResourceRule
 from tests.support.stacks import ROOT
 
 README = ROOT / "README.md"
@@ -15,6 +18,7 @@ SOURCE_SUFFIXES = {".py", ".yaml", ".toml", ".sh", ".txt", ".md"}
 CODE_BLOCK = re.compile(r"^ *```.*?^ *```", re.DOTALL | re.MULTILINE)
 RELATIVE_LINK = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
 MENTION = re.compile(r"\b(?<![a-z]/)(docs/[\w/.-]+\.(?:md|json|svg))#?([\w-]*)")
+SOURCE_PATH = re.compile(r"`([\w.]*/[\w./]*|\w+\.py)`")
 
 
 def prose(page):
@@ -74,6 +78,27 @@ def test_the_readme_lists_every_page():
     linked = {ROOT / path for path, anchor in RELATIVE_LINK.findall(prose(README)) if not anchor}
     assert MANUAL
     assert [page for page in MANUAL if page not in linked] == []
+
+
+def test_every_path_on_the_architecture_page_exists():
+    paths = SOURCE_PATH.findall(prose(ROOT / "docs/architecture.md"))
+    assert "hardware/gpus.py" in paths
+    roots = (ROOT, ROOT / "greenflag")
+    assert [path for path in paths if not any((root / path).exists() for root in roots)] == []
+
+
+def test_the_table_of_commands_has_every_command():
+    table = prose(ROOT / "docs/reference/commands.md").partition("\n## ")[0]
+    first_column = " ".join(re.findall(r"(?m)^\| (.*?) \|", table))
+    assert set(re.findall(r"`(\w+)[^`]*`", first_column)) == set(main.summaries)
+
+
+def test_the_table_of_policies_has_every_rule_with_its_kind():
+    page = prose(ROOT / "docs/reference/policies.md")
+    listed = dict(re.findall(r"(?m)^\| `([\w-]+)` \| (resource|stack) \|", page))
+    assert listed == {
+        rule.name: "resource" if isinstance(rule, ResourceRule) else "stack" for rule in RULES
+    }
 
 
 def test_a_missing_page_or_heading_is_found(tmp_path):
