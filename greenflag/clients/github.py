@@ -30,7 +30,7 @@ class GitHub:
 
     def __init__(self, token: str, api_url: str = API_URL) -> None:
         self.api_url = api_url.rstrip("/")
-        self._token = token.strip()
+        self._token = token
         self._session = http.session()
         self._idempotent_session = http.session(idempotent=True)
 
@@ -86,11 +86,8 @@ class GitHub:
             raise
 
     def _headers(self) -> dict[str, str]:
-        # requests would refuse such a token too, with an error that quotes it.
-        if not (self._token.isascii() and self._token.isprintable()):
-            raise GitHubError("The GitHub token holds a line break or other odd characters.")
         return {
             "Accept": "application/vnd.github+json",
-            "Authorization": f"Bearer {self._token}",
+            "Authorization": f"Bearer {SERVICE.checked_token(self._token)}",
             "X-GitHub-Api-Version": "2022-11-28",
         }

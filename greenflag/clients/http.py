@@ -5,6 +5,7 @@ did not act on it: no connection was made, or the answer was 429. A client whose
 to repeat asks for `session(idempotent=True)`.
 """
 
+import re
 import ssl
 from collections.abc import Container
 from dataclasses import dataclass
@@ -66,7 +67,7 @@ class Service:
             response = session.request(method, url, timeout=TIMEOUT, **options)
         except requests.RequestException as error:
             # The cause's own text holds the URL.
-            cause = None if self.show == "nothing" else error
+            cause = error if self.show == "url" else None
             raise self._no_response(method, url, error) from cause
         if response.ok or response.status_code in allow:
             return response
@@ -86,6 +87,18 @@ class Service:
             message = f"The answer of {self.name} to {self._shown(response.url)} is not JSON."
             raise self.error(message) from error
 
+    def checked_token(self, token: str) -> str:
+        """Returns a token without surrounding white space, or raises if no header can hold it.
+
+        The HTTP libraries would refuse such a token too, with an error that quotes it.
+        """
+        token = token.strip()
+        if not (token.isascii() and token.isprintable()):
+            raise self.error(
+                f"The token for {self.name} holds a line break or other odd characters."
+            )
+        return token
+
     @property
     def _subject(self) -> str:
         return self.name[0].upper() + self.name[1:]
@@ -93,7 +106,9 @@ class Service:
     def _shown(self, url: str) -> str:
         if self.show == "nothing":
             return "the request"
-        return urlsplit(url).path if self.show == "path" else url
+        if self.show == "path":
+            return urlsplit(url).path
+        return _without_login(url)
 
     def _no_response(self, method: str, url: str, error: requests.RequestException) -> HttpError:
         if fault := certificate_fault(error):
@@ -101,7 +116,10 @@ class Service:
             return self.error(f"{message} {self.certificate_remedy}".strip(), bad_certificate=True)
         if self.show == "nothing":
             return self.error(f"{self._subject} did not answer ({type(error).__name__}).")
-        return self.error(f"{self._subject} did not answer {method} {self._shown(url)}: {error}")
+        cause = _without_login(str(error))
+        if self.show == "path":
+            cause = re.sub(r"\?\S+", "", cause)  # It quotes the URL, or a redirect's, in full.
+        return self.error(f"{self._subject} did not answer {method} {self._shown(url)}: {cause}")
 
 
 class _Retry(Retry):
@@ -160,6 +178,11 @@ def certificate_fault(error: requests.RequestException) -> str | None:
     """Returns why the server's certificate was refused, or None for any other error."""
     refusal = _certificate_error(error.args[0]) if error.args else None
     return refusal.verify_message.rstrip(".") if refusal else None
+
+
+def _without_login(text: str) -> str:
+    """Removes the user and password from each URL in `text`."""
+    return re.sub(r"://[^/\s]*@", "://", text)
 
 
 def _certificate_error(error: object) -> ssl.SSLCertVerificationError | None:

@@ -18,7 +18,7 @@ class Hub:
 
     def __init__(self, env: Mapping[str, str]) -> None:
         self._url = (env.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
-        self._token = env.get("HF_TOKEN", "").strip()
+        self._token = env.get("HF_TOKEN", "")
 
     def resolve(self, model: str, revision: str | None) -> str:
         """Returns the commit that a branch, tag or commit names.
@@ -29,7 +29,8 @@ class Hub:
         if re.fullmatch(r"[0-9a-f]{40}", revision):
             return revision
         url = f"{self._url}/api/models/{quote(model)}/revision/{quote(revision, safe='')}"
-        headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
+        token = SERVICE.checked_token(self._token)
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
         try:
             reply = SERVICE.send(http.session(), "GET", url, headers=headers)
             return str(SERVICE.json(reply)["sha"])
@@ -41,7 +42,7 @@ class Hub:
         # Only a node's first job for a model pays for this import.
         from huggingface_hub import HfApi
 
-        api = HfApi(self._url, token=self._token or False)
+        api = HfApi(self._url, token=SERVICE.checked_token(self._token) or False)
         left_out = [f"{prefix}*" for prefix in OTHER_FORMATS]
         try:
             listed = api.list_repo_files(model, revision=commit)
@@ -60,7 +61,7 @@ class Hub:
 def _fetch_error(
     model: str, revision: str, error: Exception, status: int | None
 ) -> UserError | RunnerFault:
-    """A model that is missing or closed is the user's to fix. Anything else is worth a rerun."""
+    """Returns a UserError for a missing or gated model, and a RunnerFault for anything else."""
     if status in (401, 403, 404):
         return UserError(
             f"The model hub answered {status} for {model} at {revision}. Check the name and the "

@@ -1,4 +1,4 @@
-"""Which requests are sent again, after which failures."""
+"""Which requests are sent again after which failures, and what their errors may quote."""
 
 import socket
 import ssl
@@ -14,6 +14,7 @@ from werkzeug import Response
 from greenflag.clients import chat, http
 from greenflag.clients.github import GitHub, GitHubError
 from greenflag.clients.google.api import GoogleApi
+from greenflag.clients.hub import Hub
 from greenflag.clients.registry import Image, RegistryClient
 from greenflag.errors import RunnerFault
 
@@ -180,9 +181,57 @@ def test_another_failure_is_not_blamed_on_a_certificate():
     assert http.certificate_fault(requests.ConnectionError("refused")) is None
 
 
+def list_tags_with(token, server):
+    """Lists tags on a registry whose token service gives out `token`."""
+    challenge = {"WWW-Authenticate": f'Bearer realm="{server.url_for("/token")}"'}
+    server.expect_request("/v2/").respond_with_data("", 401, challenge)
+    server.expect_request("/token").respond_with_json({"token": token})
+    list_tags(f"127.0.0.1:{server.port}")
+
+
+def hub(token, server):
+    return Hub({"HF_ENDPOINT": server.url_for("/"), "HF_TOKEN": token})
+
+
+def query_google(token, server):
+    GoogleApi({"gcp:accessToken": token}, "acme").get(server.url_for("/"))
+
+
+@each(
+    {
+        "github": lambda token, server: GitHub(token, server.url_for("/")).get("/rate_limit"),
+        "google": query_google,
+        "registry": list_tags_with,
+        "revision": lambda token, server: hub(token, server).resolve("acme/tiny", None),
+        "weights": lambda token, server: hub(token, server).download("acme/tiny", "a" * 40, None),
+    }
+)
 @pytest.mark.parametrize("token", ["hunter22\nsecond line", "hunter22\u2026"])
-def test_a_malformed_token_is_neither_sent_nor_quoted(token):
-    with failing_once(200) as server, pytest.raises(GitHubError, match="odd characters") as error:
-        GitHub(token, server.url_for("/")).get("/rate_limit")
+def test_a_malformed_token_is_neither_sent_nor_quoted(call, token):
+    with HTTPServer("127.0.0.1") as server, pytest.raises(RunnerFault) as error:
+        call(token, server)
+    assert "odd characters" in str(error.value)
     assert "hunter22" not in str(error.value)
-    assert not server.log
+    assert not any("Authorization" in request.headers for request, _ in server.log)
+
+
+def test_a_google_token_may_end_in_a_line_break():
+    with failing_once(429) as server:
+        query_google("made-up\n", server)
+    assert server.log[-1][0].headers["Authorization"] == "Bearer made-up"
+
+
+@pytest.mark.parametrize("status", [200, 403])
+def test_a_password_in_a_url_is_not_quoted(status):
+    with failing_once(status) as server, pytest.raises(GitHubError, match="/rate_limit") as error:
+        GitHub("token", f"http://me:hunter22@127.0.0.1:{server.port}").get("/rate_limit")
+    assert "hunter22" not in str(error.value)
+
+
+def test_a_signed_query_is_not_quoted_when_the_server_does_not_answer():
+    service = http.Service(name="the registry", show="path")
+    with serving(lambda connection: connection.recv(65536)) as (port, _):
+        url = f"http://127.0.0.1:{port}/upload?signature=hunter22"
+        with pytest.raises(http.HttpError, match="did not answer PUT /upload") as error:
+            service.send(http.session(), "PUT", url)
+    assert "hunter22" not in str(error.value)

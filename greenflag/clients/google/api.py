@@ -67,7 +67,7 @@ class GoogleApi:
 
     def _credentials(self) -> Any:
         if token := self._setting("accessToken", "GOOGLE_OAUTH_ACCESS_TOKEN"):
-            return UserCredentials(token)  # type: ignore[no-untyped-call]
+            return UserCredentials(SERVICE.checked_token(token))  # type: ignore[no-untyped-call]
         if given := self._setting("credentials", "GOOGLE_CREDENTIALS"):
             info = json.loads(given if given.lstrip().startswith("{") else Path(given).read_text())
             if info.get("type") != "service_account":

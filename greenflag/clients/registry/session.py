@@ -109,7 +109,7 @@ class RegistrySession:
         token = isinstance(body, dict) and (body.get("token") or body.get("access_token"))
         if not token:
             raise RegistryError(f"The registry {self._host} gave no token in its answer")
-        return _Bearer(token)
+        return _Bearer(self.service.checked_token(str(token)))
 
     def _send(
         self,
