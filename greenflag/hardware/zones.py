@@ -41,8 +41,8 @@ _ZONES = {
 
 def region_of(location: str | None) -> str | None:
     """Returns the region of a zone, a region or a path to either. Anything else gives None."""
-    match = re.search(r"(?<![a-z0-9-])[a-z]+-[a-z]+\d+", location or "")
-    return match[0] if match else None
+    match = re.search(r"(?:^|/)([a-z]+-[a-z]+\d+)(-[a-z0-9]+)?/?$", location or "")
+    return match[1] if match else None
 
 
 def regions_with(gpu: str) -> list[str]:
