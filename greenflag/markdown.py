@@ -1,6 +1,7 @@
 """Puts untrusted text into Markdown, so that it cannot format, link or mention anyone."""
 
 import re
+from collections.abc import Sequence
 
 from greenflag.text import printable
 
@@ -29,6 +30,13 @@ def code_block(text: str, language: str = "text", *, verbatim: bool = False) -> 
     fence = _delimiter(text, min_length=3)
     body = text if verbatim else printable(text)
     return f"{fence}{language}\n{body}\n{fence}"
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]], *, numeric: bool = False) -> str:
+    """Returns a table with escaped cells. `numeric` aligns all columns but the first right."""
+    rule = ["---:" if numeric and column else "---" for column in range(len(header))]
+    titles, *body = ([escape(cell) for cell in row] for row in (header, *rows))
+    return "\n".join(f"| {' | '.join(row)} |" for row in (titles, rule, *body))
 
 
 def _one_line(text: str) -> str:

@@ -18,8 +18,10 @@ SHORT_HASH = 12
 """The hex digits of a commit or a digest that go into a tag."""
 REBUILD_DIGITS = 8
 """The hex digits of its digest that end the tag of a commit's second image."""
+COMMIT = re.compile(r"[0-9a-f]{7,40}")
+"""A commit's hash, whole or abbreviated."""
 _RELEASE_NAME = re.compile(
-    r"(?:(?P<stack>.+?)-)??(?P<commit>[0-9a-f]{7,40})"
+    rf"(?:(?P<stack>.+?)-)??(?P<commit>{COMMIT.pattern})"
     rf"(?:-(?P<digest>[0-9a-f]{{{REBUILD_DIGITS}}}))?"
 )
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from greenflag.markdown import code_block, code_span, escape
+from greenflag.markdown import code_block, code_span, escape, table
 from greenflag.runtime.releases.messages import chat_code_block, chat_code_span
 from greenflag.text import defuse, printable, quoted
 from tests.support.releases import HOSTILE
@@ -25,6 +25,18 @@ def test_a_markdown_parser_finds_only_the_text(text):
     assert inline(code_span(text)) == [("code_inline", line or "-")]
     (fence,) = PARSER.parse(code_block(text))
     assert fence.content == f"{printable(text)}\n"
+
+
+@given(TEXT)
+def test_a_table_keeps_its_shape_whatever_its_cells_hold(text):
+    tokens = MarkdownIt().enable("table").parse(table([text, "b"], [[text, "1"]], numeric=True))
+    cells = [
+        "".join(each.content for each in token.children)
+        for token in tokens
+        if token.type == "inline"
+    ]
+    line = " ".join(printable(text).split())
+    assert cells == [line, "b", line, "1"]
 
 
 def test_a_long_code_span_is_cut():

@@ -15,6 +15,7 @@ from greenflag.contract.check_spec import CheckSpec, spec_of
 from greenflag.runtime.checks.measurement import Conditions
 from greenflag.runtime.checks.report import show
 from greenflag.runtime.checks.verdict import Subject
+from greenflag.runtime.pod.cache import user_cache
 from greenflag.settings.checks import Check, Correctness, Speed
 
 API_KEY = "GREENFLAG_API_KEY"
@@ -106,7 +107,7 @@ def command(
         Subject(conditions=Conditions(model=model)),
         lambda: nullcontext(url),
         baseline=Control(baseline_url, lambda: nullcontext(baseline_url)) if baseline_url else None,
-        cache=Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "greenflag",
+        cache=user_cache(os.environ),
         progress=lambda line: click.echo(line, err=True),
         side_by_side=True,
         api_key=os.environ.get(API_KEY, "").strip(),

@@ -16,7 +16,7 @@ from greenflag.contract.jobs import ACCEPT_NO_BASELINE, ACCEPT_SLOWDOWN
 from greenflag.contract.plan import Plan
 from greenflag.contract.registry import ArtifactRegistry, host_of
 from greenflag.errors import UserError
-from greenflag.names import slug
+from greenflag.names import COMMIT, slug
 from greenflag.runtime.releases import catalog, dispatch
 from greenflag.runtime.releases.ledger import Ledger
 from greenflag.runtime.releases.table import releases_table
@@ -135,7 +135,7 @@ def accept(
             "the commit, leave out any check that this is not for, and run:\n"
             f"  greenflag releases accept {shlex.join([engine, what, *missing, *given])}"
         )
-    if not dispatch.COMMIT.fullmatch(commit.lower()):
+    if not COMMIT.fullmatch(commit.lower()):
         raise click.BadParameter("give 7 to 40 hex digits.", param_hint="--commit")
     action = ACCEPT_SLOWDOWN if what == "slowdown" else ACCEPT_NO_BASELINE
     run_url = dispatch.request_acceptance(

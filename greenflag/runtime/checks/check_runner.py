@@ -18,11 +18,11 @@ from greenflag.runtime.checks.variant import Variant
 from greenflag.runtime.checks.verdict import Finding, Outcome, WrongOutput
 
 BATCH_SIZE = 64
-"""Questions between two looks at the answers."""
+"""The questions that are asked between two runs of the accuracy tests."""
 MIN_GARBLED = 4
-"""Garbled answers that it takes to fail a batch. The last batch can be a single question."""
+"""The fewest garbled answers that fail a batch. The last batch can be a single question."""
 MIN_ROUNDS = 4
-"""Rounds before a start counts."""
+"""The rounds that a start needs before its timings are used."""
 
 
 class StopEarly(Exception):
@@ -112,6 +112,7 @@ class CheckRunner:
         _stop_on_failure(self.results.accuracy())
 
     def warm_up(self, variant: Variant, server: Server) -> None:
+        """Runs one untimed round. Ends the check if the server cannot report token counts."""
         if "usage" not in server.capabilities:
             self._discard_timings(
                 f"the {variant.role}'s streams have no `usage` to count tokens from"

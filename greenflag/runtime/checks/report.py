@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from greenflag.markdown import code_block, escape
+from greenflag.markdown import code_block, escape, table
+from greenflag.names import SHORT_HASH
 from greenflag.runtime.checks.verdict import Change, Metric, Verdict
 from greenflag.text import defuse, printable
 
@@ -45,10 +46,7 @@ def markdown(verdict: Verdict, history: Sequence[Verdict] = ()) -> str:
     """Returns the full report. `history` holds the check's earlier verdicts, oldest first."""
     blocks = [f"### {escape(headline(verdict))}"]
     blocks.append("\n".join(f"- {name}: {escape(value)}" for name, value in _facts(verdict)))
-    for table in _tables(verdict, history):
-        header, *rows = ([escape(cell) for cell in row] for row in table)
-        rule = ["---"] * len(header)
-        blocks.append("\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows)))
+    blocks += [table(header, rows) for header, *rows in _tables(verdict, history)]
     blocks += [code_block(text) for text in _long_details(verdict)]
     blocks += [escape(note) for note in verdict.notes]
     if outputs := _wrong_outputs(verdict):
@@ -68,11 +66,11 @@ def show(verdict: Verdict, history: Sequence[Verdict] = ()) -> None:
     if not console.is_terminal:
         console.width = 140
 
-    def say(text: str, style: str = "") -> None:
+    def show_text(text: str, style: str = "") -> None:
         console.print(defuse(printable(text)), style=style, soft_wrap=True)
 
     for name, value in _facts(verdict):
-        say(f"{name}: {value}")
+        show_text(f"{name}: {value}")
     for header, *rows in _tables(verdict, history):
         grid = Grid(*(Column(name, overflow="fold") for name in header), box=box.ROUNDED)
         for row in rows:
@@ -80,10 +78,10 @@ def show(verdict: Verdict, history: Sequence[Verdict] = ()) -> None:
             grid.add_row(*(Text(cell, _COLOURS.get(cell, "")) for cell in cells))
         console.print(grid)
     for text in (*_long_details(verdict), *_wrong_outputs(verdict)):
-        say(text + "\n")
+        show_text(text + "\n")
     for note in verdict.notes:
-        say(note)
-    say(headline(verdict), f"bold {_COLOURS[verdict.outcome]}")
+        show_text(note)
+    show_text(headline(verdict), f"bold {_COLOURS[verdict.outcome]}")
 
 
 def _lacks_baseline(verdict: Verdict) -> bool:
@@ -112,7 +110,10 @@ def _tables(verdict: Verdict, history: Sequence[Verdict]) -> list[Table]:
     tables = [[["Gate", "Outcome", "Finding"], *gates]]
     if verdict.metrics:
         roles = sorted({change.against for metric in verdict.metrics for change in metric.changes})
-        rows = [["Metric", "Candidate", *(x for r in roles for x in (r.capitalize(), "Change"))]]
+        header = ["Metric", "Candidate"]
+        for role in roles:
+            header += [role.capitalize(), "Change"]
+        rows = [header]
         for metric in verdict.metrics:
             changes = {change.against: change for change in metric.changes}
             cells = (cell for role in roles for cell in _cells(changes.get(role), metric.unit))
@@ -122,7 +123,7 @@ def _tables(verdict: Verdict, history: Sequence[Verdict]) -> list[Table]:
         rows = [["Recent releases", *names]]
         for each in (*history[-TREND_RELEASES:], verdict):
             figures = {metric.name: _figure(metric) for metric in each.metrics}
-            label = "this run" if each is verdict else (each.subject.commit or "")[:12]
+            label = "this run" if each is verdict else (each.subject.commit or "")[:SHORT_HASH]
             rows.append([label, *(figures.get(name, "") for name in names)])
         tables.append(rows)
     return tables
@@ -133,8 +134,13 @@ def _cells(change: Change | None, unit: str) -> tuple[str, str]:
 
 
 def _amount(value: float, unit: str) -> str:
-    number = f"{value:,.0f}" if value >= 1000 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
-    return f"{number}{'' if unit == '%' else ' '}{unit}"
+    if value >= 1000:
+        number = f"{value:,.0f}"
+    elif value >= 10:
+        number = f"{value:.1f}"
+    else:
+        number = f"{value:.2f}"
+    return f"{number}%" if unit == "%" else f"{number} {unit}"
 
 
 def _figure(metric: Metric) -> str:

@@ -10,9 +10,11 @@ from greenflag.runtime.checks.variant import Variant
 from greenflag.runtime.checks.verdict import Change, Decision, Finding, Metric, Outcome, worst
 
 STARTS_TO_FAIL = 2
+"""The starts of each image before a slowdown can fail the check."""
 ROUNDS_TO_FAIL = 7
+"""The rounds before a slowdown can fail a side-by-side check."""
 _PUBLIC_CAPABILITIES = ("completions", "chat", "logprobs", "usage")
-"""Those that users rely on. A candidate fails if it loses one that the baseline has."""
+"""The API that users rely on. A candidate fails if it loses one that the baseline has."""
 
 
 @dataclass(kw_only=True)

@@ -10,7 +10,7 @@ The sidecar's image has no libraries, so this module uses the standard library o
 import fcntl
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -20,6 +20,11 @@ from greenflag.contract import environment
 Kind = Literal["stores", "weights", "jit", "drivers"]
 
 LOCK = ".lock"
+
+
+def user_cache(env: Mapping[str, str]) -> Path:
+    """Returns the cache folder to use outside a runner pod."""
+    return Path(env.get("XDG_CACHE_HOME") or Path.home() / ".cache", "greenflag")
 
 
 def last_reset() -> int:

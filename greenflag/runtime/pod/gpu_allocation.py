@@ -32,7 +32,7 @@ class GpuAllocation(NamedTuple):
     env: dict[str, str]
     host_ipc: bool = False
     problem: str | None = None
-    """Why no container can have a GPU. The job's log shows it, which a crashed pod's would not."""
+    """Why no container can have a GPU. The pod starts anyway, so that the job can report it."""
 
     @classmethod
     def failed(cls, problem: str) -> "GpuAllocation":

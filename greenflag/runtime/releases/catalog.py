@@ -55,7 +55,7 @@ def listings(ledger: Ledger, entries: list[ReleaseEntry]) -> list[Listing]:
         holds = ledger.holds_on(entry) if status == "held" else []
         found.append(
             Listing(
-                image=f"{ledger.images.at(release.tag)}@{release.digest}",
+                image=release.pinned_address(ledger.images),
                 release=release,
                 checks=ledger.results(release),
                 status=status,

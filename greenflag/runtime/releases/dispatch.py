@@ -4,7 +4,6 @@ People cannot write the ledger themselves: only the release branch's workflow ha
 """
 
 import os
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -16,8 +15,6 @@ from greenflag.contract.plan import Plan
 from greenflag.errors import UserError
 from greenflag.names import SHORT_HASH
 from greenflag.text import suggest
-
-COMMIT = re.compile(r"[0-9a-f]{7,40}")
 
 
 def request_for_tag(plan: Plan, action: Literal["withdraw", "clear"], tag: str, reason: str) -> str:

@@ -22,7 +22,8 @@ from greenflag.runtime.releases.records import (
 from greenflag.runtime.releases.store import RecordStore, read_record
 
 Status = Literal["good", "withdrawn", "failed", "held", "dropped"]
-"""`failed`: a nightly check did. `held`: it follows a bad release. `dropped`: off the branch."""
+"""A release's state. `failed` means that it failed a nightly check, `held` that it follows a bad
+release, and `dropped` that a force-push took its commit off the branch."""
 
 
 class Ledger:
@@ -99,6 +100,14 @@ class Ledger:
             return entry
         raise self.unknown(name)
 
+    def find_tag(self, tag: str) -> ReleaseEntry | None:
+        """Like `find`, but raises UserError if the release that it finds has another tag."""
+        entry = self.find(tag)
+        # The name may be a bare commit, or another stack's tag for the same commit.
+        if entry and (actual := self.release(entry).tag) != tag:
+            raise UserError(f"There is no release {tag!r}. Did you mean {actual}?")
+        return entry
+
     def unknown(self, name: str) -> UserError:
         """Returns the error for a name that matches no release."""
         return UserError(
@@ -151,6 +160,11 @@ class Ledger:
     def dropped(self) -> set[str]:
         """The released commits that are no longer on the release branch."""
         return {entry.commit for entries in self.drops.values() for entry in entries}
+
+    @property
+    def on_branch(self) -> list[ReleaseEntry]:
+        """The releases whose commits are still on the release branch, the latest first."""
+        return [entry for entry in self.releases if entry.commit not in self.dropped]
 
     @cached_property
     def holds(self) -> list[HoldEntry]:

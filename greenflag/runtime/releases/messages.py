@@ -61,7 +61,7 @@ def released(
     engine: str, images: Image, release: Release, earlier: Sequence[Release], latest: str
 ) -> Announcement:
     """Announces a release. `earlier` is newest first, and `latest` is now the latest tag."""
-    pinned = f"{images.at(release.tag)}@{release.digest}"
+    pinned = release.pinned_address(images)
     lines = [f"Commit {release.commit[:SHORT_HASH]}: {chat_code_span(release.subject)}"]
     if latest != release.tag:
         lines.append(f"A newer commit stays the latest: {chat_code_span(latest)}")

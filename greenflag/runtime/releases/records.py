@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, AwareDatetime, Field
 
+from greenflag.clients.registry import Image
 from greenflag.contract.server import ServerSpec
 from greenflag.runtime.checks.measurement import StoredModel
 from greenflag.runtime.checks.verdict import Decision, Verdict
@@ -33,7 +34,7 @@ class CheckRecord(VersionedRecord):
     server: ServerSpec | None = None
     """How the image was started. Early records have only `run_command`."""
     run_command: str
-    """`server` as a shell command, which older readers need. `{image}` stands for the address."""
+    """`server` as a shell command, with `{image}` for the address. Version 1 requires the key."""
     on_release_branch: bool
     without_baseline: Decision | None = None
     """Why the image was compared with nothing, although there were earlier releases."""
@@ -69,6 +70,10 @@ class Release(VersionedRecord):
     checks: dict[str, Redacted]
     nightly_models: dict[str, str] | None = None
     """The model of each nightly check that was set up at the time. Early records do not say."""
+
+    def pinned_address(self, images: Image) -> str:
+        """Returns the release's address in the repository `images`, with tag and digest."""
+        return f"{images.at(self.tag)}@{self.digest}"
 
 
 class Nightly(VersionedRecord):

@@ -72,7 +72,7 @@ class JobContext:
 
     @cached_property
     def ref(self) -> str:
-        """Such as `refs/heads/main`."""
+        """The full git ref that the job runs on, such as `refs/heads/main`."""
         return (
             self.env.get("GITHUB_REF")
             or self.git("rev-parse", "--symbolic-full-name", "HEAD").strip()
@@ -126,7 +126,11 @@ class JobContext:
 
     @property
     def workflow_version(self) -> int:
-        """The workflow file's version. 2 adds inputs, reading the branch and the gate's status."""
+        """The version of the workflow file that runs this step.
+
+        Version 2 has the inputs `commit` and `check`, and its jobs may read the branch and post
+        the gate's status. Version 1 is still committed on old branches.
+        """
         return int(self.env.get(WORKFLOW_VERSION, 1))
 
     @cached_property

@@ -2,9 +2,9 @@
 
 from greenflag.contract.jobs import ACCEPTANCES, NIGHTLY
 from greenflag.errors import UserError
-from greenflag.names import SHORT_HASH
+from greenflag.names import COMMIT, SHORT_HASH
 from greenflag.runtime.checks.verdict import Decision
-from greenflag.runtime.releases.dispatch import COMMIT, resolve_checks
+from greenflag.runtime.releases.dispatch import resolve_checks
 from greenflag.runtime.steps.context import JobContext
 
 MAX_REASON = 1000
@@ -24,9 +24,8 @@ def decision(job: JobContext, reason: str) -> Decision:
 
 def decision_for(job: JobContext, action: str, check: str) -> Decision | None:
     """Returns the decision, if this run was started to take `action` for `check`."""
-    if dispatch_input(job, "action").removesuffix(NIGHTLY) == action and check in _named_checks(
-        job
-    ):
+    requested = dispatch_input(job, "action").removesuffix(NIGHTLY)
+    if requested == action and check in _named_checks(job):
         return decision(job, dispatch_input(job, "reason"))
     return None
 

@@ -47,11 +47,7 @@ def reuse_nightly(job: JobContext) -> None:
     """
     with signed_in(job, "check") as access:
         ledger = Ledger(access.registry, job.plan.image("releases"))
-        entries = (
-            entry
-            for entry in ledger.releases
-            if entry.commit not in ledger.dropped and not ledger.is_withdrawn(entry.content_hash)
-        )
+        entries = (each for each in ledger.on_branch if not ledger.is_withdrawn(each.content_hash))
         if not (entry := next(entries, None)):
             job.summarize("There is no release to check.")
             job.output(digest="", reused=[])

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from greenflag import markdown
 from greenflag.contract.jobs import BUILD_JOB
 from greenflag.contract.plan import CheckPlan
 from greenflag.runtime.steps.context import JobContext, NeededJob
@@ -49,10 +50,11 @@ def time_table(job: JobContext) -> str:
     add("release", job.needs.get("release"), max(filter(None, ends), default=None))
 
     columns = [column for column in COLUMNS if any(column in row for row in rows.values())]
-    lines = [["Job", *map(str.title, columns)], ["---", *("---:" for _ in columns)]]
-    for name, row in rows.items():
-        lines.append([name, *(_clock(row[column]) if column in row else "" for column in columns)])
-    table = "\n".join(f"| {' | '.join(line)} |" for line in lines) if rows else ""
+    cells = [
+        [name, *(_clock(row[column]) if column in row else "" for column in columns)]
+        for name, row in rows.items()
+    ]
+    table = markdown.table(["Job", *map(str.title, columns)], cells, numeric=True) if rows else ""
     return f"\n### Where the time went\n\n{table}\n\nThe checks used {gpu_time(held)}.\n"
 
 

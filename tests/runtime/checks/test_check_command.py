@@ -14,7 +14,7 @@ QUICK = [f"--{k.replace('_', '-')}={v}" for k, v in QUICK_SPEED.items() if k != 
 
 @pytest.fixture
 def nowhere():
-    """A port that is candidate and refuses connections."""
+    """A port that this test has bound, and that refuses connections."""
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         yield f"http://127.0.0.1:{closed.getsockname()[1]}"

@@ -15,7 +15,7 @@ from tests.support.releases import HOSTILE, summary
 pytestmark = pytest.mark.lab
 
 
-def take_back(pipeline, push, reason="wrong answers"):
+def run_withdraw(pipeline, push, reason="wrong answers"):
     withdraw(pipeline.job(push), push.tag, reason)
 
 
@@ -23,12 +23,12 @@ def test_the_baseline_is_the_last_release_that_was_not_withdrawn(pipeline):
     assert pipeline.compare().baseline is None
     good, bad = pipeline.ship(), pipeline.ship()
     pipeline.check(pipeline.build(branch="topic"))
-    against = pipeline.compare()
-    assert against.baseline.digest == bad.digest
-    assert [verdict.subject.digest for verdict in against.history] == [good.digest, bad.digest]
-    assert {each.digest for each in against.stored} == {good.digest, bad.digest}
+    controls = pipeline.compare()
+    assert controls.baseline.digest == bad.digest
+    assert [verdict.subject.digest for verdict in controls.history] == [good.digest, bad.digest]
+    assert {each.digest for each in controls.stored} == {good.digest, bad.digest}
 
-    take_back(pipeline, bad, HOSTILE)
+    run_withdraw(pipeline, bad, HOSTILE)
     assert pipeline.compare().baseline.digest == good.digest
     assert pipeline.tags[bad.tag] == bad.digest
     message = pipeline.messages[-1]
@@ -41,7 +41,7 @@ def test_the_baseline_is_the_last_release_that_was_not_withdrawn(pipeline):
 
 def test_a_withdrawal_covers_the_same_content_past_and_future(pipeline):
     good, bad, twin = pipeline.ship(), pipeline.ship("bug"), pipeline.ship("bug")
-    take_back(pipeline, twin)
+    run_withdraw(pipeline, twin)
     assert pipeline.latest.tag == good.tag
     assert bad.commit[:12] in pipeline.messages[-1]
     for push in (pipeline.check(pipeline.build("bug")), bad):
@@ -64,7 +64,7 @@ def test_a_withdrawal_needs_the_release_branch_an_exact_tag_and_a_reason(pipelin
 
 
 def test_with_every_release_withdrawn_the_gate_does_not_turn_off(pipeline):
-    take_back(pipeline, pipeline.ship())
+    run_withdraw(pipeline, pipeline.ship())
     with pytest.raises(Inconclusive, match=r"Every release has been withdrawn.*no-baseline"):
         pipeline.compare()
 
@@ -113,7 +113,7 @@ def test_the_reference_setting_names_a_release_by_tag_or_digest(pipeline):
     with pytest.raises(UserError, match="has no release 'v1'"):
         pipeline.compare(pinned="v1")
 
-    take_back(pipeline, first)
+    run_withdraw(pipeline, first)
     clear(pipeline.job(second), second.tag, "has the fix")
     assert pipeline.compare().reference is None
     with pytest.raises(UserError, match=r"`reference`.*was withdrawn"):

@@ -84,8 +84,8 @@ def test_twelve_thousand_releases_cost_four_more_requests_than_twenty(stored):
             names = {"commit": f"{number:012x}", "content_hash": str(number), "order": (number, 0)}
             ledger.append(model.model_copy(update=names))
         registry.calls = 0
-        against = choose_controls(Ledger(registry, "r/tiny"), "small", conditions, None)
-        assert against.baseline.order == (releases - 1, 0)
+        controls = choose_controls(Ledger(registry, "r/tiny"), "small", conditions, None)
+        assert controls.baseline.order == (releases - 1, 0)
         return registry.calls
 
     assert (calls(20), calls(12_000)) == (HISTORY + 4, HISTORY + 8)

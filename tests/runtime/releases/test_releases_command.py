@@ -24,8 +24,8 @@ ON_PUSH = next(iter(VLLM.push_checks))
 AT_NIGHT = next(name for name in VLLM.checks if name not in VLLM.push_checks)
 
 
-def greenflag(*words, **env):
-    return CliRunner().invoke(main, words, env=env, catch_exceptions=False)
+def greenflag(*argv, **env):
+    return CliRunner().invoke(main, argv, env=env, catch_exceptions=False)
 
 
 @pytest.fixture
@@ -105,7 +105,7 @@ def github(local_server, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("words", "ref", "inputs"),
+    ("argv", "ref", "inputs"),
     [
         (
             "withdraw vllm prod-0123456789ab",
@@ -135,12 +135,12 @@ def github(local_server, monkeypatch):
     ],
 )
 def test_a_change_starts_the_forks_workflow_with_inputs_that_it_declares(
-    local_server, github, words, ref, inputs
+    local_server, github, argv, ref, inputs
 ):
     inputs = {**inputs, "reason": HOSTILE}
     body = {"ref": ref, "inputs": inputs, "return_run_details": True}
     local_server.expect_request(DISPATCH, "POST", json=body).respond_with_json({"html_url": "RUN"})
-    done = greenflag("releases", *words.split(), "--reason", HOSTILE, **github)
+    done = greenflag("releases", *argv.split(), "--reason", HOSTILE, **github)
     assert (done.exit_code, done.output.split()[-1]) == (0, "RUN")
 
     declared = engine_workflow(stack_settings(), "vllm").on["workflow_dispatch"]["inputs"]
@@ -149,7 +149,7 @@ def test_a_change_starts_the_forks_workflow_with_inputs_that_it_declares(
 
 
 @pytest.mark.parametrize(
-    ("words", "env", "cause"),
+    ("argv", "env", "cause"),
     [
         ("vllm dev-0123456789ab", {}, "is no tag of stack prod"),
         ("vlm prod-0123456789ab", {}, "Did you mean vllm?"),
@@ -157,15 +157,15 @@ def test_a_change_starts_the_forks_workflow_with_inputs_that_it_declares(
         ("vllm prod-0123456789ab", {}, "needs write access to Actions in acme/vllm-private"),
     ],
 )
-def test_a_withdrawal_that_cannot_start_says_why(local_server, github, words, env, cause):
+def test_a_withdrawal_that_cannot_start_says_why(local_server, github, argv, env, cause):
     local_server.expect_request(DISPATCH).respond_with_json({"message": "Not Found"}, 404)
-    done = greenflag("releases", "withdraw", *words.split(), "--reason=bad", **github | env)
+    done = greenflag("releases", "withdraw", *argv.split(), "--reason=bad", **github | env)
     assert done.exit_code == 1
     assert cause in done.output
 
 
 @pytest.mark.parametrize(
-    ("words", "code", "cause"),
+    ("argv", "code", "cause"),
     [
         (f"--check={ON_PUSH}", 2, "An acceptance needs --commit"),
         (f"--check={ON_PUSH} --commit=main", 2, "7 to 40 hex digits"),
@@ -175,9 +175,9 @@ def test_a_withdrawal_that_cannot_start_says_why(local_server, github, words, en
         (f"--commit=abcdef0 --check={AT_NIGHT} --branch=topic", 1, "is nightly"),
     ],
 )
-def test_an_acceptance_must_name_its_commit_and_check(local_server, github, words, code, cause):
+def test_an_acceptance_must_name_its_commit_and_check(local_server, github, argv, code, cause):
     done = greenflag(
-        "releases", "accept", "vllm", "slowdown", "--reason=x", *words.split(), **github
+        "releases", "accept", "vllm", "slowdown", "--reason=x", *argv.split(), **github
     )
     assert done.exit_code == code
     assert all(request.method == "GET" for request, _ in local_server.log)
@@ -190,15 +190,15 @@ def test_an_acceptance_without_a_commit_gives_the_command_that_works(local_serve
         "/repos/acme/vllm-private/commits", query_string={"sha": "refs/heads/main", "per_page": "1"}
     ).respond_with_json([{"sha": head.ljust(40, "0")}])
     local_server.expect_request(DISPATCH, "POST").respond_with_json({"html_url": "RUN"})
-    words, reason = ("releases", "accept", "vllm", "slowdown", "--reason"), "it's $meant"
-    refused = greenflag(*words, reason, **github)
+    argv, reason = ("releases", "accept", "vllm", "slowdown", "--reason"), "it's $meant"
+    refused = greenflag(*argv, reason, **github)
     assert (refused.exit_code, len(local_server.log)) == (2, 1)
 
     assert greenflag(*shlex.split(refused.output.splitlines()[-1])[1:], **github).exit_code == 0
     inputs = local_server.log[-1][0].get_json()["inputs"]
     assert (inputs["commit"], inputs["reason"]) == (head, reason)
     assert ON_PUSH in inputs["check"].split(",")
-    assert "--commit=SHA" in greenflag(*words, reason, **github | {"GITHUB_TOKEN": None}).output
+    assert "--commit=SHA" in greenflag(*argv, reason, **github | {"GITHUB_TOKEN": None}).output
 
 
 def test_a_dispatch_is_not_repeated_after_a_server_error(local_server, github):

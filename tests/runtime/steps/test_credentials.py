@@ -98,7 +98,7 @@ def test_a_login_stays_fresh_for_a_whole_build_and_then_leaves_nothing(
         wait_for("a new token", lambda: docker_sees(access) != before)
 
 
-def test_a_build_waits_for_new_rights_to_spread_and_then_names_the_account(
+def test_a_build_waits_for_new_permissions_to_propagate_and_then_names_the_account(
     google_job, tls_server, monkeypatch
 ):
     tls_server.expect_oneshot_request(IMPERSONATE).respond_with_json({"error": "denied"}, 403)

@@ -36,7 +36,7 @@ SKIPPED = need("skipped")
 
 
 @pytest.mark.parametrize(
-    ("branch", "needs", "said"),
+    ("branch", "needs", "message"),
     [
         ("topic", {"check-small": attempt("pass"), "release": SKIPPED}, "check small: passed\n"),
         ("topic", {"check-small": LOST, "retry2-small": attempt("pass")}, "at attempt 2"),
@@ -49,13 +49,13 @@ SKIPPED = need("skipped")
         ),
     ],
 )
-def test_the_gate_passes(tmp_path, branch, needs, said):
+def test_the_gate_passes(tmp_path, branch, needs, message):
     gate(job := make_job(tmp_path, make_plan(), branch, BUILT | needs))
-    assert said in summary(job)
+    assert message in summary(job)
 
 
 @pytest.mark.parametrize(
-    ("needs", "error", "said"),
+    ("needs", "error", "message"),
     [
         ({"build": need("failure", outcome="fail")}, UserError, "build failed: the commit's"),
         ({"build": need("cancelled")}, RunnerFault, "build ended with no result"),
@@ -72,8 +72,8 @@ def test_the_gate_passes(tmp_path, branch, needs, said):
         ),
     ],
 )
-def test_the_gate_says_whose_fault_a_red_run_is(tmp_path, needs, error, said):
-    with pytest.raises(error, match=said):
+def test_the_gate_says_whose_fault_a_red_run_is(tmp_path, needs, error, message):
+    with pytest.raises(error, match=message):
         gate(job := make_job(tmp_path, make_plan(), "main", BUILT | needs))
     assert summary(job).startswith("## Not passed")
 

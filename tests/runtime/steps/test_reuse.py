@@ -29,9 +29,9 @@ def test_a_commit_that_leaves_the_image_as_it_was_is_released_with_no_check(pipe
         assert pipeline.tags[push.tag] == push.digest != first.digest
         assert f"the same content as {first.tag}" in pipeline.messages[-1]
 
-    against = pipeline.compare()
-    assert push.digest in {each.digest for each in against.stored}
-    assert len(against.history) == 1
+    controls = pipeline.compare()
+    assert push.digest in {each.digest for each in controls.stored}
+    assert len(controls.history) == 1
     assert reused(pipeline, pipeline.build("same", "topic")) == ["small"]
     assert reused(pipeline, pipeline.build("other")) == []
 

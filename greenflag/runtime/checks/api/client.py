@@ -21,7 +21,7 @@ from greenflag.runtime.checks.measurement import Continuation
 
 BASE_BYTES = 256 * 1024
 BYTES_PER_TOKEN = 2 * 1024
-"""About seven times a real chunk."""
+"""The size limit of a reply, per token. It is about seven times a real chunk."""
 UNSUPPORTED = (400, 404, 405, 422, 501)
 
 

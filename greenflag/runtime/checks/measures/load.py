@@ -13,7 +13,7 @@ from greenflag.runtime.checks.measures.prompts import fresh_prompt
 
 _TICK_SECONDS = 0.02
 _MIN_EMPTY_REPLIES = 8
-"""It takes this many to fail, since under ignore_eos a reply may be all end-of-text tokens."""
+"""The fewest empty replies that fail a round. Under ignore_eos, one may be all end-of-text."""
 
 
 async def measure(

@@ -14,7 +14,7 @@ from greenflag.runtime.checks.measures.prompts import LOGPROB_PROMPTS
 from greenflag.runtime.checks.verdict import Finding, Outcome
 
 STEPS = 6
-"""Tokens a prompt. The first comes from the prefill kernels, the rest from the decode kernels."""
+"""The tokens to generate for each prompt. The first tests prefill, and the rest test decode."""
 CONFIDENCE = 0.95
 
 

@@ -43,7 +43,10 @@ def docker(*argv: str, timeout: float = START_SECONDS) -> str:
 
 
 class Daemon:
-    """dockerd and containerd as child processes. dockerd is a second slower managing its own."""
+    """Runs dockerd and containerd as child processes.
+
+    dockerd could start containerd itself, but that takes a second longer.
+    """
 
     def __init__(self, store: DockerDataRoot) -> None:
         self.store = store

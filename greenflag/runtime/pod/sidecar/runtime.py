@@ -18,7 +18,8 @@ LINKER_CONFIG = "/etc/ld.so.conf.d/00-pod-driver.conf"
 
 def edit_process(process: dict[str, Any], allocation: GpuAllocation) -> dict[str, str]:
     """Adds the driver's paths to an OCI process, and returns its new environment."""
-    given = dict(entry.partition("=")[::2] for entry in process.get("env", []))
+    entries = (entry.partition("=") for entry in process.get("env", []))
+    given = {name: value for name, _, value in entries}
     env = with_driver(given) | allocation.env
     process["env"] = [f"{name}={value}" for name, value in env.items()]
     return env

@@ -14,7 +14,7 @@ from greenflag.clients.docker import Docker
 from greenflag.clients.registry import Image
 from greenflag.contract.images import COMMIT_LABEL, KERNELS_LABEL
 from greenflag.errors import GreenflagError
-from greenflag.names import Identity
+from greenflag.names import SHORT_HASH, Identity
 from greenflag.runtime.steps.build.cache import RegistryCache
 from greenflag.runtime.steps.build.failures import TransientRegistryError, classify_failure
 from greenflag.runtime.steps.build.recipe import make_recipe
@@ -22,6 +22,7 @@ from greenflag.runtime.steps.context import JobContext
 from greenflag.runtime.steps.credentials import RegistryAccess, signed_in
 from greenflag.runtime.steps.decisions import accepted_checks
 from greenflag.runtime.steps.step_result import Timings
+from greenflag.text import quoted
 
 COMPRESSION = "oci-mediatypes=true,compression=zstd"
 """Applies to new layers only. The base image's keep their digests, and are not sent again."""
@@ -38,7 +39,7 @@ def build_step(job: JobContext) -> None:
 def build(job: JobContext, access: RegistryAccess, timings: Timings) -> str:
     """Builds and pushes the candidate, updates the registry cache, and returns the digest."""
     run = job.env.get("GITHUB_RUN_ID")
-    tag = f"{job.commit[:12]}-{run}-{job.attempt}" if run else job.commit
+    tag = f"{job.commit[:SHORT_HASH]}-{run}-{job.attempt}" if run else job.commit
     candidate = Image(job.plan.image("candidates"), tag)
     with TemporaryDirectory(prefix="greenflag-build-") as scratch:
         recipe, metadata = make_recipe(job, Path(scratch)), Path(scratch, "metadata.json")
@@ -71,7 +72,8 @@ def build(job: JobContext, access: RegistryAccess, timings: Timings) -> str:
                 with timings.phase("build"):
                     cache.update(candidate.at(digest), export)
             except GreenflagError as error:
-                print(f"The registry cache was not updated, so a new builder is slower. {error}")
+                print("The registry cache was not updated, so a new builder is slower:")
+                print(quoted(str(error)))
         return digest
 
 

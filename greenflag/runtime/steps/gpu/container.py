@@ -19,6 +19,7 @@ from greenflag.errors import RunnerFault, UserError
 from greenflag.text import quoted
 
 OWNER = "dev.greenflag.owner"
+"""The container label that holds `HOST/PID` of the check process that started it."""
 PROGRESS_SECONDS = 30
 HEALTH_SECONDS = 30
 """SGLang's health route generates a token before it answers."""

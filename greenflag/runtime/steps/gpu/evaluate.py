@@ -87,9 +87,8 @@ def with_accuracy_drift(verdict: Verdict, controls: Controls, settings: CheckSpe
 
     The reference's answers are in its record, so this starts no server.
     """
-    from greenflag.runtime.checks.stats import (
-        accuracy,  # Slow to import, as above.
-    )
+    # This loads scipy, which a command check does not need.
+    from greenflag.runtime.checks.stats import accuracy
 
     reference = controls.accuracy_reference
     if not reference or reference.digest in (verdict.baseline, verdict.reference):

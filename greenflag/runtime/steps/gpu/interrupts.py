@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from greenflag.errors import Inconclusive
 
 SHARE_OF_TIMEOUT = 0.95
-"""The check ends first, since a job that GitHub times out looks like a lost runner."""
+"""The share of the job's time limit that a check may use. GitHub's timeout reports no outcome."""
 
 
 class _OutOfTime(KeyboardInterrupt):

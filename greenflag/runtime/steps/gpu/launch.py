@@ -30,7 +30,7 @@ class Launch:
 
     @property
     def spec(self) -> ServerSpec:
-        """What the job runs. An old branch's plan can put plain-text secrets into it."""
+        """The specification that the job runs. An old branch's plan can put secrets into it."""
         settings = self.check.settings
         env = NO_USAGE_REPORTS | self._env
         return ServerSpec(
@@ -49,7 +49,7 @@ class Launch:
 
     @property
     def public_spec(self) -> ServerSpec:
-        """What is stored and shown: `spec` with no secret in it."""
+        """`spec` with its secrets removed, for records and messages."""
         return redact_spec(self.spec)
 
     @property

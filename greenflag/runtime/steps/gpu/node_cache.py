@@ -29,7 +29,7 @@ def cache_root(job: JobContext) -> Path:
     """Returns the node's cache folder in a runner pod, and the user's elsewhere."""
     if environment.this_pod(job.env):
         return environment.CACHE
-    return Path(job.env.get("XDG_CACHE_HOME") or Path.home() / ".cache", "greenflag")
+    return cache.user_cache(job.env)
 
 
 @contextmanager

@@ -35,9 +35,11 @@ class ReleaseBranch:
         self.recent = {commit["sha"][:SHORT_HASH] for commit in newest}
 
     def contains(self, commit: str) -> bool:
+        """Whether the commit is the branch's head or an ancestor of it."""
         return commit[:SHORT_HASH] in self.recent or self._compare(self._head, commit) == "behind"
 
     def lacks(self, entry: ReleaseEntry) -> bool:
+        """Whether a release's commit is off the branch. A recent commit needs no record read."""
         return not (
             entry.commit in self.recent or self.contains(self._ledger.release(entry).commit)
         )
@@ -128,8 +130,7 @@ def _changes_on_github(job: JobContext, ledger: Ledger) -> Iterator[Drop | Resto
         or (drop in newest and not remote.lacks(entries[-1]))
     ]
     # Each list was once the branch's history, so only its newest commits can be missing.
-    on_branch = [entry for entry in ledger.releases if entry.commit not in ledger.dropped]
-    histories = [on_branch, *(ledger.drops[drop] for drop in undone)]
+    histories = [ledger.on_branch, *(ledger.drops[drop] for drop in undone)]
     missing = {entry.commit for history in histories for entry in _leading(history, remote.lacks)}
     # A force-push that no job saw, as before an upgrade, leaves a gap in the history.
     missing |= {entry.commit for entry in good if remote.lacks(entry)}

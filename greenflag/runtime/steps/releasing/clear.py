@@ -1,4 +1,4 @@
-"""The clear step: records a person's word that a held release has the fix, which ends the hold."""
+"""The clear step: records that a held release has the fix, which ends the hold."""
 
 from greenflag.errors import UserError
 from greenflag.runtime.releases import messages
@@ -19,10 +19,9 @@ def clear(job: JobContext, tag: str | None = None, reason: str | None = None) ->
     decided = decision(job, reason or dispatch_input(job, "reason"))
     with signed_in(job, "release") as access:
         ledger = follow_branch(job, Ledger(access.registry, job.plan.image("releases")))
-        entry = ledger.named(tag)
+        if not (entry := ledger.find_tag(tag)):
+            raise ledger.unknown(tag)
         release, status = ledger.release(entry), ledger.status(entry)
-        if release.tag != tag:
-            raise UserError(f"There is no release {tag!r}. Did you mean {release.tag}?")
         if status == "withdrawn":
             raise UserError(f"{tag} was withdrawn. Push a fix, and clear that release.")
         if status == "failed":
@@ -53,7 +52,7 @@ def _require_no_older_build_after(ledger: Ledger, entry: ReleaseEntry) -> None:
 
     That image lacks the rebuild's fix, such as a new base image, and would be cleared too.
     """
-    later = [e for e in ledger.releases if e.order > entry.order and e.commit not in ledger.dropped]
+    later = [each for each in ledger.on_branch if each.order > entry.order]
     if not later or entry == ledger.of_commit(entry.commit)[-1]:
         return
     rebuild, following = ledger.release(entry), ledger.release(later[-1])

@@ -116,7 +116,7 @@ def _require_not_bad(ledger: Ledger, content_hash: str) -> None:
 
 
 def _order(job: JobContext, ledger: Ledger, committed: int) -> Order:
-    """Returns the release's order. An older commit goes first, whenever its run began."""
+    """Returns the release's sort key, which is below those of its commit's descendants."""
     if earlier := ledger.of_commit(job.commit):
         run, time = earlier[0].order
         return run, time + 1

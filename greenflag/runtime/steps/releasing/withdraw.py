@@ -1,6 +1,5 @@
 """The withdraw step: records that a release is bad. Its tag is immutable, and so remains."""
 
-from greenflag.errors import UserError
 from greenflag.names import ReleaseName
 from greenflag.runtime.releases import messages
 from greenflag.runtime.releases.index import WITHDRAWN
@@ -46,17 +45,15 @@ def withdraw(job: JobContext, tag: str | None = None, reason: str | None = None)
             latest_image(ledger),
         )
         statuses = release_statuses(ledger, same_content + later, "failure")
-    announce(
-        job, message, statuses if same_content else statuses | {(commit, "release"): "failure"}
-    )
+        if not same_content:  # The tag has no record.
+            statuses[commit, "release"] = "failure"
+    announce(job, message, statuses)
 
 
 def _identify(ledger: Ledger, tag: str) -> tuple[str, str]:
     """Returns a tag's commit and content hash. An interrupted job leaves a tag with no record."""
-    if entry := ledger.find(tag):
+    if entry := ledger.find_tag(tag):
         release = ledger.release(entry)
-        if release.tag != tag:  # Such as another stack's tag for the same commit.
-            raise UserError(f"There is no release {tag!r}. Did you mean {release.tag}?")
         return release.commit, release.content_hash
     if ReleaseName.parse(tag) and tag in ledger.registry.tags(ledger.images):
         config = read_config(ledger.registry, ledger.images.at(tag))
@@ -67,9 +64,8 @@ def _identify(ledger: Ledger, tag: str) -> tuple[str, str]:
 
 def _unrecorded_start(job: JobContext, ledger: Ledger, commit: str) -> Order:
     """Returns where to hold from for a tag with no record: the first release with its commit."""
-    on_branch = [entry for entry in ledger.releases if entry.commit not in ledger.dropped]
-    if not (on_branch and can_read_branch(job)):
+    if not (ledger.on_branch and can_read_branch(job)):
         return (0, 0)  # Any release may have it.
-    later = ReleaseBranch(job, ledger).descendants(commit, on_branch)
+    later = ReleaseBranch(job, ledger).descendants(commit, ledger.on_branch)
     run, time = ledger.releases[0].order
     return min((entry.order for entry in later), default=(run, time + 1))

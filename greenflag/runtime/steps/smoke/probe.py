@@ -95,6 +95,7 @@ def architectures(library: Path) -> set[int]:
 
 
 def distribution(name: str, pattern: str) -> dict[str, Any] | None:
+    """Describes an installed distribution and the GPU code of its files that match `pattern`."""
     try:
         installed = importlib.metadata.distribution(name)
     except importlib.metadata.PackageNotFoundError:

@@ -15,7 +15,7 @@ from greenflag.runtime.steps.smoke.probe import blob_id
 from greenflag.runtime.steps.smoke.report import ImageFiles
 
 SOURCE_SUFFIXES = (".py", ".cu", ".cuh", ".h", ".json", ".jinja", ".jinja2", ".yaml", ".yml")
-"""Looked for in the image even if the commit has none, since it may have deleted the last one."""
+"""The suffixes that are always read, since the commit may have deleted the last such file."""
 BUILD_PRODUCTS = ("_version.py", "*.so", "*.a", "*.cubin", "*.pyc", "*.pyi")
 """Files that any build may add, whether or not git ignores them."""
 DOCUMENTATION = (".*", "*.md", "*.rst", "README*")
@@ -49,7 +49,7 @@ class Checkout:
         return path not in self._modified and file.is_file() and blob_id(file.read_bytes()) == blob
 
     def ignored(self, paths: Iterable[str]) -> set[str]:
-        """Those of the paths that the repository's .gitignore files match."""
+        """Returns the paths that the repository's .gitignore files match."""
         # JobContext.git takes no input, and exit code 1 only means that nothing matched.
         no_personal_patterns = ("-c", f"core.excludesFile={os.devnull}")
         done = subprocess.run(
@@ -126,7 +126,7 @@ class PackageSources:
             yield f"{len(broken)} files do not compile on the image's Python: {_examples(broken)}."
 
     def _missing(self, files: ImageFiles) -> list[str]:
-        """Committed files that the image lacks, although its build ships files of their kind."""
+        """Returns the committed files that the image lacks, if it has others of their kind."""
         absent = self._except_unproven(self.committed - files.keys())
         missing = [path for path in absent if not _is_named(path, DOCUMENTATION)]
         if not self.checkout.job.plan.build.ships_all_files:
@@ -137,7 +137,7 @@ class PackageSources:
         return [path for path in missing if path not in data]
 
     def _stale(self, files: ImageFiles) -> list[str]:
-        """Files of the image that are neither committed nor generated, such as deleted modules.
+        """Returns the files that are neither committed nor generated, such as deleted modules.
 
         A checkout may have no history, so generated files are told by .gitignore.
         """

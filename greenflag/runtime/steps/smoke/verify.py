@@ -7,6 +7,7 @@ from pathlib import Path
 
 from greenflag.clients.docker import Docker, DockerError
 from greenflag.errors import CheckFailed, UserError
+from greenflag.names import SHORT_HASH
 from greenflag.runtime.steps.context import JobContext
 from greenflag.runtime.steps.smoke import probe
 from greenflag.runtime.steps.smoke.kernels import kernel_faults
@@ -51,7 +52,8 @@ def smoke(job: JobContext, docker: Docker, digest: str) -> None:
     if faults:
         # File names and error texts come from the image, so they must not pass for runner commands.
         listing = quoted("\n".join(faults))
-        raise CheckFailed(f"The image is not a sound build of {job.commit[:12]}.\n{listing}")
+        commit = job.commit[:SHORT_HASH]
+        raise CheckFailed(f"The image is not a sound build of {commit}.\n{listing}")
     proven = [*packages, *(f"the kernels of {name}" for name in report.kernels)]
     print(f"The image holds this commit's {' and '.join(proven)}.")
 

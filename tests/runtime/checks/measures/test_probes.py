@@ -141,10 +141,7 @@ weights = st.lists(st.floats(0.001, 1), min_size=8, max_size=8)
 
 @given(weights, weights)
 def test_the_shift_never_exceeds_the_true_distance(candidate, control):
-    shares = [
-        {str(i): w / sum(variant) for i, w in enumerate(variant)}
-        for variant in (candidate, control)
-    ]
+    shares = [{str(i): w / sum(each) for i, w in enumerate(each)} for each in (candidate, control)]
     tops = [position(**dict(sorted(s.items(), key=lambda item: -item[1])[:5])) for s in shares]
     distance = sum(abs(shares[0][token] - shares[1][token]) for token in shares[0]) / 2
     assert 0 <= logprobs.shift(*tops) <= distance + 1e-9

@@ -72,9 +72,9 @@ def test_after_a_rebase_of_everything_none_is_the_latest_but_the_comparison_stay
     first, second = quick.ship(), quick.ship()
     quick.branch.head = None
     branch(quick.job(rebased := quick.build()))
-    against = quick.compare()
+    controls = quick.compare()
     assert quick.latest is None
-    assert (against.baseline.tag, against.reference.tag) == (second.tag, first.tag)
+    assert (controls.baseline.tag, controls.reference.tag) == (second.tag, first.tag)
     quick.release(quick.check(rebased))
     assert (quick.latest.tag, quick.compare().reference.tag) == (rebased.tag, first.tag)
 

@@ -15,11 +15,11 @@ from tests.support.memory_pipeline import MemoryPipeline
 from tests.support.releases import outputs
 
 
-def take_back(quick, push):
+def run_withdraw(quick, push):
     withdraw(quick.job(push), push.tag, "wrong answers")
 
 
-def vouch(quick, push):
+def run_clear(quick, push):
     clear(quick.job(push), push.tag, "has the fix")
 
 
@@ -34,7 +34,7 @@ def tonight(quick, inputs=None):
 
 def test_a_withdrawal_holds_later_releases_and_pushes_until_one_is_cleared(quick):
     good, bad, later = quick.ship(), quick.ship(), quick.ship()
-    take_back(quick, bad)
+    run_withdraw(quick, bad)
     assert later.commit[:12] in quick.messages[-1]
     fix, after = quick.ship(), quick.ship()
     assert f"Held: tiny {after.tag}" in quick.messages[-1]
@@ -44,7 +44,7 @@ def test_a_withdrawal_holds_later_releases_and_pushes_until_one_is_cleared(quick
     assert {quick.status(push) for push in (bad, later, fix, after)} == {"failure"}
 
     for _ in range(2):  # A rerun only announces again.
-        vouch(quick, fix)
+        run_clear(quick, fix)
         assert f"Cleared: tiny {fix.tag}" in quick.messages[-1]
     assert quick.latest.tag == after.tag
     assert [quick.status(push) for push in (later, fix, after)] == ["failure", "success", "success"]
@@ -53,7 +53,7 @@ def test_a_withdrawal_holds_later_releases_and_pushes_until_one_is_cleared(quick
 
 def test_a_withdrawal_marks_every_commit_with_the_same_image(quick):
     good, first, between, twin = (quick.ship(each) for each in ("good", "bug", "more", "bug"))
-    take_back(quick, twin)
+    run_withdraw(quick, twin)
     assert quick.latest.tag == good.tag
     assert {quick.status(push) for push in (first, between, twin)} == {"failure"}
     assert quick.status(good) == "success"
@@ -61,10 +61,10 @@ def test_a_withdrawal_marks_every_commit_with_the_same_image(quick):
 
 def test_a_revert_to_an_image_from_before_the_fault_needs_no_clearing(quick):
     quick.ship("good")
-    take_back(quick, quick.ship("bug"))
+    run_withdraw(quick, quick.ship("bug"))
     quick.ship("still the bug")
     assert quick.ship("good").tag == quick.latest.tag
-    vouch(quick, fix := quick.ship("fix"))
+    run_clear(quick, fix := quick.ship("fix"))
     quick.ship("still the bug")
     assert quick.latest.tag == fix.tag
 
@@ -72,7 +72,7 @@ def test_a_revert_to_an_image_from_before_the_fault_needs_no_clearing(quick):
 def test_only_a_held_release_on_the_branch_can_be_cleared(quick):
     good, failed, bad, dropped = (quick.ship() for _ in range(4))
     quick.night(failed, "fail")
-    take_back(quick, bad)
+    run_withdraw(quick, bad)
     quick.branch.push(bad.commit)
     for push, cause in (
         (good, "is not held"),
@@ -81,14 +81,14 @@ def test_only_a_held_release_on_the_branch_can_be_cleared(quick):
         (dropped, "no longer on the branch"),
     ):
         with pytest.raises(UserError, match=cause):
-            vouch(quick, push)
+            run_clear(quick, push)
     assert quick.latest.tag == good.tag
 
 
 def test_a_reset_that_drops_the_fix_brings_the_hold_back_but_a_whole_rebase_does_not(quick):
     good, bad = quick.ship(), quick.ship()
-    take_back(quick, bad)
-    vouch(quick, fix := quick.ship())
+    run_withdraw(quick, bad)
+    run_clear(quick, fix := quick.ship())
     force_push(quick, bad)
     quick.ship()
     assert quick.latest.tag == good.tag
@@ -107,7 +107,7 @@ def test_an_early_withdrawal_refuses_its_commit_and_gets_a_hold_if_it_is_repeate
     with pytest.raises(UserError, match="was withdrawn"):
         quick.release(quick.check(quick.build(commit=bad.commit)))
     assert quick.ship().tag == quick.latest.tag
-    take_back(quick, bad)
+    run_withdraw(quick, bad)
     assert quick.latest.tag == good.tag
 
 
@@ -115,7 +115,7 @@ def test_an_early_withdrawal_refuses_its_commit_and_gets_a_hold_if_it_is_repeate
 @pytest.mark.parametrize("copy", ["records", "copies"])
 def test_lost_records_bring_no_withdrawn_release_back_and_are_written_again(quick, copy, kind):
     good, bad, _ = quick.ship(), quick.ship(), quick.ship()
-    take_back(quick, bad)
+    run_withdraw(quick, bad)
     tags = quick.record_tags(copy)
     for tag in [tag for tag in tags if tag.startswith(kind)]:
         del tags[tag]
@@ -127,7 +127,7 @@ def test_lost_records_bring_no_withdrawn_release_back_and_are_written_again(quic
 @pytest.mark.parametrize("kind", ["withdrawal", "hold"])
 def test_a_withdrawal_outlasts_the_loss_of_both_copies_of_one_of_its_records(quick, kind):
     good, bad = quick.ship(), quick.ship("bug")
-    take_back(quick, bad)
+    run_withdraw(quick, bad)
     for tags in map(quick.record_tags, ("records", "copies")):
         del tags[next(tag for tag in tags if tag.startswith(kind))]
     assert quick.latest.tag == good.tag
@@ -165,7 +165,7 @@ def test_a_nightly_pass_ends_neither_a_withdrawals_hold_nor_another_checks(tmp_p
     quick.night(later := quick.ship(), "pass")
     assert quick.latest.tag == good.tag
     quick.night(later, "pass", "other")
-    take_back(quick, quick.ship())
+    run_withdraw(quick, quick.ship())
     quick.night(quick.ship(), "pass")
     assert quick.latest.tag == later.tag
 
