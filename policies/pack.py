@@ -53,7 +53,7 @@ def _read_command_line(evaluator: PolicyEvaluator) -> None:
         stack = f"{organization}/{os.environ['PULUMI_PROJECT']}/{os.environ['PULUMI_STACK']}"
         entries = invocation.lasting_state(stack)
         evaluator.stack.deployed = DeployedState(
-            entries, invocation.is_partial, invocation.skips_preview
+            entries, is_partial=invocation.is_partial, skips_preview=invocation.skips_preview
         )
     folder = Path(str(sys.modules["__main__"].__file__)).parent
     # A pipe can be read only once, and that is for the engine to do.
@@ -106,13 +106,13 @@ class _Adapter:
         if args.urn not in self._inventory.resources:
             provider = args.provider
             resource = Resource(
-                args.resource_type,
-                args.name,
-                args.urn,
-                _plain(args.props),
-                _plain(provider.props) if provider else {},
-                tuple(args.opts.ignore_changes),
-                provider.urn if provider else "",
+                type=args.resource_type,
+                name=args.name,
+                urn=args.urn,
+                props=_plain(args.props),
+                provider=_plain(provider.props) if provider else {},
+                ignore_changes=tuple(args.opts.ignore_changes),
+                provider_urn=provider.urn if provider else "",
                 is_component=provider is None,
             )
             self._evaluator.stack.add(resource, args.opts.aliases)

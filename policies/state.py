@@ -16,7 +16,7 @@ class DeployedState:
     """
 
     def __init__(
-        self, entries: Sequence[StateEntry], is_partial: bool, skips_preview: bool
+        self, entries: Sequence[StateEntry], *, is_partial: bool, skips_preview: bool
     ) -> None:
         self.is_partial, self.skips_preview = is_partial, skips_preview
         self.inventory = Inventory(state_resources(entries))

@@ -60,7 +60,7 @@ OFF = ("", "0", "0.0", "false", "none", "disabled")
 
 def gpu_request(props: Any) -> str | None:
     """Returns the path of the first value that asks for GPUs, or None."""
-    return next((path for path, key, value in _fields(props) if _asks(key, value)), None)
+    return next((path for path, key, value in _fields(props) if _requests_gpus(key, value)), None)
 
 
 def gpu_machine(props: Any) -> str | None:
@@ -86,12 +86,14 @@ def _fields(value: Any, path: str = "", key: str = "") -> Iterator[tuple[str, st
 
 
 def _describes(key: str, value: Any) -> bool:
+    """Whether a key holds labels, placement or variables, which mention GPUs but request none."""
     if key == "env":  # Variables, unless it holds a section for each environment.
         return not isinstance(value, dict) or not any(isinstance(v, dict) for v in value.values())
     return key in PLACEMENT_KEYS or bool(DESCRIPTIVE_KEY.fullmatch(key))
 
 
 def _is_off(value: Any) -> bool:
+    """Whether a value is empty, zero, disabled or excluded."""
     if isinstance(value, dict):
         is_accelerator = any(re.search(r"(?i)accelerator|^type$", str(key)) for key in value)
         counts = [value.get("count"), value.get("acceleratorCount")] if is_accelerator else []
@@ -100,7 +102,7 @@ def _is_off(value: Any) -> bool:
     return value is None or str(value).lower() in OFF
 
 
-def _asks(key: str, value: Any) -> bool:
+def _requests_gpus(key: str, value: Any) -> bool:
     if GPU_RESOURCE.fullmatch(key):
         return isinstance(value, dict) or bool(AMOUNT.fullmatch(str(value)))
     if GPU_KEY.fullmatch(key):

@@ -28,6 +28,7 @@ class Resource:
 
     @property
     def kind(self) -> str:
+        """The last part of the type token, such as `NodePool`."""
         return self.type.rpartition(":")[2]
 
     @property

@@ -1,4 +1,4 @@
-"""Works out the most nodes and GPUs that a partial update of a greenflag stack can leave."""
+"""Works out the maximum nodes and GPUs that a partial update of a greenflag stack can leave."""
 
 from collections import Counter
 from collections.abc import Iterator

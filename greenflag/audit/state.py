@@ -21,13 +21,13 @@ def state_resources(entries: Sequence[StateEntry]) -> list[Resource]:
             urn, provider = entry["urn"], entry.get("provider", "").rpartition("::")[0]
             resources.append(
                 Resource(
-                    entry["type"],
-                    name_of(urn),
-                    urn,
-                    _unwrap_secrets(entry.get("inputs") or {}),
-                    inputs.get(provider, {}),
-                    tuple(entry.get("ignoreChanges") or ()),
-                    provider,
+                    type=entry["type"],
+                    name=name_of(urn),
+                    urn=urn,
+                    props=_unwrap_secrets(entry.get("inputs") or {}),
+                    provider=inputs.get(provider, {}),
+                    ignore_changes=tuple(entry.get("ignoreChanges") or ()),
+                    provider_urn=provider,
                     is_component=not entry.get("custom"),
                 )
             )

@@ -19,7 +19,7 @@ STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red"}
 
 @click.command("doctor")
 @stack_options
-@click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
+@click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
 @click.option("--read-only", is_flag=True, help="Try no write to greenflag:registry.")
 def command(stack: str | None, config_file: Path | None, as_json: bool, read_only: bool) -> None:
     """Check a stack's prerequisites and health, before `pulumi up` or after.

@@ -50,9 +50,9 @@ class Kubectl:
             raise KubectlError((done.stderr.strip() or done.stdout.strip()).rpartition("\n")[2])
         return done.stdout
 
-    def items(self, kind: str, selector: str = "") -> list[Any]:
+    def items(self, kind: str) -> list[Any]:
         """Lists the objects of one kind."""
-        listing = self.run("get", kind, f"--selector={selector}", "--output=json")
+        listing = self.run("get", kind, "--output=json")
         try:
             return list(json.loads(listing)["items"])
         except (ValueError, KeyError, TypeError) as error:

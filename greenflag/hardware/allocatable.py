@@ -13,6 +13,8 @@ KERNEL_SHARE = 0.025
 
 
 class Allocatable(NamedTuple):
+    """The CPU and memory that pods can request on one node."""
+
     millicpus: int
     memory_mib: int
 

@@ -41,7 +41,7 @@ def built_in_gpus(machine: str) -> tuple[str, int] | None:
 
 
 def shape(machine: str) -> tuple[int, float] | None:
-    """Returns a machine type's vCPUs and GB of memory. Where families differ, it takes the most."""
+    """Returns a machine type's vCPUs and GB of memory. Where families differ, it errs high."""
     for gpu in GPUS.values():
         for each in gpu.machines:
             if each.name == machine:

@@ -98,16 +98,16 @@ def without_preview(state, *registered, aliases=()):
 
 
 def test_a_new_pool_is_refused_though_it_registers_before_the_unchanged_ones():
-    assert "new: 24 b200 GPUs" in without_preview([pool("old", most=2)], pool("new"))
+    assert "new: 24 b200 GPUs" in without_preview([pool("old", max_nodes=2)], pool("new"))
 
 
 def test_a_renamed_pool_counts_once():
-    old = pool("old", most=2)
-    assert not without_preview([old], pool("new", most=2), aliases=[old.urn])
+    old = pool("old", max_nodes=2)
+    assert not without_preview([old], pool("new", max_nodes=2), aliases=[old.urn])
 
 
 def test_an_update_that_only_removes_a_pool_may_start_from_over_the_limit():
-    kept = pool("kept", most=2)
+    kept = pool("kept", max_nodes=2)
     assert not without_preview([kept, pool("dropped")], kept)
 
 
@@ -126,7 +126,7 @@ def peak(settings, *state):
 )
 def test_a_pool_counts_at_the_larger_of_its_two_sizes(name, nodes, gpus):
     reserved = {"reservationAffinity": {"consumeReservationType": "SPECIFIC_RESERVATION"}}
-    deployed = pool(name, most=nodes, config=reserved)
+    deployed = pool(name, max_nodes=nodes, config=reserved)
     assert peak(stack_settings("prod"), deployed) == gpus
 
 

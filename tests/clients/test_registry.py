@@ -28,19 +28,19 @@ def test_a_copy_keeps_the_digest_of_an_index_and_moves_no_layer(
     registry, images, program, tmp_path
 ):
     source, target = images
-    ours = client(registry)
-    digest = push_image(ours, source, [os.urandom(3 << 20), b"top", b"top"], {"User": "me"})
+    api = client(registry)
+    digest = push_image(api, source, [os.urandom(3 << 20), b"top", b"top"], {"User": "me"})
     child = {"mediaType": OCI_MANIFEST, "digest": digest, "size": 1}
-    child["size"] = len(ours._manifest(source).content)
+    child["size"] = len(api._manifest(source).content)
     kind = "application/vnd.oci.image.index.v1+json"
     platform = {"os": "linux", "architecture": "amd64"}
     index = {"schemaVersion": 2, "mediaType": kind, "manifests": [child | {"platform": platform}]}
-    index_digest = ours._put_manifest(source, kind, json.dumps(index, indent=3).encode())
+    index_digest = api._put_manifest(source, kind, json.dumps(index, indent=3).encode())
 
     registry.requests.clear()
-    ours.copy(source.at(index_digest), target)
+    api.copy(source.at(index_digest), target)
     assert not [each for each in registry.requests if re.match("(GET|PUT) .*/blobs/", each)]
-    assert ours.config(target)["config"] == {"User": "me"}
+    assert api.config(target)["config"] == {"User": "me"}
 
     login = base64.b64encode(f"{registry.username}:{registry.password}".encode()).decode()
     (tmp_path / "config.json").write_text(
@@ -55,8 +55,8 @@ def test_without_mounts_each_blob_goes_in_one_put_that_is_tried_again(
     registry, images, monkeypatch
 ):
     source, target = images
-    ours, layer, send, puts = client(registry), os.urandom(3 << 20), RegistrySession._send, []
-    digest = push_image(ours, source, [layer], {})
+    api, layer, send, puts = client(registry), os.urandom(3 << 20), RegistrySession._send, []
+    digest = push_image(api, source, [layer], {})
 
     def no_mounts(self, session, method, path, auth, **options):
         if method == "POST":
@@ -68,26 +68,26 @@ def test_without_mounts_each_blob_goes_in_one_put_that_is_tried_again(
 
     monkeypatch.setattr(RegistrySession, "_send", no_mounts)
     fault = registry.fail(503, 2, "PUT .*/blobs/")
-    ours.copy(source, target)
-    assert (ours.digest(target), ours.read(target), fault.hits) == (digest, layer, 2)
+    api.copy(source, target)
+    assert (api.digest(target), api.read(target), fault.hits) == (digest, layer, 2)
     assert all("Content-Length" in each and "Transfer-Encoding" not in each for each in puts)
 
     registry.fail(503, pattern="PUT .*/blobs/")
     with pytest.raises(RegistryError, match="answered 503 to PUT"):
-        ours.copy(source, Image(f"{target.repository}2", "v1"))
+        api.copy(source, Image(f"{target.repository}2", "v1"))
 
 
 def test_an_expired_token_is_replaced_with_the_login_of_that_moment(registry, images):
     password = [registry.password]
-    ours = RegistryClient(registry.address, lambda: (registry.username, password[0]))
-    ours.write(images[0], "application/json", b"[1]")
+    api = RegistryClient(registry.address, lambda: (registry.username, password[0]))
+    api.write(images[0], "application/json", b"[1]")
     registry.tokens.clear()
-    assert ours.read(images[0]) == b"[1]"
+    assert api.read(images[0]) == b"[1]"
 
     registry.tokens.clear()
     password[0] = "expired"
     with pytest.raises(RegistryError, match="answered 401 to GET /token") as refusal:
-        ours.read(images[0])
+        api.read(images[0])
     assert not refusal.value.is_outage
 
 
@@ -108,8 +108,8 @@ def test_tags_are_read_page_by_page_behind_basic_authentication(httpserver):
     httpserver.expect_request("/v2/").respond_with_handler(page)
     httpserver.expect_request("/v2/a/b/tags/list").respond_with_handler(page)
     host = f"127.0.0.1:{httpserver.port}"
-    ours = RegistryClient(host, lambda: ("ci", "pässword"))
-    assert ours.tags(Image(f"{host}/a/b")) == ["a", "b", "c"]
+    api = RegistryClient(host, lambda: ("ci", "pässword"))
+    assert api.tags(Image(f"{host}/a/b")) == ["a", "b", "c"]
 
 
 def test_a_server_that_is_no_registry_is_not_taken_for_an_empty_one(httpserver):
@@ -123,17 +123,17 @@ def test_an_answer_with_another_digest_or_a_huge_document_is_refused(httpserver)
     huge = json.dumps({"layers": [{"digest": "sha256:0", "size": 1 << 40}]})
     httpserver.expect_request(re.compile("/v2/.*")).respond_with_data(huge)
     host = f"127.0.0.1:{httpserver.port}"
-    ours = RegistryClient(host, lambda: None)
+    api = RegistryClient(host, lambda: None)
     with pytest.raises(RegistryError, match="has another digest"):
-        ours.read(Image(f"{host}/a", digest_of(b"other")))
+        api.read(Image(f"{host}/a", digest_of(b"other")))
     with pytest.raises(RegistryError, match="over the limit of 64 MiB"):
-        ours.read(Image(f"{host}/a", "tag"))
+        api.read(Image(f"{host}/a", "tag"))
 
 
 def test_a_second_document_does_not_upload_the_shared_config_again(registry, images):
-    ours, image = client(registry), images[0]
-    ours.write(image, "text/plain", b"first")
+    api, image = client(registry), images[0]
+    api.write(image, "text/plain", b"first")
     registry.requests.clear()
-    ours.write(image, "text/plain", b"second")
+    api.write(image, "text/plain", b"second")
     assert len([each for each in registry.requests if re.match("PUT .*/blobs/", each)]) == 1
-    assert ours.read(image) == b"second"
+    assert api.read(image) == b"second"

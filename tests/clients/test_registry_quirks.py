@@ -66,11 +66,11 @@ def tls(monkeypatch):
 
 
 def assert_can_release(served, host):
-    ours, layer = RegistryClient(host, lambda: (served.username, served.password)), os.urandom(100)
+    api, layer = RegistryClient(host, lambda: (served.username, served.password)), os.urandom(100)
     source, target = Image(f"{host}/a/candidates", "built"), Image(f"{host}/a/shipped", "v1")
-    digest = push_image(ours, source, [layer], {})
-    ours.copy(source, target)
-    assert (ours.digest(target), ours.read(target)) == (digest, layer)
+    digest = push_image(api, source, [layer], {})
+    api.copy(source, target)
+    assert (api.digest(target), api.read(target)) == (digest, layer)
 
 
 def test_harbors_session_cookie_is_not_returned(front):
@@ -127,10 +127,10 @@ def test_a_refused_token_for_two_repositories_falls_back_to_an_upload(front):
 def trial(served, path, password=lab.registry.Registry.password, host=None, read_only=False):
     given = {"url": f"{host or served.address}/{path}", "username": served.username}
     settings = stack_settings("namespace", registry=given)
-    (finding,) = doctor.check_registry(
+    (diagnosis,) = doctor.check_registry(
         settings, {"greenflag:registryPassword": password}, read_only
     )
-    return f"{finding.level} {finding.message}"
+    return f"{diagnosis.level} {diagnosis.message}"
 
 
 def test_the_doctors_trial_tags_nothing_and_deletes_what_it_wrote(front):
@@ -170,24 +170,24 @@ def test_the_doctor_names_what_it_could_not_delete_and_adds_nothing_next_time(fr
 def test_each_failure_of_the_doctors_trial_has_its_remedy(front, status, pattern, level, expected):
     with front() as served:
         served.fail(status, pattern=pattern)
-        finding = trial(served, f"failing-{status}-{level}")
-    assert finding.startswith(level)
-    assert expected in finding
+        diagnosis = trial(served, f"failing-{status}-{level}")
+    assert diagnosis.startswith(level)
+    assert expected in diagnosis
 
 
 def test_the_doctor_names_a_wrong_password_without_quoting_it(front):
     with front() as served:
-        finding = trial(served, "login", password="hunter22")
-    assert "Check its username and greenflag:registryPassword" in finding
-    assert "hunter22" not in finding
+        diagnosis = trial(served, "login", password="hunter22")
+    assert "Check its username and greenflag:registryPassword" in diagnosis
+    assert "hunter22" not in diagnosis
 
 
 def test_the_doctor_names_a_private_certificate_authority(front, tls, monkeypatch):
     with front(port=443, tls=tls) as served:
         assert trial(served, "tls", host="registry.test:443").startswith("ok ")
         monkeypatch.setenv("REQUESTS_CA_BUNDLE", requests.certs.where())
-        finding = trial(served, "tls", host="registry.test:443")
-    assert finding.startswith("problem The certificate of the registry registry.test:443 is not")
+        diagnosis = trial(served, "tls", host="registry.test:443")
+    assert diagnosis.startswith("problem The certificate of the registry registry.test:443 is not")
 
 
 @pytest.mark.parametrize("options", [{"password": ""}, {"read_only": True}])

@@ -18,12 +18,12 @@ PRELUDE = """
 import pulumi
 import pulumi_gcp as gcp
 
-def pool(name, most, after=None):
+def pool(name, max_nodes, after=None):
     return gcp.container.NodePool(
         name,
         cluster="ci",
         location="us-central1-b",
-        autoscaling={"total_max_node_count": most},
+        autoscaling={"total_max_node_count": max_nodes},
         upgrade_settings={"max_surge": 0, "max_unavailable": 1},
         node_config={"machine_type": "a4-highgpu-8g"},
         opts=pulumi.ResourceOptions(depends_on=after),
@@ -200,7 +200,7 @@ inputs = json.loads(pulumi.Config().require("inputs"))
 options = pulumi.ResourceOptions(import_="big")
 pulumi.CustomResource("gcp:container/nodePool:NodePool", "big", inputs, options)
 """
-    inputs = pool(most=3).props
+    inputs = pool(max_nodes=3).props
     config = LIMITS | {"example:inputs": json.dumps(inputs)}
     stack = raw_stack(tmp_path, "import json, pulumi" + source, config)
     stack.fake_cloud.add(FakeResource("big", type=POOL_TYPE, inputs=inputs), overwrite=False)

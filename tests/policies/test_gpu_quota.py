@@ -37,12 +37,12 @@ def attached(type, count, **fields):
 
 
 def provisioning(*limits):
-    entries = [{"resourceType": kind, "maximum": most} for kind, most in limits]
+    entries = [{"resourceType": kind, "maximum": maximum} for kind, maximum in limits]
     return {"enabled": True, "resourceLimits": entries}
 
 
 SPELLINGS = {
-    "a total maximum": ([pool(most=2, nodeLocations=ZONES)], "b200", 16),
+    "a total maximum": ([pool(max_nodes=2, nodeLocations=ZONES)], "b200", 16),
     "a maximum for each zone": ([pool(nodeLocations=ZONES[:2], **ONE_A_ZONE)], "b200", 16),
     "a fixed count": ([pool(autoscaling=None, nodeCount=2, nodeLocations=ZONES)], "b200", 64),
     "an initial count": ([ZONAL, pool(autoscaling=None, initialNodeCount=3.0)], "b200", 24),
@@ -86,8 +86,8 @@ SPELLINGS = {
     ),
     "GKE's default surge": ([pool(upgradeSettings=None)], "b200", 16),
     "a strategy alone": ([pool(upgradeSettings={"strategy": "SURGE"})], "b200", 16),
-    "a surge": ([pool(most=2, upgradeSettings={"maxSurge": 2})], "b200", 32),
-    "blue-green": ([pool(most=3, upgradeSettings={"strategy": "BLUE_GREEN"})], "b200", 48),
+    "a surge": ([pool(max_nodes=2, upgradeSettings={"maxSurge": 2})], "b200", 32),
+    "blue-green": ([pool(max_nodes=3, upgradeSettings={"strategy": "BLUE_GREEN"})], "b200", 48),
     "flex-start, with no surge": (
         [pool(upgradeSettings=None, config={"flexStart": True})],
         "b200",
@@ -151,7 +151,7 @@ def test_each_spelling_passes_at_its_peak_and_is_refused_one_below(spelling):
 @pytest.mark.parametrize(
     ("subject", "cause"),
     [
-        (pool(most=UNKNOWN), "autoscaling.totalMaxNodeCount is unknown"),
+        (pool(max_nodes=UNKNOWN), "autoscaling.totalMaxNodeCount is unknown"),
         (pool(autoscaling=UNKNOWN), "is unknown"),
         (pool(nodeCount=UNKNOWN), "nodeCount is unknown"),
         (pool(nodeConfig=UNKNOWN), "nodeConfig is unknown"),
@@ -162,7 +162,7 @@ def test_each_spelling_passes_at_its_peak_and_is_refused_one_below(spelling):
         (pool(location=UNKNOWN, **ONE_A_ZONE), "zones are unknown"),
         (pool(upgradeSettings=UNKNOWN), "upgradeSettings.strategy is unknown"),
         (pool(upgradeSettings={"maxSurge": UNKNOWN}), "maxSurge is unknown"),
-        (pool(most="many"), "not a number"),
+        (pool(max_nodes="many"), "not a number"),
         (pool(machine="a9-highgpu-4g"), "does not know the GPUs of a9-highgpu-4g"),
         (pool(config=attached("nvidia-l4", 1)), "l4 and b200 GPUs at once"),
         (cluster(nodePools=UNKNOWN), "nodePools is unknown"),
@@ -170,11 +170,11 @@ def test_each_spelling_passes_at_its_peak_and_is_refused_one_below(spelling):
         (cluster(clusterAutoscaling=provisioning(("nvidia-l4", UNKNOWN))), "maximum is unknown"),
         (resource("gcp:compute/instanceTemplate:InstanceTemplate", **B200), "cannot tell how many"),
         (
-            scale_set(template(container(gpus=1), annotations=EXTERNAL_GPUS), most=None),
+            scale_set(template(container(gpus=1), annotations=EXTERNAL_GPUS), max_runners=None),
             "no known cap",
         ),
         (
-            scale_set(template(container(gpus=1), annotations=EXTERNAL_GPUS), most="8"),
+            scale_set(template(container(gpus=1), annotations=EXTERNAL_GPUS), max_runners="8"),
             "no known cap",
         ),
         (
@@ -190,10 +190,10 @@ def test_what_cannot_be_counted_is_refused(subject, cause):
 @pytest.mark.parametrize(
     "subject",
     [
-        pool(machine="n2-standard-8", most=UNKNOWN),
+        pool(machine="n2-standard-8", max_nodes=UNKNOWN),
         pool(machine="g1-small", config=attached("nvidia-l4", 0)),
         pool(nodeConfig=None),
-        pool(most=0, upgradeSettings=None),
+        pool(max_nodes=0, upgradeSettings=None),
         cluster(enableAutopilot=True),
         cluster(clusterAutoscaling=provisioning(("cpu", 64), ("memory", 256))),
         resource(VM_TYPE, machineType="e2-micro", zone=UNKNOWN),
@@ -221,7 +221,7 @@ def test_only_the_pool_that_crosses_the_limit_is_refused_and_the_message_names_a
 
 
 def test_a_waiver_names_a_pool_as_the_program_does_and_leaves_the_limit_to_the_others():
-    pools = [pool("logical", most=9, name="gf-prod-b200"), pool("other")]
+    pools = [pool("logical", max_nodes=9, name="gf-prod-b200"), pool("other")]
     waiver = {"rule": "gpu-quota", "resource": "gf-prod-b200", "reason": "Launch week."}
     waiver["maxGpus"] = 72
     settings = {"limits": {"gpus": {"b200": 8}}, "waivers": [waiver | {"until": "2999-01-01"}]}
@@ -274,7 +274,7 @@ def test_a_scoped_limit_counts_its_region_and_capacity_and_what_may_be_either(pr
 def test_the_stricter_of_the_settings_and_the_pack_config_wins(own, packs):
     refusal = violations(
         "gpu-quota",
-        pool(most=2),
+        pool(max_nodes=2),
         limits={"gpus": {"b200": own} if own else {}},
         pack_config={"gpu-quota": {"gpus": {"nvidia-b200": float(packs)}} if packs else None},
     )
@@ -356,14 +356,14 @@ def most_gpus_ever_up(plan):
         )
         if len(in_scope) < plan["count"]:
             nodes.append(zone)
-    most = len(nodes)
+    peak = len(nodes)
     for _ in nodes:
         if plan["upgrade"] == "BLUE_GREEN":
             spare = list(nodes)
         else:
             spare = ["surge"] * (1 if plan["upgrade"] is None else plan["upgrade"])
-        most = max(most, len(nodes + spare))
-    return sum(1 for _ in range(most) for _ in range(plan["machine"][1]))
+        peak = max(peak, len(nodes + spare))
+    return sum(1 for _ in range(peak) for _ in range(plan["machine"][1]))
 
 
 @given(st.lists(plans, max_size=5))

@@ -32,8 +32,8 @@ POOL = "principalSet://iam.googleapis.com/projects/1/locations/global/workloadId
 ID = "assertion.repository_id == '12'"
 
 
-def gpu_runners(gpus=1, most=1, **spec):
-    return scale_set(template(container(gpus=gpus), **spec), most=most)
+def gpu_runners(gpus=1, max_runners=1, **spec):
+    return scale_set(template(container(gpus=gpus), **spec), max_runners=max_runners)
 
 
 def sized(name="runner", **requests):
@@ -89,11 +89,11 @@ CEILING = {"limits": {"monthlyUsd": 70_000}}
 # The rule, what its refusal says (or None if it passes), the resources, and any settings.
 CASES = [
     ("monthly-cost", None, [pool(), pool("cpu", "z9-standard-4"), cluster()], CEILING),
-    ("monthly-cost", None, [pool(most=2, config={"spot": True})], CEILING),
-    ("monthly-cost", None, [pool(most=2)], {**CEILING, "prices": {"gpus": {"b200": 5}}}),
-    ("monthly-cost", None, [pool(most=900)]),
+    ("monthly-cost", None, [pool(max_nodes=2, config={"spot": True})], CEILING),
+    ("monthly-cost", None, [pool(max_nodes=2)], {**CEILING, "prices": {"gpus": {"b200": 5}}}),
+    ("monthly-cost", None, [pool(max_nodes=900)]),
     ("monthly-cost", "$131,721 a month at peak", [pool("a"), pool("b")], CEILING),
-    ("monthly-cost", "over the ceiling", [pool(machine="n2-highmem-128", most=20)], CEILING),
+    ("monthly-cost", "over the ceiling", [pool(machine="n2-highmem-128", max_nodes=20)], CEILING),
     ("monthly-cost", "greenflag:prices.gpus.gb200", [pool(machine="a4x-highgpu-4g")], CEILING),
     (
         "monthly-cost",
@@ -110,13 +110,13 @@ CASES = [
     ),
     ("monthly-cost-pods", None, [gpu_runners(8, 1, nodeSelector=ON_B200)], CEILING),
     ("monthly-cost-pods", "$131,721", [gpu_runners(8, 2, nodeSelector=ON_B200)], CEILING),
-    ("runner-fit", None, [gpu_runners(4, 4), pool(most=2)]),
+    ("runner-fit", None, [gpu_runners(4, 4), pool(max_nodes=2)]),
     ("runner-fit", None, [gpu_runners(1, 16), pool(config=TIME_SLICED)]),
     ("runner-fit", None, [gpu_runners(8), pool("l4", "g2-standard-8"), pool()]),
     ("runner-fit", None, [gpu_runners(tolerations=[{"operator": "Exists"}]), pool(config=TAINTED)]),
     ("runner-fit", None, [scale_set(template(sized(cpu=64))), pool(machine="e2-standard-2")]),
     ("runner-fit", "has 1 GPUs a node, not 2", [gpu_runners(2), pool(machine="g2-standard-8")]),
-    ("runner-fit", "its pools hold 4", [gpu_runners(3, 5), pool(most=2)]),
+    ("runner-fit", "its pools hold 4", [gpu_runners(3, 5), pool(max_nodes=2)]),
     ("runner-fit", "unknown or unlimited", [gpu_runners(1, "8"), pool()]),
     ("runner-fit", "a pod gets 1, not 2", [gpu_runners(2), pool(config=TIME_SLICED)]),
     ("runner-fit", "taint team", [gpu_runners(), pool(config=TAINTED)]),

@@ -29,13 +29,13 @@ def refusals(*resources, waivers, rule="gpu-quota"):
 
 
 def test_a_waived_pool_is_held_to_the_waivers_ceiling():
-    assert not refusals(pool("gpu", most=3), waivers=[waiver(maxGpus=24)])
-    refusal = refusals(pool("gpu", most=197), waivers=[waiver(maxGpus=24)])
+    assert not refusals(pool("gpu", max_nodes=3), waivers=[waiver(maxGpus=24)])
+    refusal = refusals(pool("gpu", max_nodes=197), waivers=[waiver(maxGpus=24)])
     assert "gpu has 1576 GPUs at peak, over its waiver's 24" in refusal
 
 
 def test_a_name_that_two_pools_share_waives_neither_and_a_urn_waives_one():
-    first, second = (pool(label, most=3, name="gpu", cluster=label) for label in "ab")
+    first, second = (pool(label, max_nodes=3, name="gpu", cluster=label) for label in "ab")
     refusal = refusals(first, second, waivers=[waiver(maxGpus=9000)])
     assert (
         f"fits 2 resources, and a waiver covers one. Give its resource as one of: {first.urn}"
@@ -46,7 +46,7 @@ def test_a_name_that_two_pools_share_waives_neither_and_a_urn_waives_one():
 
 
 def test_a_clusters_waiver_holds_its_inline_pools_together():
-    inline = pool(most=2).props
+    inline = pool(max_nodes=2).props
     both = cluster("gpu", nodePools=[inline | {"name": "a"}, inline | {"name": "b"}])
     assert "has 32 GPUs" in refusals(both, waivers=[waiver(maxGpus=16)])
     assert not refusals(both, waivers=[waiver("a", maxGpus=16)])
@@ -76,7 +76,7 @@ def test_waived_pods_are_held_to_the_ceiling_too(rule):
     ],
 )
 def test_a_missing_or_misplaced_ceiling_fails_the_run_and_waives_nothing(given, cause):
-    refusal = refusals(pool("gpu", most=3), waivers=[given])
+    refusal = refusals(pool("gpu", max_nodes=3), waivers=[given])
     assert cause in refusal
     assert "24 b200 GPUs at peak, over the limit of 16" in refusal
 

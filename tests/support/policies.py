@@ -12,17 +12,17 @@ NO_SURGE = {"maxSurge": 0, "maxUnavailable": 1}
 IMAGE = "registry.example.com/runner@sha256:" + "0" * 64
 
 
-def resource(type, name="thing", /, **props):
+def resource(type, name="example", /, **props):
     given = {key: value for key, value in props.items() if value is not None}
     return Resource(type, name, f"urn:pulumi:test::example::{type}::{name}", given)
 
 
-def pool(label="gpus", machine="a4-highgpu-8g", most=1, config=None, **props):
+def pool(label="gpus", machine="a4-highgpu-8g", max_nodes=1, config=None, **props):
     """One zone and no surge, unless `props` say otherwise."""
     defaults = {
         "cluster": "ci",
         "location": "us-central1-b",
-        "autoscaling": {"totalMaxNodeCount": most},
+        "autoscaling": {"totalMaxNodeCount": max_nodes},
         "upgradeSettings": NO_SURGE,
         "nodeConfig": {"machineType": machine, **(config or {})},
     }
@@ -54,14 +54,14 @@ def recreated(pod, name="runners", replicas=1):
     return deployment(pod, name, replicas, {"type": "Recreate"})
 
 
-def scale_set(pod, name="runners", most=1, **values):
+def scale_set(pod, name="runners", max_runners=1, **values):
     return resource(
         "kubernetes:helm.sh/v3:Release",
         name,
         chart="oci://charts.example.com/gha-runner-scale-set",
         version="0.14.2",
         namespace="ci",
-        values={"runnerScaleSetName": name, "maxRunners": most, "template": pod, **values},
+        values={"runnerScaleSetName": name, "maxRunners": max_runners, "template": pod, **values},
     )
 
 

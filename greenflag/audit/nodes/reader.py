@@ -68,6 +68,7 @@ def _effective_inputs(pool: Resource) -> dict[str, Any]:
 
 
 def _cluster(resource: Resource) -> Iterator[DeclaredNodes]:
+    """Yields a cluster's management fee, inline or default pools, and auto-provisioning limits."""
     props, name = resource.props, _name(resource)
     yield DeclaredNodes(NodeGroup(name, 1, 1, machine=CLUSTER), resource)
     pools = need(props, "nodePools") or []

@@ -38,7 +38,7 @@ class Demand:
         autoscalers: Sequence[Autoscaler],
         other_requests: Mapping[Resource, str],
     ) -> None:
-        """`other_requests` are those outside any container's resources, each with its place."""
+        """`other_requests` has the path of each GPU request outside a container's resources."""
         self._supply, self._autoscalers, self._other_requests = supply, autoscalers, other_requests
         self._sets = [each for each in sets if each.gpu_resources]
 
@@ -80,9 +80,9 @@ class Demand:
         return result
 
     def _is_covered(self, pods: PodSet, taken: Counter[DeclaredNodes]) -> bool:
-        """Whether the stack's nodes already count for the pods' GPUs.
+        """Whether the pods' GPUs are already counted in the stack's nodes.
 
-        Where the pods have to fit, it adds the GPUs that they use to `taken`.
+        If their cluster is a guess or is shared, they must also fit, and are added to `taken`.
         """
         candidates = allowed_pools(pods, self._supply) + [
             nodes
@@ -112,7 +112,7 @@ class Demand:
         return pods.peak_gpus(self._replicas(pods))
 
     def _replicas(self, pods: PodSet) -> int:
-        """Returns the most replicas that the resource or any of its autoscalers asks for."""
+        """Returns the maximum replicas that the resource or any of its autoscalers asks for."""
         counts = [pods.replicas, *(a.max_replicas for a in self._autoscalers_of(pods.resource))]
         if None in counts:
             raise Uncountable(

@@ -156,6 +156,6 @@ def quantity(amount: Any) -> float | None:
 def _request(container: dict[str, Any], name: str) -> float:
     """Returns a container's request. Kubernetes takes the limit where there is none."""
     request = quantity(peek(container, "resources", "requests", name))
-    return (
-        quantity(peek(container, "resources", "limits", name)) if request is None else request
-    ) or 0
+    if request is None:
+        request = quantity(peek(container, "resources", "limits", name))
+    return request or 0

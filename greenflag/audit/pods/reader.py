@@ -96,20 +96,21 @@ def _of_known_kind(resource: Resource) -> Iterator[PodSet]:
     is_patch = resource.kind.endswith("Patch")
     if is_patch and peek(props, "spec") is None:
         return
+    # An object keeps its own count under a patch that gives none.
+    keeps_own_count = is_patch and peek(props, "spec", "replicas") is None
     for each in READERS[api_kind(resource)](peek(props, "spec")):
         template = props if kind == "Pod" else each.template
         label = peek(template, "metadata", "annotations", RUNS_ON)
         if kind == "AutoscalingRunnerSet":
             label = peek(props, "spec", "runnerScaleSetName") or peek(props, "metadata", "name")
         yield PodSet(
-            resource,
-            template,
-            namespace_of(resource),
-            # An object keeps its own count under a patch that gives none.
-            None if is_patch and peek(props, "spec", "replicas") is None else each.replicas,
-            each.pods_per_replica,
-            each.surge,
-            (label, *items(props, "spec", "runnerScaleSetLabels")) if known(label) else (),
+            resource=resource,
+            template=template,
+            namespace=namespace_of(resource),
+            replicas=None if keeps_own_count else each.replicas,
+            pods_per_replica=each.pods_per_replica,
+            surge=each.surge,
+            labels=(label, *items(props, "spec", "runnerScaleSetLabels")) if known(label) else (),
         )
 
 

@@ -10,7 +10,7 @@ from greenflag.audit.pods.pod_sets import PodSet
 
 POOL_NAME_LABEL = "cloud.google.com/gke-nodepool"
 SPOT_LABEL = "cloud.google.com/gke-spot"
-SYSTEM_LABEL = re.compile(
+BUILT_IN_LABEL = re.compile(
     r"(kubernetes\.io|k8s\.io|gke\.io|nvidia\.com)/|cloud\.google\.com/(?!compute-class)"
     r"|^metadata\.name$"
 )
@@ -25,7 +25,7 @@ def allowed_pools(pods: PodSet, supply: Supply) -> list[DeclaredNodes]:
     selector = {
         key: value
         for key, value in pods.node_selector.items()
-        if value != UNKNOWN and (key in declared or not SYSTEM_LABEL.search(key))
+        if value != UNKNOWN and (key in declared or not BUILT_IN_LABEL.search(key))
     }
     return [
         nodes
@@ -41,7 +41,9 @@ def allowed_pools(pods: PodSet, supply: Supply) -> list[DeclaredNodes]:
 
 def selects_a_pool(pods: PodSet) -> bool:
     """Whether the pods ask for a pool by its name or by a label of its own."""
-    return any(key == POOL_NAME_LABEL or not SYSTEM_LABEL.search(key) for key in pods.node_selector)
+    return any(
+        key == POOL_NAME_LABEL or not BUILT_IN_LABEL.search(key) for key in pods.node_selector
+    )
 
 
 def _labels(nodes: DeclaredNodes) -> dict[str, Any]:

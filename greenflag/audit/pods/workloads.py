@@ -37,13 +37,15 @@ def api_kind(resource: Resource) -> tuple[str, str]:
     return group, resource.kind.removesuffix("Patch")
 
 
-def _counted(template: Any, replicas: int | None, each: int | None = 1, surge: Any = 0) -> Template:
+def _counted(
+    template: Any, replicas: int | None, pods_per_replica: int | None = 1, surge: Any = 0
+) -> Template:
     """Builds a template. It has no known maximum if any part of its count is unknown."""
     is_percentage = isinstance(surge, str) and re.fullmatch(r"\d+%", surge)
     surge = surge if is_percentage else count(surge, 0)
-    if each is None or surge is None:
+    if pods_per_replica is None or surge is None:
         return Template(template, None)
-    return Template(template, replicas, each, surge)
+    return Template(template, replicas, pods_per_replica, surge)
 
 
 def _replicated(spec: Any, surge: Any = 0) -> Iterator[Template]:
@@ -136,8 +138,11 @@ def _pod(spec: Any) -> Iterator[Template]:
 
 
 def _list(spec: Any, key: str) -> list[Any]:
+    """Returns the list under `key`. An unknown list stands for one unknown item."""
     found = peek(spec, key)
-    return found if isinstance(found, list) else [UNKNOWN] if found == UNKNOWN else []
+    if found == UNKNOWN:
+        return [UNKNOWN]
+    return found if isinstance(found, list) else []
 
 
 READERS: dict[tuple[str, str], Reader] = {

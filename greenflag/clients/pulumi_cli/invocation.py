@@ -24,7 +24,16 @@ UPDATES = {"up", "update", "watch"}
 COMMANDS = UPDATES | {"preview", "pre", "refresh", "destroy", "down", "dn", "import"}
 PARTIAL = ("target", "target-replace", "target-snippet", "exclude")
 PACK_FLAGS = ("policy-pack", "policy-pack-config")
-TAKE_VALUES = (*PARTIAL, *PACK_FLAGS, "config", "config-file", "cwd", "message", "replace", "stack")
+FLAGS_WITH_VALUES = (
+    *PARTIAL,
+    *PACK_FLAGS,
+    "config",
+    "config-file",
+    "cwd",
+    "message",
+    "replace",
+    "stack",
+)
 """The flags that are read here, and those whose value may look like a flag or a command."""
 SHORT_FLAGS = re.compile(r"-(?P<switches>[defjryQ]*)(?P<last>[a-zA-Z])(?P<value>.*)", re.DOTALL)
 """Switches may be joined, and a flag with a value may follow them, as in `-yft URN`."""
@@ -141,5 +150,5 @@ def _parse(arguments: Sequence[str]) -> Iterator[tuple[str | None, str]]:
             yield None, argument
             continue
         if not has_value:
-            value = next(remaining, "") if name in TAKE_VALUES else "true"
+            value = next(remaining, "") if name in FLAGS_WITH_VALUES else "true"
         yield name, value

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from greenflag.clients.google.quotas import REQUEST_MORE, QuotaLimits
-from greenflag.commands.doctor.finding import Diagnosis, ok, problem, warning
+from greenflag.commands.doctor.diagnosis import Diagnosis, ok, problem, warning
 from greenflag.settings.stack import Settings
 from greenflag.stack.fleet.capacity import listed
 from greenflag.stack.fleet.cpu_pools import cpu_pools

@@ -7,7 +7,7 @@ from typing import Any
 from jwt import InvalidKeyError
 
 from greenflag.clients.github import API_URL, GitHub, GitHubError
-from greenflag.commands.doctor.finding import Diagnosis, ok, problem, warning
+from greenflag.commands.doctor.diagnosis import Diagnosis, ok, problem, warning
 from greenflag.commands.doctor.programs import ProgramError, output_of
 from greenflag.settings import secrets
 from greenflag.settings.reading.config_values import decoded
@@ -16,7 +16,10 @@ from greenflag.settings.stack import Settings
 RUNNER_PERMISSIONS = ("organization_self_hosted_runners",)
 PROVISIONING_PERMISSIONS = (
     *RUNNER_PERMISSIONS,
-    *("actions_variables", "contents", "secrets", "workflows"),
+    "actions_variables",
+    "contents",
+    "secrets",
+    "workflows",
 )
 SCOPES = ("admin:org", "repo", "workflow")
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from packaging.version import Version
 
-from greenflag.commands.doctor.finding import Diagnosis, ok, problem, warning
+from greenflag.commands.doctor.diagnosis import Diagnosis, ok, problem, warning
 from greenflag.commands.doctor.programs import ProgramError, output_of, version_of
 
 DEFAULT_SOCKETS = (

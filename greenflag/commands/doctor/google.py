@@ -9,7 +9,7 @@ from greenflag.clients.google.api import GoogleApi, GoogleError
 from greenflag.clients.google.quotas import read_limits
 from greenflag.clients.google.reservations import locate, read_reservation
 from greenflag.commands.doctor import cpu_quota
-from greenflag.commands.doctor.finding import Diagnosis, ok, problem, warning
+from greenflag.commands.doctor.diagnosis import Diagnosis, ok, problem, warning
 from greenflag.settings.pools import GkePool
 from greenflag.settings.stack import Settings
 from greenflag.stack.fleet.footprint import footprint

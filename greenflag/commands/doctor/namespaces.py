@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from greenflag.commands.doctor.finding import Diagnosis, ok, problem
+from greenflag.commands.doctor.diagnosis import Diagnosis, ok, problem
 from greenflag.commands.doctor.runner_sets import NamespaceStatus
 from greenflag.commands.kubectl import Kubectl, KubectlError
 from greenflag.contract.registry import registry_of
@@ -13,13 +13,17 @@ from greenflag.stack.fleet.runner_sets import RunnerSetSpec
 from greenflag.stack.fleet.topology import RunnerNamespaceSpec, placement_of, pools_in
 from greenflag.stack.manifests.namespace import admission_pod
 
-NEEDED = (
-    *("pods", "secrets", "serviceaccounts", "deployments.apps"),
-    *("networkpolicies.networking.k8s.io", "roles.rbac.authorization.k8s.io"),
+NEEDED_KINDS = (
+    "pods",
+    "secrets",
+    "serviceaccounts",
+    "deployments.apps",
+    "networkpolicies.networking.k8s.io",
+    "roles.rbac.authorization.k8s.io",
     "rolebindings.rbac.authorization.k8s.io",
 )
 CACHE_CLEANERS = "daemonsets.apps"
-DEFINITIONS = "customresourcedefinitions.apiextensions.k8s.io"
+CRDS = "customresourcedefinitions.apiextensions.k8s.io"
 
 
 def check_namespace_access(
@@ -35,13 +39,13 @@ def check_namespace_access(
     except KubectlError as error:
         yield problem(subject, f"does not answer: {error} Check `kubectl config get-contexts`.")
         return
-    needed = NEEDED if cluster.keep_caches else (*NEEDED, CACHE_CLEANERS)
+    needed = NEEDED_KINDS if cluster.keep_caches else (*NEEDED_KINDS, CACHE_CLEANERS)
     if missing := [kind for kind in needed if not _may_create(kubectl, kind)]:
         remedy = "Ask the cluster's owner for the admin role in this namespace."
         yield problem(subject, f"you may not create {', '.join(missing)}. {remedy}")
         return
     uses_controller = any(runners.mode == "scale-set" for runners in sets)
-    if uses_controller and not _may_create(kubectl, DEFINITIONS, "--all-namespaces"):
+    if uses_controller and not _may_create(kubectl, CRDS, "--all-namespaces"):
         yield problem(
             subject, "a scale set needs CRDs, and you may add none. Use mode: deployment."
         )
@@ -63,7 +67,7 @@ def check_namespace_access(
         )
         yield problem(subject, f"refuses runner pods: {error}. {remedy}.")
     else:
-        yield ok(subject, "you have the rights, and it allows privileged pods and host paths")
+        yield ok(subject, "you have the permissions, and it allows privileged pods and host paths")
     # Asked even of a stack that is not deployed, since such a pod is what stops a first `up`.
     yield from (problem(subject, fault) for fault in NamespaceStatus(kubectl).trusted_pod_faults())
 

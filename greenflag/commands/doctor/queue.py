@@ -7,18 +7,18 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from greenflag.clients.github import GitHub, GitHubError
-from greenflag.commands.doctor.finding import Diagnosis, ok, problem, warning
+from greenflag.commands.doctor.diagnosis import Diagnosis, ok, problem, warning
 from greenflag.commands.doctor.repositories import path_of
 from greenflag.settings.stack import Settings
 
 MAX_RUNS = 150
-"""Of each status and engine. Each costs a request."""
+"""The limit on runs to read for each status and engine, since each costs a request."""
 
 
 def check_queue(
     settings: Settings, github: GitHub, reasons: Mapping[str, str]
 ) -> Iterator[Diagnosis]:
-    """Reports queued jobs by label. `reasons` says why a job waits for each of the stack's."""
+    """Reports queued jobs by label. `reasons` has the cause of a wait, by runner label."""
     waiting: dict[str, list[Any]] = defaultdict(list)
     complete = True
     for engine in sorted(settings.engines):

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from greenflag.clients.registry import Image, RegistryClient, RegistryError
-from greenflag.commands.doctor.finding import Diagnosis, ok, problem, warning
+from greenflag.commands.doctor.diagnosis import Diagnosis, ok, problem, warning
 from greenflag.contract.registry import ExternalRegistry, registry_of
 from greenflag.settings import secrets
 from greenflag.settings.stack import Settings

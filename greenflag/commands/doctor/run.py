@@ -17,7 +17,7 @@ from greenflag.commands.doctor import (
     repositories,
     tools,
 )
-from greenflag.commands.doctor.finding import Diagnosis, ok, problem, warning
+from greenflag.commands.doctor.diagnosis import Diagnosis, ok, problem, warning
 from greenflag.commands.doctor.runner_sets import NamespaceStatus
 from greenflag.commands.kubectl import KubectlError, kubectl_for
 from greenflag.errors import GreenflagError, UserError
@@ -32,7 +32,7 @@ from greenflag.stack.fleet.topology import RunnerNamespaceSpec, topology
 from greenflag.stack.validation.parse import decode, parse_settings
 from greenflag.stack.validation.warnings import warnings
 
-UNREAD_CLUSTER = "its cluster could not be examined. Mend that first."
+UNREAD_CLUSTER = "its cluster could not be examined. Fix that first."
 
 
 def diagnose(project: Project, stack: str, file: Path, read_only: bool) -> Iterator[Diagnosis]:

@@ -11,7 +11,7 @@ from greenflag.stack.fleet.runner_sets import RunnerSetSpec
 from greenflag.stack.manifests.scheduling import REQUIRED
 
 LISTENER_OF = "actions.github.com/scale-set-name"
-STUCK = {
+STUCK_REMEDIES = {
     "CrashLoopBackOff": "Read its log with `kubectl logs`.",
     "CreateContainerConfigError": "Run `pulumi up --refresh` to bring back what it mounts.",
     "ErrImagePull": "Check the pull secret, and that the image still exists.",
@@ -37,7 +37,7 @@ class NamespaceStatus:
         else:
             yield from self._deployment_faults(runners.label)
         for pod in self._pods_with(labels.RUNS_ON, runners.label):
-            yield from _stuck(pod)
+            yield from _stuck_containers(pod)
             yield from _blocked_by_anti_affinity(pod)
 
     def trusted_pod_faults(self) -> Iterator[str]:
@@ -138,13 +138,13 @@ def _blocked_by_anti_affinity(pod: Any) -> Iterator[str]:
         yield f"no node takes {pod['metadata']['name']}: {why} {SEPARATE_NODES}"
 
 
-def _stuck(pod: Any) -> Iterator[str]:
+def _stuck_containers(pod: Any) -> Iterator[str]:
     status = pod["status"]
     for container in (
         *status.get("initContainerStatuses", ()),
         *status.get("containerStatuses", ()),
     ):
         reason = container["state"].get("waiting", {}).get("reason")
-        if reason in STUCK:
+        if reason in STUCK_REMEDIES:
             pod_name = pod["metadata"]["name"]
-            yield f"{container['name']} of {pod_name} is in {reason}. {STUCK[reason]}"
+            yield f"{container['name']} of {pod_name} is in {reason}. {STUCK_REMEDIES[reason]}"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from packaging.version import Version
 
 from greenflag.clients.pulumi_cli.stack import find_pulumi
-from greenflag.commands.doctor.finding import Diagnosis, ok, problem, warning
+from greenflag.commands.doctor.diagnosis import Diagnosis, ok, problem, warning
 from greenflag.commands.doctor.programs import ProgramError, version_of
 from greenflag.contract.registry import ArtifactRegistry, registry_of
 from greenflag.errors import UserError

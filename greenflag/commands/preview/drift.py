@@ -25,7 +25,7 @@ def drift_report(preview: Preview, budget: float = math.inf) -> str | None:
     warnings = [text for text in preview.warnings if text.startswith(RUNNER_KEY)]
     warnings += [
         f"The waiver of {waiver.rule} for {waiver.resource} ends on {waiver.until}. "
-        "Mend the cause, or renew it."
+        "Fix the cause, or renew it."
         for waiver in (preview.policy_config.waivers if preview.policy_config else ())
         if not waiver.expired and waiver.until <= soon
     ]

@@ -16,7 +16,7 @@ from greenflag.stack.fleet.capacity import listed
 from greenflag.stack.fleet.cost import usd
 
 MAX_CAUSE = 1_000
-UNKNOWN = "unknown"
+NO_FIGURE = "unknown"
 NOT_PRICED = "not priced"
 
 Figure = float | str
@@ -54,7 +54,7 @@ def _table(old: Totals, new: Totals | None, policy_config: PolicyConfig) -> Iter
     yield "| | Before | After | Limit |\n|---|--:|--:|--:|"
     limits = gpu_limits(policy_config)
     for label in sorted({*old.gpus, *(new.gpus if new else ())}):
-        peak = new.gpus[label] if new else UNKNOWN
+        peak = new.gpus[label] if new else NO_FIGURE
         yield _row(f"{label} GPUs at peak", old.gpus[label], peak, limits.get(label), str)
     old_idle, old_peak = _costs(old)
     new_idle, new_peak = _costs(new)
@@ -65,11 +65,11 @@ def _table(old: Totals, new: Totals | None, policy_config: PolicyConfig) -> Iter
 def _costs(total: Totals | None) -> tuple[Figure, Figure]:
     """The monthly cost when idle, and at peak."""
     if total is None:
-        return UNKNOWN, UNKNOWN
+        return NO_FIGURE, NO_FIGURE
     if not total.is_priced:
         return NOT_PRICED, NOT_PRICED
     if total.left_out and not total.idle_usd:
-        return UNKNOWN, total.peak_usd
+        return NO_FIGURE, total.peak_usd
     return total.idle_usd, total.peak_usd
 
 

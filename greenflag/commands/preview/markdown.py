@@ -8,13 +8,13 @@ from rich.console import Console
 from rich.markdown import Markdown
 
 from greenflag.markdown import code_block, code_span
-from greenflag.settings.scanning.credentials import ANY_SHAPE, is_named_secret
+from greenflag.settings.scanning.credentials import ANY_SHAPE, SECRET, is_named_secret
 from greenflag.text import printable
 
 COMMENT_BYTES = 60_000
 """GitHub takes 65,536 characters in a comment or an issue."""
 WIDTH = 110
-MIN_SECRET = 8
+MIN_SECRET_LENGTH = 8
 
 
 def code(text: str) -> str:
@@ -56,6 +56,7 @@ def show(markdown: str) -> None:
 
 
 def size(text: str) -> int:
+    """The size in bytes, which is what a budget counts."""
     return len(text.encode())
 
 
@@ -63,13 +64,14 @@ def _masked(text: str) -> str:
     """Masks known credential formats and the environment's secrets. Pulumi masks the stack's."""
     text = printable(text)
     for value in _environment_secrets():
-        text = text.replace(value, "[secret]")
-    return ANY_SHAPE.sub("[secret]", text)
+        text = text.replace(value, SECRET)
+    return ANY_SHAPE.sub(SECRET, text)
 
 
 def _environment_secrets() -> list[str]:
     return [
         value
         for name, value in os.environ.items()
-        if len(value) >= MIN_SECRET and (is_named_secret(name, value) or "PASSPHRASE" in name)
+        if len(value) >= MIN_SECRET_LENGTH
+        and (is_named_secret(name, value) or "PASSPHRASE" in name)
     ]

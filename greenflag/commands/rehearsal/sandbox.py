@@ -37,7 +37,10 @@ class Sandbox:
         write_yaml(folder / "Pulumi.yaml", {**kept, "runtime": RUNTIME})
 
     def environment(self) -> dict[str, str]:
-        """Only listed variables and an empty home, since either could hold credentials."""
+        """Returns the variables for a Pulumi command.
+
+        It inherits only a few, and has an empty home, since the user's could hold credentials.
+        """
         return {
             **{name: os.environ[name] for name in INHERITED if name in os.environ},
             "HOME": str(self.folder / "home"),

@@ -67,9 +67,11 @@ def _explain(root: type[BaseModel], error: ErrorDetails, also: tuple[str, ...]) 
         known = [*fields, *(also if len(location) == 1 else ())]
         if re.split(r"[.\[]", last)[0] in known:
             remedy = "Nest its parts, as `pulumi config set --path` does, and remove this key."
-            return Explained(location, Problem(key, f"is a path, and not a key. {remedy}"), True)
+            return Explained(
+                location, Problem(key, f"is a path, and not a key. {remedy}"), unknown_key=True
+            )
         problem = Problem(key, f"is not a setting here. {suggest(last, known)}")
-        return Explained(location, problem, True, closest(last, known))
+        return Explained(location, problem, unknown_key=True, meant=closest(last, known))
 
     description = " ".join(fields.get(last, "").split())
     given = mask(repr(error["input"]))

@@ -54,6 +54,7 @@ def _problems(location: Location, node: Node, types: list[Any]) -> Iterator[Prob
 
 
 def _is_changed(text: str) -> bool:
+    """Whether Pulumi would pass this unquoted text on in another spelling."""
     is_number = not text.startswith("_") and NUMBER.fullmatch(text.replace("_", ""))
     return bool(OTHER_CHANGES.fullmatch(text) or (is_number and not KEPT_NUMBER.fullmatch(text)))
 

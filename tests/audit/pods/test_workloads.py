@@ -1,4 +1,4 @@
-"""Pods and resources of every kind: counted at their most, on their own cluster, or refused."""
+"""Pods and resources of every kind: counted at their peak, on their own cluster, or refused."""
 
 import json
 from dataclasses import replace
@@ -34,7 +34,7 @@ CLAIM = "resource.k8s.io/v1:ResourceClaimTemplate"
 SERVERS = recreated(POD, "servers")
 
 
-def kube(kind, name="thing", **spec):
+def kube(kind, name="example", **spec):
     return resource(f"kubernetes:{kind}", name, metadata={"namespace": "ci"}, spec=spec)
 
 
@@ -175,7 +175,7 @@ UNCAPPED_PODS = {
     "an unknown amount": [kube("acme.io/v1:Model", limits={"nvidia.com/gpu": UNKNOWN})],
     "a patch of the parallelism": [
         kube("batch/v1:Job", **JOB),
-        patch("batch/v1:Job", "thing", parallelism=99),
+        patch("batch/v1:Job", "example", parallelism=99),
     ],
     "a default for every pod": [
         kube("core/v1:LimitRange", limits=[{"default": {"nvidia.com/gpu": "1"}}])

@@ -76,7 +76,7 @@ def test_a_namespace_that_forbids_privileged_pods_is_named(tenant):
     assert "allows privileged pods and host paths" in message
 
 
-def test_missing_rights_and_a_missing_context_are_named(tenant):
+def test_missing_permissions_and_a_missing_context_are_named(tenant):
     tenant("read-only", verbs=("get", "list"))
     assert "you may not create pods, secrets" in check_namespace("read-only")[0]
     assert "daemonsets" in check_namespace("read-only")[0]

@@ -20,7 +20,7 @@ def check(changes, **overrides):
 
 
 @pytest.mark.parametrize(
-    ("quota", "family", "least", "peak"),
+    ("quota", "family", "one_push", "peak"),
     [
         (N2D, {}, 32, 2 * 32),
         ("CPUS-per-project-region", {}, 4 + 2, 3 * 4 + 2 * 2),
@@ -31,45 +31,45 @@ def check(changes, **overrides):
     ],
 )
 def test_too_little_for_one_push_is_a_problem_and_for_the_peak_a_warning(
-    quota, family, least, peak
+    quota, family, one_push, peak
 ):
-    expected = {0: "problem", least - 1: "problem", least: "warning", peak - 1: "warning"}
+    expected = {0: "problem", one_push - 1: "problem", one_push: "warning", peak - 1: "warning"}
     for limit, level in (expected | {peak: "ok", -1: "ok"}).items():
-        (finding,) = check({quota: quota_entries(limit, **family)})
-        assert finding.level == level
-        assert level == "ok" or quota in finding.message
+        (diagnosis,) = check({quota: quota_entries(limit, **family)})
+        assert diagnosis.level == level
+        assert level == "ok" or quota in diagnosis.message
 
 
-def test_the_finding_names_the_pool_and_what_to_ask_for():
-    (finding,) = check({N2D: quota_entries(16)})
-    assert "is 16, and one push needs 32 (32 for each node of gf-dev-build)" in finding.message
-    assert "The peak is 64" in finding.message
+def test_the_diagnosis_names_the_pool_and_what_to_ask_for():
+    (diagnosis,) = check({N2D: quota_entries(16)})
+    assert "is 16, and one push needs 32 (32 for each node of gf-dev-build)" in diagnosis.message
+    assert "The peak is 64" in diagnosis.message
 
 
 def test_another_regions_quota_does_not_count():
-    (finding,) = check({N2D: quota_entries(999, region="us-east4") + quota_entries(8)})
-    assert finding.level == "problem"
+    (diagnosis,) = check({N2D: quota_entries(999, region="us-east4") + quota_entries(8)})
+    assert diagnosis.level == "problem"
 
 
 def test_a_newer_family_draws_on_its_share_of_the_split_quota():
     split = quota_entries(999, vm_family="C4") + quota_entries(24, vm_family="C3D")
     builders = {"machineType": "c3d-standard-30-lssd", "maxNodes": 1}
-    (finding,) = check({"CPUS-PER-VM-FAMILY-per-project-region": split}, builders=builders)
-    assert "(C3D) is 24, and one push needs 30" in finding.message
+    (diagnosis,) = check({"CPUS-PER-VM-FAMILY-per-project-region": split}, builders=builders)
+    assert "(C3D) is 24, and one push needs 30" in diagnosis.message
 
 
 def test_a_quota_that_is_not_listed_is_not_called_enough():
-    (finding,) = check({N2D: None})
-    assert (finding.level, N2D in finding.message) == ("warning", True)
-    (finding,) = check({"CPUS-ALL-REGIONS-per-project": None})
-    assert finding.level == "ok"
+    (diagnosis,) = check({N2D: None})
+    assert (diagnosis.level, N2D in diagnosis.message) == ("warning", True)
+    (diagnosis,) = check({"CPUS-ALL-REGIONS-per-project": None})
+    assert diagnosis.level == "ok"
 
 
 def test_hosted_builds_need_no_builder_quota():
     engines = stack_config("dev")["greenflag:engines"]
     engines["sglang"]["buildOn"] = "ubuntu-32-cores"
-    (finding,) = check({N2D: quota_entries(0)}, engines=engines)
-    assert finding.level == "ok"
+    (diagnosis,) = check({N2D: quota_entries(0)}, engines=engines)
+    assert diagnosis.level == "ok"
 
 
 def test_every_builder_machine_that_the_settings_take_is_counted():
@@ -78,5 +78,5 @@ def test_every_builder_machine_that_the_settings_take_is_counted():
         quota = {f"{family.upper()}-CPUS-per-project-region": quota_entries(int(cpus) - 1)}
         prices = {"machines": {machine: 1}}
         builders = {"machineType": machine, "maxNodes": 1}
-        (finding,) = check(quota, builders=builders, prices=prices)
-        assert f"one push needs {cpus} " in finding.message
+        (diagnosis,) = check(quota, builders=builders, prices=prices)
+        assert f"one push needs {cpus} " in diagnosis.message

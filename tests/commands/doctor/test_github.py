@@ -11,11 +11,11 @@ FORBIDDEN = (403, {"message": "Resource not accessible by personal access token"
 SETTINGS = stack_settings("dev", runnerVersion="2.339.1")
 
 
-def bad(findings):
-    return [" ".join(finding) for finding in findings if finding.level != "ok"]
+def bad(diagnoses):
+    return [" ".join(diagnosis) for diagnosis in diagnoses if diagnosis.level != "ok"]
 
 
-def provisioner(service, **config):
+def provider_credential(service, **config):
     config = {f"github:{key}": value for key, value in {"baseUrl": service.url, **config}.items()}
     return bad(credentials.check_provider_credential(SETTINGS, config))
 
@@ -35,35 +35,35 @@ def runner_app(service):
     ],
 )
 def test_a_token_that_falls_short_is_named(service, reply, expected):
-    assert provisioner(service, token="t") == []
+    assert provider_credential(service, token="t") == []
     service.replies["/rate_limit"] = reply
-    (finding,) = provisioner(service, token="t")
-    assert expected in finding
+    (diagnosis,) = provider_credential(service, token="t")
+    assert expected in diagnosis
 
 
 def test_no_credential_is_a_problem(service):
-    (finding,) = provisioner(service)
-    assert "Export GITHUB_TOKEN" in finding
+    (diagnosis,) = provider_credential(service)
+    assert "Export GITHUB_TOKEN" in diagnosis
 
 
 def test_the_gh_login_counts_as_a_credential(service, program, monkeypatch):
     program("gh")
     monkeypatch.setenv("GH_TOKEN", "from-gh")
-    assert provisioner(service) == []
+    assert provider_credential(service) == []
     assert service.requests[0].headers["Authorization"] == "Bearer from-gh"
 
 
 def test_an_ambient_token_beside_a_configured_app_is_a_problem(service, monkeypatch):
     monkeypatch.setenv("GITHUB_TOKEN", "ambient")
-    (finding,) = provisioner(service, appAuth={"id": 1})
-    assert finding.startswith("problem GITHUB_TOKEN may override github:appAuth")
+    (diagnosis,) = provider_credential(service, appAuth={"id": 1})
+    assert diagnosis.startswith("problem GITHUB_TOKEN may override github:appAuth")
 
 
 def test_a_provisioning_app_needs_more_than_the_runner_app(service):
     app = {"id": "1", "installationId": "7890123", "pemFile": app_key().replace("\n", "\\n")}
-    (finding,) = provisioner(service, appAuth=app)
-    assert "may not write actions_variables, contents, secrets, workflows" in finding
-    assert "PEM" in provisioner(service, appAuth=app | {"pemFile": "app.pem"})[0]
+    (diagnosis,) = provider_credential(service, appAuth=app)
+    assert "may not write actions_variables, contents, secrets, workflows" in diagnosis
+    assert "PEM" in provider_credential(service, appAuth=app | {"pemFile": "app.pem"})[0]
 
 
 def test_the_runner_app_signs_in_as_itself(service):
@@ -86,8 +86,8 @@ def test_the_runner_app_signs_in_as_itself(service):
 def test_a_runner_app_that_cannot_register_runners_is_named(service, change, expected):
     replies = service.replies
     replies[INSTALLATION] = change if isinstance(change, tuple) else replies[INSTALLATION] | change
-    (finding,) = runner_app(service)
-    assert expected in finding
+    (diagnosis,) = runner_app(service)
+    assert expected in diagnosis
 
 
 @pytest.mark.parametrize(
@@ -115,8 +115,8 @@ def test_a_runner_app_that_cannot_register_runners_is_named(service, change, exp
 def test_each_fault_on_github_has_its_remedy(service, github, path, reply, expected):
     assert bad(repositories.check_forks(SETTINGS, github, deployed=True)) == []
     service.replies[path] = reply
-    (finding,) = bad(repositories.check_forks(SETTINGS, github, deployed=True))
-    assert expected in finding
+    (diagnosis,) = bad(repositories.check_forks(SETTINGS, github, deployed=True))
+    assert expected in diagnosis
 
 
 def job(label, minute, status="queued"):
@@ -145,6 +145,6 @@ def test_queued_jobs_on_every_page_are_explained(service, github):
 
 
 def test_an_unreadable_queue_is_not_called_empty(service, github):
-    assert [finding.level for finding in queue.check_queue(SETTINGS, github, {})] == ["ok"]
+    assert [diagnosis.level for diagnosis in queue.check_queue(SETTINGS, github, {})] == ["ok"]
     service.replies[f"{WORKFLOW}/runs"] = FORBIDDEN
-    assert [finding.level for finding in queue.check_queue(SETTINGS, github, {})] == ["warning"]
+    assert [diagnosis.level for diagnosis in queue.check_queue(SETTINGS, github, {})] == ["warning"]

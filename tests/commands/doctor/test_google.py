@@ -43,13 +43,13 @@ def _project_in_order(service):
     }
 
 
-def findings(service, deployed=False):
+def diagnoses(service, deployed=False):
     endpoints = ("resourceManager", "serviceUsage", "compute", "cloudQuotas")
     config = {f"gcp:{name}CustomEndpoint": service.url for name in endpoints}
     found = google.check_gcp_project(
         stack_settings("prod"), config | {"gcp:accessToken": "token"}, deployed
     )
-    return [" ".join(finding) for finding in found if finding.level != "ok"]
+    return [" ".join(diagnosis) for diagnosis in found if diagnosis.level != "ok"]
 
 
 @pytest.mark.parametrize(
@@ -77,22 +77,22 @@ def findings(service, deployed=False):
     ],
 )
 def test_each_fault_in_the_project_has_its_remedy(service, path, reply, expected):
-    assert findings(service) == []
+    assert diagnoses(service) == []
     service.replies[path] = reply
-    (finding,) = findings(service)
-    assert expected in finding
+    (diagnosis,) = diagnoses(service)
+    assert expected in diagnosis
 
 
 @pytest.mark.parametrize(("count", "deployed"), [(2, True), (4, False)])
-def test_machines_in_use_that_are_spare_or_may_be_the_stacks_own_are_no_finding(
+def test_machines_in_use_that_are_spare_or_may_be_the_stacks_own_are_not_reported(
     service, count, deployed
 ):
     service.replies[RESERVATION] = reservation(count, in_use=2)
-    assert findings(service, deployed) == []
+    assert diagnoses(service, deployed) == []
 
 
 def test_unusable_credentials_say_how_to_sign_in():
-    (finding,) = google.check_gcp_project(
+    (diagnosis,) = google.check_gcp_project(
         stack_settings("prod"), {"gcp:credentials": "{not JSON"}, False
     )
-    assert "gcloud auth application-default login" in finding.message
+    assert "gcloud auth application-default login" in diagnosis.message

@@ -69,7 +69,7 @@ def test_missing_and_old_tools_are_named(folder):
 
 
 @pytest.mark.parametrize("script", BROKEN.values(), ids=BROKEN)
-def test_broken_programs_are_findings(doctor, folder, script):
+def test_broken_programs_are_reported(doctor, folder, script):
     for name in ("pulumi", "docker", "gh", "kubectl"):
         fake_program(folder, name, script or "")
         if script is None:
@@ -123,9 +123,9 @@ def fake_docker(folder, hosts, version="29.0.0", store="overlay2"):
 
 def test_a_daemon_that_only_a_context_reaches_is_a_problem(folder, monkeypatch):
     fake_docker(folder, ["version", "--host=unix:///colima.sock"])
-    finding = docker.check_docker({})
-    assert finding.level == "problem"
-    assert finding.message.endswith("export DOCKER_HOST='unix:///home/a b/.colima/docker.sock'")
+    diagnosis = docker.check_docker({})
+    assert diagnosis.level == "problem"
+    assert diagnosis.message.endswith("export DOCKER_HOST='unix:///home/a b/.colima/docker.sock'")
 
     monkeypatch.setenv("DOCKER_HOST", "unix:///colima.sock")
     assert docker.check_docker({}).level == "ok"

@@ -169,8 +169,8 @@ def test_pods_that_no_pool_serves_are_in_the_figures():
 @pytest.mark.parametrize(
     "resource",
     [
-        pool(most=UNKNOWN),
-        pool(most={"signature": SECRET_SIGNATURE}),
+        pool(max_nodes=UNKNOWN),
+        pool(max_nodes={"signature": SECRET_SIGNATURE}),
         pool(
             machine="n1-standard-8",
             config={"guestAccelerators": [{"type": "nvidia-z900", "count": 1}]},
@@ -189,7 +189,7 @@ def test_the_figures_say_what_they_leave_out(resource):
 def test_pods_count_on_top_of_a_pool_that_is_in_another_cluster(context, gpus):
     on_b200 = {"cloud.google.com/gke-accelerator": "nvidia-b200"}
     pods = deployment(template(container(gpus=8), nodeSelector=on_b200))  # Two in a rollout.
-    nodes = pool(machine="a4-highgpu-8g", most=2).props | {"cluster": "ours"}
+    nodes = pool(machine="a4-highgpu-8g", max_nodes=2).props | {"cluster": "ours"}
     provider = "pulumi:providers:kubernetes"
     reference = f"urn:pulumi:s::p::{provider}::example::id"
     events = [

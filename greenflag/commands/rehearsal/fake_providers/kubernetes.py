@@ -8,6 +8,7 @@ from ruamel.yaml import YAML
 
 from greenflag.audit.model import UNKNOWN
 from greenflag.audit.properties import Props, differences, merged
+from greenflag.clients.pulumi_cli.state import kind_of
 from greenflag.commands.rehearsal.fake_cloud import FakeResource
 from greenflag.commands.rehearsal.fake_providers.base import (
     Diff,
@@ -46,7 +47,7 @@ class FakeKubernetesProvider(FakeProvider):
     }
 
     def describe(self, resource: ResourceRequest) -> FakeResource:
-        cluster, kind = self._cluster(resource.provider), resource.type.rpartition(":")[2]
+        cluster, kind = self._cluster(resource.provider), kind_of(resource.type)
         namespace, name = _identity(resource)
         address = f"{cluster}/{kind}/{namespace}/{name}"
         parents = []

@@ -18,9 +18,9 @@ def host(docker, monkeypatch, tmp_path):
 @pytest.mark.parametrize(("fixed_in", "level"), [("999", "problem"), ("1", "ok")])
 def test_the_store_and_version_of_a_real_daemon_are_read(host, monkeypatch, fixed_in, level):
     monkeypatch.setattr(doctor, "CONTAINERD_STORE_FIXED", Version(fixed_in))
-    finding = doctor.check_docker({"docker:host": host})
-    assert finding.level == level
-    assert ("containerd image store" in finding.message) == (level == "problem")
+    diagnosis = doctor.check_docker({"docker:host": host})
+    assert diagnosis.level == level
+    assert ("containerd image store" in diagnosis.message) == (level == "problem")
 
 
 def test_a_real_context_gives_the_line_to_export(docker, host, monkeypatch):
