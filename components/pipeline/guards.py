@@ -1,5 +1,9 @@
 """Enforces the limits in the program itself, since an update can be run with no policy pack."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 import pulumi
 
 from greenflag.clients.pulumi_cli.invocation import Invocation
@@ -9,6 +13,8 @@ from greenflag.settings.stack import Settings
 from greenflag.stack.validation.rules import limits
 
 PIPELINE_TYPE = "greenflag:index:Pipeline"
+
+_in_pipeline = ContextVar("in_pipeline", default=False)
 
 
 def check_limits(settings: Settings) -> None:
@@ -43,7 +49,7 @@ def _check_partial_update(settings: Settings) -> None:
 
 
 def require_policy_pack() -> None:
-    """Makes `pulumi up` with no policy pack refuse every resource that is outside a `Pipeline`.
+    """Makes `pulumi up` with no policy pack refuse each resource that no `Pipeline` declares.
 
     A `Pipeline` checks its own limits, and only the pack can check anything else. Call this before
     the program declares a resource.
@@ -53,10 +59,22 @@ def require_policy_pack() -> None:
         pulumi.runtime.register_stack_transformation(_refuse_outside_pipeline)
 
 
+@contextmanager
+def declaring_pipeline() -> Iterator[None]:
+    """Marks the resources declared in the block as a `Pipeline`'s own, which need no pack.
+
+    Their parent does not tell, since a program can make its own node pool a child of the cluster.
+    """
+    token = _in_pipeline.set(True)
+    try:
+        yield
+    finally:
+        _in_pipeline.reset(token)
+
+
 def _refuse_outside_pipeline(args: pulumi.ResourceTransformationArgs) -> None:
-    # A child's parent has passed this test. Pulumi's own types, such as providers, create nothing.
-    is_checked = args.type_ == PIPELINE_TYPE or args.opts.parent is not None
-    if not is_checked and not args.type_.startswith("pulumi:"):
+    # Pulumi's own types, such as providers, create nothing.
+    if not _in_pipeline.get() and not args.type_.startswith("pulumi:"):
         raise pulumi.RunError(
             f"{args.name} is no part of the pipeline, so only the policy pack can hold it to the "
             "limits and rules. Run `pulumi up --policy-pack policies`."

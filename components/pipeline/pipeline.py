@@ -8,7 +8,7 @@ import pulumi
 from greenflag.components.github.fork import Fork
 from greenflag.components.github.stack_ci import StackCi
 from greenflag.components.pipeline.google_cloud import CloudResources, declare_google_cloud
-from greenflag.components.pipeline.guards import PIPELINE_TYPE, check_limits
+from greenflag.components.pipeline.guards import PIPELINE_TYPE, check_limits, declaring_pipeline
 from greenflag.components.pipeline.lookups import preflight
 from greenflag.components.pipeline.next_steps import next_steps
 from greenflag.components.pipeline.runners import declare_runners
@@ -23,6 +23,8 @@ from greenflag.stack.validation.warnings import warnings
 
 @dataclass(frozen=True)
 class PipelineArgs:
+    """What a `Pipeline` is built from. `from_config` reads it from the stack."""
+
     settings: Settings
     secrets: Secrets
     github: PreflightResult
@@ -57,9 +59,13 @@ class Pipeline(pulumi.ComponentResource):
     ) -> None:
         # Before the component itself, so that refused settings leave nothing in the state.
         args = args or PipelineArgs.from_config(opts)
+        check_limits(args.settings)
+        with declaring_pipeline():
+            super().__init__(PIPELINE_TYPE, name, None, opts)
+            self._declare(name, args)
+
+    def _declare(self, name: str, args: PipelineArgs) -> None:
         settings = args.settings
-        check_limits(settings)
-        super().__init__(PIPELINE_TYPE, name, None, opts)
         for key, message in warnings(settings):
             pulumi.warn(f"{key}: {message}")
 
