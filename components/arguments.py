@@ -1,9 +1,10 @@
 """What the components do with their arguments and options: validate them, and pass them on."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import MISSING, fields
 from inspect import isawaitable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pulumi
 from pydantic import BaseModel, ValidationError
@@ -16,10 +17,18 @@ M = TypeVar("M", bound=BaseModel)
 Problems = Iterable[tuple[str, str]]
 """Pairs of an argument's name and what is wrong with it."""
 
+CLASS_KEYS = {"model_type": "class_name", "is_instance_of": "class"}
+"""Pydantic's errors for a value of the wrong class, and where each names the right one."""
+
 
 def is_plain(value: object) -> bool:
     """Says whether an `Input` is a value already, and not an Output or an awaitable."""
     return not isinstance(value, pulumi.Output) and not isawaitable(value)
+
+
+def deferred(value: pulumi.Input[str]) -> Any:
+    """Leaves a string as it is, and turns any other input into an Output."""
+    return value if is_plain(value) else pulumi.Output.from_input(value)
 
 
 def refuse(component: str, problems: Problems) -> None:
@@ -29,14 +38,21 @@ def refuse(component: str, problems: Problems) -> None:
 
 
 def validate(
-    component: str, model: type[M], args: object, rules: Callable[[M], Problems] | None = None
+    component: str, model: type[M], args: Any, rules: Callable[[M], Problems] | None = None
 ) -> M:
-    """Returns the attributes of `args` that `model` has, validated and normalised.
+    """Returns the fields of the dataclass `args` that `model` has, validated and normalised.
 
     The model's fields are plain values. One that has a default may be given an Output, and is then
     not checked. `rules` finds the problems that span several fields.
     """
-    values, problems = {}, []
+    values = {}
+    problems = [
+        (each.name, "is None. Give a value.")
+        for each in fields(args)
+        if each.default is MISSING
+        and each.default_factory is MISSING
+        and getattr(args, each.name) is None
+    ]
     for name, field in model.model_fields.items():
         value = getattr(args, name, None)
         if value is not None and is_plain(value):
@@ -47,11 +63,7 @@ def validate(
     try:
         valid = model.model_validate(values)
     except ValidationError as error:
-        found = [
-            (".".join(map(str, each.location)), each.problem.message)
-            for each in explain(model, error)
-        ]
-        refuse(component, _in_snake_case(model, found))
+        refuse(component, _in_snake_case(model, _problems_of(model, error)))
         raise
     if rules:
         refuse(component, _in_snake_case(model, rules(valid)))
@@ -64,6 +76,24 @@ def require_plain(component: str, args: object, names: Iterable[str], reason: st
     refuse(component, [(name, f"is an Output. Give a plain value: {reason}.") for name in outputs])
 
 
+def require_type(component: str, args: object, name: str, *classes: type) -> None:
+    """Refuses the argument `name` unless it is an instance of one of `classes`."""
+    if not isinstance(value := getattr(args, name), classes):
+        wanted = " or ".join(each.__name__ for each in classes)
+        refuse(component, [(name, _wrong_type(value, wanted))])
+
+
+def own_provider(
+    opts: pulumi.ResourceOptions | None, package: str
+) -> pulumi.ProviderResource | None:
+    """Returns the provider for `package` in `opts`, and never one inherited from a parent."""
+    if opts is None:
+        return None
+    given = opts.providers or ()
+    providers = [*(given.values() if isinstance(given, Mapping) else given), opts.provider]
+    return next((each for each in providers if each and each.package == package), None)
+
+
 def child_options(
     component: pulumi.Resource, opts: pulumi.ResourceOptions | None
 ) -> pulumi.ResourceOptions:
@@ -72,6 +102,22 @@ def child_options(
     Older Pulumi CLIs do not pass a component's dependencies on to its children.
     """
     return pulumi.ResourceOptions(parent=component, depends_on=opts.depends_on if opts else None)
+
+
+def _wrong_type(value: object, wanted: str) -> str:
+    return f"has the type {type(value).__name__}. Give an instance of {wanted}."
+
+
+def _problems_of(model: type[BaseModel], error: ValidationError) -> Problems:
+    """Words each error as for a setting, except that a program needs a class and not a map."""
+    wrong_types = {
+        each["loc"]: _wrong_type(each["input"], each["ctx"][CLASS_KEYS[each["type"]]])
+        for each in error.errors()
+        if each["type"] in CLASS_KEYS
+    }
+    for each in explain(model, error):
+        message = wrong_types.get(each.location, each.problem.message)
+        yield ".".join(map(str, each.location)), message
 
 
 def _in_snake_case(model: type[BaseModel], problems: Problems) -> Problems:

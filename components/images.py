@@ -6,23 +6,19 @@ from pathlib import Path, PurePosixPath
 
 import pulumi
 import pulumi_docker as docker
+from pydantic import InstanceOf
 
-from greenflag.components.arguments import child_options, is_plain, validate
+from greenflag.components.arguments import child_options, deferred, validate
 from greenflag.contract.registry import host_of
 from greenflag.settings.base import Model
 from greenflag.settings.engines import BaseImage
 from greenflag.settings.stack import RUNNER_VERSION, RegistryUrl, RunnerVersion
 from greenflag.settings.values import Name
 from greenflag.stack.images import staging
-from greenflag.stack.manifests.context import DeferredInput, RunnerImageRefs, derive
+from greenflag.stack.manifests.context import RunnerImageRefs, derive
 
 CONTEXTS = PurePosixPath(".greenflag/images")
 """Relative to the project, since the path is an input and would differ between machines."""
-
-
-def deferred(value: pulumi.Input[str]) -> DeferredInput:
-    """Leaves a string as it is, and turns any other input into an Output."""
-    return value if is_plain(value) else pulumi.Output.from_input(value)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +32,8 @@ class RegistryLogin:
 
 @dataclass(frozen=True, kw_only=True)
 class RunnerImagesArgs:
+    """The arguments of `RunnerImages`."""
+
     repository: pulumi.Input[str]
     """Where to push, such as `registry.example.com/acme/ci`. Each image's name is added to it."""
     login: RegistryLogin | None = None
@@ -48,6 +46,7 @@ class RunnerImagesArgs:
 
 class _PlainArgs(Model):
     repository: RegistryUrl | None = None
+    login: InstanceOf[RegistryLogin] | None = None
     runner_version: RunnerVersion
     base_images: dict[Name, BaseImage]
 

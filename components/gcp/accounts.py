@@ -28,6 +28,7 @@ class AccountChain:
         self._next = child_options(component, opts)
 
     def add(self, name: str, *, account_id: str, description: str) -> gcp.serviceaccount.Account:
+        """Declares the next account."""
         account = gcp.serviceaccount.Account(
             name,
             project=self._project,

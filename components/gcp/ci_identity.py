@@ -44,6 +44,8 @@ PERMISSIONS: dict[Role, Permissions] = {
 
 @dataclass(frozen=True, kw_only=True)
 class CiIdentityArgs:
+    """The arguments of `CiIdentity`."""
+
     names: CiNames
     project: pulumi.Input[str]
     """The id of the provider's project."""

@@ -29,6 +29,8 @@ FIRST_MONDAY = datetime(2024, 1, 1, tzinfo=UTC)
 
 @dataclass(frozen=True, kw_only=True)
 class ClusterArgs:
+    """The arguments of `Cluster`."""
+
     names: Names
     project: pulumi.Input[str]
     """The id of the provider's project."""
@@ -52,8 +54,10 @@ class Cluster(pulumi.ComponentResource):
     node_account: gcp.serviceaccount.Account
     cpu_pools: list[gcp.container.NodePool]
     kubeconfig: pulumi.Output[str]
-    """It does not wait for the node pools. If it did, the replacement of one pool would replace
-    the Kubernetes provider and all that it manages."""
+    """A kubeconfig for the cluster, which does not wait for the node pools.
+
+    If it did, replacing one pool would replace the Kubernetes provider and all that it manages.
+    """
 
     def __init__(
         self, name: str, args: ClusterArgs, opts: pulumi.ResourceOptions | None = None

@@ -45,6 +45,8 @@ CONDITIONS: dict[Identity, str] = {
 
 @dataclass(frozen=True, kw_only=True)
 class EngineRegistryArgs:
+    """The arguments of `EngineRegistry`."""
+
     stack: str
     """With `engine`, it names everything: `gf-STACK-ENGINE-releases`, for example."""
     engine: str

@@ -46,6 +46,8 @@ def repository_id_problems(repository_id: pulumi.Input[int]) -> Problems:
 
 @dataclass(frozen=True, kw_only=True)
 class FederationArgs:
+    """The arguments of `Federation`."""
+
     name: str
     """The start of the workload identity pool's id."""
     seed: pulumi.Input[str]

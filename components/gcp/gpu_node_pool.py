@@ -30,7 +30,10 @@ INPUTS = ("cluster", "location", "service_account", "project")
 
 @dataclass(frozen=True, kw_only=True)
 class GpuNodePoolArgs:
-    """The first four are Inputs. The rest decide the pool's shape or size, so they are plain."""
+    """The arguments of `GpuNodePool`.
+
+    The first four are Inputs. The rest decide the pool's shape or size, so they are plain.
+    """
 
     cluster: pulumi.Input[str]
     """The cluster's name or id."""
@@ -100,7 +103,7 @@ class GpuNodePool(pulumi.ComponentResource):
         label = pool.label or pool_name
         in_class = {CLASS_LABEL: pool.compute_class} if pool.compute_class else {}
         self.node_labels = {ROLE_LABEL: "gpu", POOL_LABEL: label, **in_class}
-        options = pool_options(protect=args.protect).merge(child_options(self, opts))
+        options = pool_options(protect=bool(pool.protect)).merge(child_options(self, opts))
         if is_flex:
             # GKE gives flex-start an upgrade strategy that the provider cannot express.
             options = options.merge(pulumi.ResourceOptions(ignore_changes=["upgradeSettings"]))

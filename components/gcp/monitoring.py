@@ -18,6 +18,8 @@ CONSOLE = "https://console.cloud.google.com/monitoring/dashboards/builder"
 
 @dataclass(frozen=True, kw_only=True)
 class MonitoringArgs:
+    """The arguments of `Monitoring`."""
+
     title: str
     """The start of each alert's and channel's display name."""
     project: pulumi.Input[str]

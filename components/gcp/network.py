@@ -17,6 +17,8 @@ SERVICES_RANGE = "services"
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkArgs:
+    """The arguments of `Network`."""
+
     name: pulumi.Input[str]
     """The name in GCP of the network, and of its subnetwork, router and NAT."""
     region: pulumi.Input[str]

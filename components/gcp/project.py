@@ -24,6 +24,8 @@ NOT_ACTIVE_YET = r"(?s).*(API has not been used in|SERVICE_DISABLED)"
 
 @dataclass(frozen=True, kw_only=True)
 class GoogleProjectArgs:
+    """The arguments of `GoogleProject`."""
+
     region: pulumi.Input[str]
     """Where the regional APIs are first used."""
 

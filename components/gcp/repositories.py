@@ -36,6 +36,8 @@ CLEANUP = {
 
 @dataclass(frozen=True, kw_only=True)
 class SupportRepositoryArgs:
+    """The arguments of `SupportRepository`."""
+
     name: pulumi.Input[str]
     """The repository's name in Artifact Registry."""
     location: pulumi.Input[str]

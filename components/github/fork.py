@@ -20,6 +20,8 @@ class ActionsValue(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class ForkArgs:
+    """The arguments of `Fork`."""
+
     workflow: WorkflowFileArgs
     """Its repository also gets the secrets and variables."""
     secrets: Mapping[str, ActionsValue] = field(default_factory=dict)

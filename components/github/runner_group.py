@@ -8,12 +8,14 @@ import pulumi
 import pulumi_github as github
 from pydantic import Field
 
-from greenflag.components.arguments import child_options, is_plain, refuse, validate
+from greenflag.components.arguments import child_options, is_plain, refuse, require_type, validate
 from greenflag.settings.base import Model
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunnerGroupArgs:
+    """The arguments of `RunnerGroup`."""
+
     name: pulumi.Input[str]
     """The group's name in the organisation."""
     repository_ids: Sequence[pulumi.Input[int]]
@@ -33,13 +35,15 @@ class RunnerGroup(pulumi.ComponentResource):
     def __init__(
         self, name: str, args: RunnerGroupArgs, opts: pulumi.ResourceOptions | None = None
     ) -> None:
-        validate(f"RunnerGroup {name}", _PlainArgs, args)
+        component = f"RunnerGroup {name}"
+        validate(component, _PlainArgs, args)
+        require_type(component, args, "repository_ids", Sequence)
         refuse(
-            f"RunnerGroup {name}",
+            component,
             [
                 ("repository_ids", f"has {each!r}. Give the repository's numeric id, `repo_id`.")
                 for each in args.repository_ids
-                if is_plain(each) and not isinstance(each, int)
+                if is_plain(each) and not (type(each) is int and each > 0)
             ],
         )
         super().__init__("greenflag:index:RunnerGroup", name, None, opts)

@@ -12,6 +12,8 @@ from greenflag.components.github.workflow_file import WorkflowFile, WorkflowFile
 
 @dataclass(frozen=True, kw_only=True)
 class StackCiArgs:
+    """The arguments of `StackCi`."""
+
     identity: CiIdentityArgs
     workflow: WorkflowFileArgs
     """Its repository also gets the environment, and the variable for the identity provider."""

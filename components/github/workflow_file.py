@@ -1,17 +1,19 @@
 """A generated workflow on a branch, put there by a commit or proposed in a pull request."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 from urllib.parse import quote, urlencode
 
 import pulumi
 import pulumi_github as github
 
+from greenflag.clients.github import GitHubError
 from greenflag.components.arguments import Problems, child_options, require_plain, validate
 from greenflag.components.github.rest_api import read
 from greenflag.settings.base import Model
 from greenflag.settings.engines import Branch, RepositoryPath
+from greenflag.settings.stack import Owner
 from greenflag.settings.values import Repository
 
 Delivery = Literal["commit", "pull-request"]
@@ -24,7 +26,7 @@ PULL_REQUEST_BODY = (
 
 @dataclass(frozen=True, kw_only=True)
 class WorkflowFileArgs:
-    """A pull request is only opened if the branch lacks the content, so it takes no Outputs."""
+    """The arguments of `WorkflowFile`. With `pull-request` delivery, only `message` is an Input."""
 
     owner: pulumi.Input[str]
     """The provider's owner."""
@@ -45,6 +47,7 @@ class WorkflowFileArgs:
 class _PlainArgs(Model):
     path: RepositoryPath
     delivery: Delivery
+    owner: Owner | None = None
     repository: Repository | None = None
     branch: Branch | None = None
 
@@ -65,7 +68,7 @@ class WorkflowFile(pulumi.ComponentResource):
     def __init__(
         self, name: str, args: WorkflowFileArgs, opts: pulumi.ResourceOptions | None = None
     ) -> None:
-        _validate(f"WorkflowFile {name}", args)
+        args = _validated(f"WorkflowFile {name}", args)
         super().__init__("greenflag:index:WorkflowFile", name, None, opts)
         when_ready = child_options(self, opts)
         if args.delivery == "commit":
@@ -79,7 +82,13 @@ class WorkflowFile(pulumi.ComponentResource):
 
     def _read(self, args: WorkflowFileArgs, path: str) -> Any:
         endpoint = f"repos/{args.owner}/{args.repository}/{path}"
-        return read(endpoint, pulumi.InvokeOptions(parent=self))
+        try:
+            return read(endpoint, pulumi.InvokeOptions(parent=self))
+        except GitHubError as error:
+            raise pulumi.RunError(
+                f"Cannot read {args.path} in {args.owner}/{args.repository}: {error}. "
+                "Give the GitHub provider a credential that can read the repository."
+            ) from None
 
     def _is_merged(self, name: str, args: WorkflowFileArgs) -> bool:
         """Says whether the branch has the content already."""
@@ -131,14 +140,18 @@ class WorkflowFile(pulumi.ComponentResource):
         return pull_request.number.apply(lambda number: f"{address}/{int(number)}")
 
 
-def _validate(component: str, args: WorkflowFileArgs) -> None:
+def _validated(component: str, args: WorkflowFileArgs) -> WorkflowFileArgs:
+    """Returns the arguments with the path and the branch in the form that GitHub takes."""
+
     def rules(plain: _PlainArgs) -> Problems:
         if plain.repository and plain.repository.rpartition("/")[2] != args.repository:
             yield "repository", f"is {args.repository!r}. Give the name alone, and set owner."
 
-    if validate(component, _PlainArgs, args, rules).delivery == "pull-request":
+    plain = validate(component, _PlainArgs, args, rules)
+    if plain.delivery == "pull-request":
         reason = "a pull request is only opened if the branch lacks the content"
         require_plain(component, args, ("owner", "repository", "branch", "content"), reason)
+    return replace(args, path=plain.path, branch=plain.branch or args.branch)
 
 
 def _commit(

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import pulumi
 
+from greenflag.components.arguments import require_type
 from greenflag.components.kubernetes.namespace import RunnerNamespace
 from greenflag.settings.runners import Mode
 from greenflag.stack.manifests import deployments, scale_sets
@@ -15,6 +16,8 @@ CONTROLLER_SECONDS = 900
 
 @dataclass(frozen=True, kw_only=True)
 class RunnerControllerArgs:
+    """The arguments of `RunnerController`."""
+
     namespace: RunnerNamespace
     """The one namespace that the controller runs in and watches."""
 
@@ -33,6 +36,7 @@ class RunnerController(pulumi.ComponentResource):
     def __init__(
         self, name: str, args: RunnerControllerArgs, opts: pulumi.ResourceOptions | None = None
     ) -> None:
+        require_type(f"RunnerController {name}", args, "namespace", RunnerNamespace)
         super().__init__("greenflag:index:RunnerController", name, None, opts)
         self.namespace = namespace = args.namespace
         context = namespace.manifest_context
@@ -53,6 +57,8 @@ class RunnerController(pulumi.ComponentResource):
 
 @dataclass(frozen=True, kw_only=True)
 class RunnerBrokerArgs:
+    """The arguments of `RunnerBroker`."""
+
     namespace: RunnerNamespace
     """The one namespace that the broker runs in and watches."""
 
@@ -71,6 +77,7 @@ class RunnerBroker(pulumi.ComponentResource):
     def __init__(
         self, name: str, args: RunnerBrokerArgs, opts: pulumi.ResourceOptions | None = None
     ) -> None:
+        require_type(f"RunnerBroker {name}", args, "namespace", RunnerNamespace)
         super().__init__("greenflag:index:RunnerBroker", name, None, opts)
         self.namespace = namespace = args.namespace
         context = namespace.manifest_context

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Annotated
 
 import pulumi
-from pydantic import NonNegativeInt
+from pydantic import Field, InstanceOf, NonNegativeInt
 
-from greenflag.components.arguments import refuse, require_plain, validate
-from greenflag.components.images import RegistryLogin, deferred
+from greenflag.components.arguments import deferred, refuse, require_plain, require_type, validate
+from greenflag.components.images import RegistryLogin
 from greenflag.components.kubernetes.objects import Objects, given_provider, new_provider
 from greenflag.names import Names
 from greenflag.settings.base import Model
@@ -26,6 +27,8 @@ from greenflag.stack.validation.runner_sets import trust_problems
 
 @dataclass(frozen=True, kw_only=True)
 class RunnerNamespaceArgs:
+    """The arguments of `RunnerNamespace`."""
+
     namespace: pulumi.Input[str]
     """A namespace that allows privileged pods and host paths. In an existing cluster, it exists."""
     owner: str
@@ -63,11 +66,14 @@ class _PlainArgs(Model):
     namespace: NamespaceName | None = None
     owner: Owner
     github_app: GitHubApp
-    images: RunnerImageRefs
+    group_name: Annotated[str, Field(min_length=1)] | None = None
+    group_id: Annotated[str, Field(pattern=r"^[0-9]+$")] | None = None
+    images: InstanceOf[RunnerImageRefs]
     placements: tuple[Placement, ...]
     other_gpu_nodes: tuple[Placement, ...]
     builders: bool
     pull_secret: ObjectName | None = None
+    pull_login: InstanceOf[RegistryLogin] | None = None
     gpu_quota: dict[LabelKey, NonNegativeInt]
     stack: Name
 
@@ -76,8 +82,9 @@ def manifest_context(name: str, args: RunnerNamespaceArgs) -> ManifestContext:
     """Validates the arguments of the component `name`, and returns what its manifests need."""
     component = f"RunnerNamespace {name}"
     require_plain(component, args, ["identifier"], "it is part of the broker's command")
+    require_type(component, args, "cluster", ExistingCluster, GkeCluster)
     plain = validate(component, _PlainArgs, replace(args, stack=args.stack or pulumi.get_stack()))
-    refuse(component, _problems(args))
+    refuse(component, _problems(args, [*plain.placements, *plain.other_gpu_nodes]))
     names = Names(plain.stack)
     pull_secret = names.of("pull") if args.pull_login else args.pull_secret
     return ManifestContext(
@@ -88,7 +95,8 @@ def manifest_context(name: str, args: RunnerNamespaceArgs) -> ManifestContext:
         owner=plain.owner,
         github_app=plain.github_app,
         group_name=args.group_name,
-        group_id=args.group_id,
+        # It becomes an environment variable, which Kubernetes refuses as a number.
+        group_id=plain.group_id or args.group_id,
         images=replace(plain.images, repository=deferred(plain.images.repository)),
         pull_secret=pull_secret,
         placements=plain.placements,
@@ -97,10 +105,11 @@ def manifest_context(name: str, args: RunnerNamespaceArgs) -> ManifestContext:
     )
 
 
-def _problems(args: RunnerNamespaceArgs) -> Iterator[tuple[str, str]]:
+def _problems(
+    args: RunnerNamespaceArgs, placements: Sequence[Placement]
+) -> Iterator[tuple[str, str]]:
     if args.pull_login and args.pull_secret is not None:
         yield "pull_login", "has no effect beside pull_secret. Remove one of them."
-    placements = [*args.placements, *args.other_gpu_nodes]
     for name, count in Counter(each.name for each in placements).items():
         if count > 1:
             yield "placements", f"has {count} named {name}. Give each its own name."
@@ -109,8 +118,9 @@ def _problems(args: RunnerNamespaceArgs) -> Iterator[tuple[str, str]]:
             yield f"placements.{each.name}.{key}", message
         if isinstance(args.cluster, ExistingCluster):
             for key, message in trust_problems(args.cluster, each, spell=str):
-                is_clusters = key in ExistingCluster.model_fields
-                yield f"cluster.{key}" if is_clusters else f"placements.{each.name}.{key}", message
+                is_cluster_key = key in ExistingCluster.model_fields
+                argument = "cluster" if is_cluster_key else f"placements.{each.name}"
+                yield f"{argument}.{key}", message
         elif not isinstance(each, GkePlacement):
             yield "placements", f"has {each.name}, which is no node pool. Give `pool.placement`."
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pulumi
 import pulumi_kubernetes as kubernetes
 
-from greenflag.components.arguments import child_options
+from greenflag.components.arguments import child_options, own_provider
 from greenflag.stack.manifests.context import DeferredInput, Manifest
 from greenflag.stack.manifests.scale_sets import CHART_VERSION
 
@@ -59,8 +59,11 @@ class Objects:
     def for_component(
         self, component: pulumi.Resource, opts: pulumi.ResourceOptions | None
     ) -> "Objects":
-        """Returns the same for another component, with this provider unless it was given one."""
-        provider = given_provider(component) or self.provider
+        """Returns the same for another component, with this provider unless `opts` has one.
+
+        A provider that the component only inherits is ignored, since it may be another cluster's.
+        """
+        provider = own_provider(opts, "kubernetes") or self.provider
         return Objects(component, opts, prefix=self.prefix, provider=provider)
 
     def declare(

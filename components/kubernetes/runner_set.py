@@ -7,7 +7,7 @@ from typing import Annotated
 import pulumi
 from pydantic import BeforeValidator, Field
 
-from greenflag.components.arguments import refuse, require_plain, validate
+from greenflag.components.arguments import refuse, require_plain, require_type, validate
 from greenflag.components.kubernetes.controllers import RunnerBroker, RunnerController
 from greenflag.components.kubernetes.objects import REMOVAL_SECONDS, Objects
 from greenflag.names import MAX_LABEL
@@ -37,6 +37,8 @@ every later attempt fails. An install never waits, since the chart has no worklo
 
 @dataclass(frozen=True, kw_only=True)
 class RunnerSetArgs:
+    """The arguments of `RunnerSet`."""
+
     controller: RunnerController | RunnerBroker
     """Decides the namespace and the mode: a scale set under the first, else a Deployment."""
     label: str
@@ -65,7 +67,7 @@ class _PlainArgs(Runner):
     pool: tuple[Name, ...] = ()
     label: Annotated[NamespaceName, Field(max_length=MAX_LABEL)]
     role: RoleName
-    placement: Annotated[tuple[Placement, ...], BeforeValidator(one_or_many)]
+    placement: Annotated[tuple[Placement, ...], Field(max_length=7), BeforeValidator(one_or_many)]
     size: Resources | None = None
     store: NamespaceName | None = None
 
@@ -115,6 +117,7 @@ def _spec(component: str, args: RunnerSetArgs) -> RunnerSetSpec:
     """Validates the arguments, and returns the set that they describe."""
     names = [each.name for each in fields(args)]
     require_plain(component, args, names, "the policy pack reads it in a preview")
+    require_type(component, args, "controller", RunnerController, RunnerBroker)
     mode, context = args.controller.mode, args.controller.namespace.manifest_context
     plain = validate(component, _PlainArgs, args).model_copy(update={"mode": mode})
     refuse(component, [*count_problems(plain), *_problems(plain, context)])
@@ -137,6 +140,10 @@ def _problems(args: _PlainArgs, context: ManifestContext) -> Iterator[tuple[str,
     role = ROLES[args.role]
     if args.label == deployments.broker_name(context):
         yield "label", "is the name of the broker. Choose another."
+    if args.label == scale_sets.controller_name(context):
+        yield "label", "is the name of the controller. Choose another."
+    if args.store and not role.is_builder:
+        yield "store", f"has no effect with the role {role.label}. Remove it."
     if args.size and min(args.size) <= 0:
         yield "size", f"is {args.size}. Give more than 0 of each."
     if not role.uses_gpus:

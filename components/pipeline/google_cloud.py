@@ -155,7 +155,7 @@ def _gpu_pool(name: str, settings: Settings, key: str, cluster: Cluster) -> GpuN
     def add_alias(
         resource: pulumi.ResourceTransformationArgs,
     ) -> pulumi.ResourceTransformationResult | None:
-        """In the state of greenflag 0.1, the node pool is a direct child of the cluster."""
+        """Aliases the node pool to its URN in older states, as the cluster's own child."""
         if not isinstance(resource.resource, gcp.container.NodePool):
             return None
         alias = pulumi.ResourceOptions(aliases=[pulumi.Alias(parent=cluster)])

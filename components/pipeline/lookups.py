@@ -4,12 +4,12 @@ Each lookup blocks, since its answer is needed before those resources are regist
 """
 
 import json
-from collections.abc import Mapping
 from functools import partial
 
 import pulumi
 import pulumi_gcp as gcp
 
+from greenflag.components.arguments import own_provider
 from greenflag.components.gcp.engine_registry import releases_description
 from greenflag.components.gcp.project import when_active
 from greenflag.components.github.rest_api import read
@@ -29,21 +29,15 @@ def preflight(settings: Settings, opts: pulumi.ResourceOptions | None = None) ->
 
     `opts` are those of the component that will write, and decide which provider is asked.
     """
-    invoke_options = _github_options(opts or pulumi.ResourceOptions())
+    invoke_options = pulumi.InvokeOptions(
+        provider=own_provider(opts, "github"), parent=opts.parent if opts else None
+    )
     result = inspect(settings, partial(read, opts=invoke_options))
     if result.problems:
         raise SettingsError(result.problems)
     for key, message in result.warnings:
         pulumi.warn(f"{key}: {message}")
     return result
-
-
-def _github_options(opts: pulumi.ResourceOptions) -> pulumi.InvokeOptions:
-    """Picks the provider as a component's children would: its own, or else its parent's."""
-    given = opts.providers or ()
-    providers = [*(given.values() if isinstance(given, Mapping) else given), opts.provider]
-    github = next((each for each in providers if each and each.package == "github"), None)
-    return pulumi.InvokeOptions(provider=github, parent=opts.parent)
 
 
 def retained_releases(settings: Settings, parent: pulumi.Resource) -> dict[str, str]:

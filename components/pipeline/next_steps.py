@@ -32,10 +32,8 @@ def next_steps(
     steps.append(f"See what has been released: greenflag releases list {stack}")
 
     if settings.ci and stack_ci:
-        names, repository = (
-            CiNames(settings.names),
-            settings.repository_name(settings.ci.repository),
-        )
+        names = CiNames(settings.names)
+        repository = settings.repository_name(settings.ci.repository)
         steps.append(
             f"CI: in {repository}, set the secret {names.secret('preview', 'app-key')}, and in its "
             f"environment {names.environment} the secret {names.secret('deploy', 'app-key')}, once."

@@ -1,3 +1,6 @@
 name: runners-only
 description: GPU runners for GitHub Actions, in one namespace of an existing cluster.
-runtime: python
+runtime:
+  name: python
+  options:
+    virtualenv: ../../.venv

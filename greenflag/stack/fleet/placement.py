@@ -5,7 +5,7 @@ from typing import Self
 from pydantic import Field
 
 from greenflag.hardware.gpus import GPUS
-from greenflag.names import Names
+from greenflag.names import Names, slug
 from greenflag.settings.pools import ExistingNodes, GkePool
 from greenflag.settings.values import Name
 from greenflag.stack.fleet.capacity import ExternalGpus
@@ -47,8 +47,12 @@ class Placement(ExistingNodes):
     def external_gpus(self, names: Names) -> ExternalGpus | None:
         """Describes these GPUs to the policy pack, since no resource of the program does."""
         is_one_node = self.node and not self.spills_over
+        name = self.name
+        if self.node and "name" not in self.model_fields_set:
+            # Otherwise the nodes of two namespaces with the default name would count as one.
+            name = slug(f"{name}-{self.node}")
         return ExternalGpus(
-            name=names.node_pool(self.name),
+            name=names.node_pool(name),
             gpu=self.gpu,
             shares=units_per_gpu(self),
             max_gpus=self.gpus_per_node if is_one_node else None,

@@ -12,11 +12,11 @@ from greenflag.stack.monitoring.series import MetricSeries
 FULL_DISK = 0.85
 """Caches are trimmed well below this, and the kubelet evicts jobs at 90%."""
 
-
 CONNECT = (
     "gcloud container clusters get-credentials {cluster} --project {project} "
     "--location {location} --dns-endpoint"
 )
+"""The template of the command that gives kubectl access to the cluster."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -84,7 +84,7 @@ class CiNames:
 
 
 def stack_workflow(settings: Settings, ci: Ci, stack: str) -> Workflow:
-    """The workflow for the stack that Pulumi knows as `stack`."""
+    """Returns the workflow for the stack that Pulumi knows as `stack`."""
     ci_names = CiNames(settings.names)
     on_branch = f"github.ref == {quote(f'refs/heads/{ci.branch}')}"
 
@@ -152,7 +152,7 @@ def stack_workflow(settings: Settings, ci: Ci, stack: str) -> Workflow:
 
 
 def _set_up(settings: Settings, ci: Ci, role: Role) -> list[Step]:
-    """The steps that check out the project, sign in as `role` and install the programs."""
+    """Returns the steps that check out the project, sign in as `role` and install the programs."""
     ci_names, is_preview = CiNames(settings.names), role == "preview"
     read_only = ("administration", "contents", "organization-self-hosted-runners")
     # The branch's newest commit, so that a late or repeated run cannot roll the stack back.

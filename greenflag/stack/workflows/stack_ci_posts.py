@@ -39,7 +39,7 @@ fi
 
 
 def comment_job(stack: str, after: str) -> Job:
-    """The job that posts the report of job `after` as a comment, or updates the stack's last."""
+    """Returns the job that posts the report of job `after` in the stack's one comment."""
     env = {
         "NUMBER": expression("github.event.pull_request.number"),
         "COMMIT": expression("github.event.pull_request.head.sha"),
@@ -48,7 +48,7 @@ def comment_job(stack: str, after: str) -> Job:
 
 
 def issue_job(stack: str, after: str) -> Job:
-    """The job that keeps one issue open for the stack while job `after` fails."""
+    """Returns the job that keeps one issue open for the stack while job `after` fails."""
     env = {
         "RESULT": expression(f"needs.{after}.result"),
         "TITLE": f"Stack {stack} needs attention",

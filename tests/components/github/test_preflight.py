@@ -56,7 +56,7 @@ def no_ambient_owner(monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
-def test_sound_repositories_give_their_ids():
+def test_valid_repositories_give_their_ids():
     found = findings(
         {FORK_RUNS: FORBIDDEN, VERSION: ending(runtime=30)}, ci=CI | {"repository": "infra"}
     )
@@ -81,7 +81,7 @@ def test_sound_repositories_give_their_ids():
         ({FORK: repository(default_branch="upstream")}, "releaseBranch", "nightly runs"),
     ],
 )
-def test_an_unfit_repository_is_named_with_its_key(answers, key, says):
+def test_an_unusable_repository_is_named_with_its_key(answers, key, says):
     (problem,) = findings(answers).problems
     assert problem.key == f"greenflag:engines.vllm.{key}"
     assert says in problem.message
@@ -103,7 +103,7 @@ def test_a_retired_runner_version_is_refused_with_the_newest_one(days):
     ("answer", "says"),
     [(ending(runtime=3), "GitHub retires"), (None, "does not list it"), (FORBIDDEN, "403")],
 )
-def test_a_runner_version_that_ends_soon_or_cannot_be_judged_is_a_warning(answer, says):
+def test_a_runner_version_that_ends_soon_or_cannot_be_looked_up_is_a_warning(answer, says):
     found = findings({VERSION: answer})
     assert found.problems == []
     assert says in found.warnings[0].message

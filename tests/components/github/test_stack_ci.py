@@ -19,8 +19,8 @@ def state(rehearsed, tmp_path_factory):
 
 
 def inputs(state, kind):
-    ours = (each for each in state if ":StackCi$" in each["urn"])
-    return [each["inputs"] for each in ours if each["type"].endswith(kind)]
+    children = (each for each in state if ":StackCi$" in each["urn"])
+    return [each["inputs"] for each in children if each["type"].endswith(kind)]
 
 
 def test_the_preview_identity_can_only_read(state):
@@ -53,7 +53,9 @@ def test_the_state_that_a_preview_can_read_holds_no_credential_of_the_deployer(s
 
 
 def test_googles_own_validation_accepts_the_identities(state, program, tmp_path):
-    ours = (each for each in state if ":CiIdentity$" in each["urn"])
-    google = [(each["type"], each["inputs"]) for each in ours if each["type"].startswith("gcp:")]
+    children = (each for each in state if ":CiIdentity$" in each["urn"])
+    google = [
+        (each["type"], each["inputs"]) for each in children if each["type"].startswith("gcp:")
+    ]
     assert len(google) > 20
     assert Tofu(program("tofu"), tmp_path).complaints(google) == []

@@ -28,6 +28,21 @@ def test_a_file_goes_to_a_repository_of_the_same_program_through_the_callers_pro
     assert urls == ["https://github.com/acme/fork/actions/workflows/ci.yml"]
 
 
+def test_a_path_and_a_branch_reach_github_in_their_plain_form():
+    spelt = {"path": "./.github/workflows/ci.yml", "branch": "refs/heads/main"}
+    mocks, _ = run_alone(lambda: WorkflowFile("ci", WorkflowFileArgs(**FILE | spelt)))
+    assert mocks.one("RepositoryFile", file=FILE["path"], branch="main")
+
+
+def test_a_repository_that_cannot_be_read_ends_the_program_with_the_cause(monkeypatch):
+    def refuse(**_):
+        raise RuntimeError("401 Bad credentials")
+
+    monkeypatch.setattr(github, "get_rest_api", refuse)
+    with pytest.raises(pulumi.RunError, match="in acme/fork: 401 Bad credentials"):
+        run_alone(lambda: WorkflowFile("ci", WorkflowFileArgs(**FILE, delivery="pull-request")))
+
+
 def test_a_pull_request_refuses_content_that_is_not_known_yet():
     def program():
         content = {"content": pulumi.Output.from_input("x")}
@@ -42,6 +57,8 @@ def test_a_pull_request_refuses_content_that_is_not_known_yet():
     [
         ({"delivery": "pullrequest"}, "delivery: .* Did you mean pull-request"),
         ({"repository": "acme/fork"}, "repository: .* Give the name alone"),
+        ({"owner": "acme/fork"}, "owner: is 'acme/fork'"),
+        ({"content": None}, "content: is None"),
         ({"path": "../ci.yml"}, "path: "),
         ({"branch": "a b"}, "branch: .* is not a usable branch"),
     ],

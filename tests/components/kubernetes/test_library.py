@@ -7,6 +7,7 @@ import pulumi_kubernetes as kubernetes
 import pytest
 
 from greenflag import components as gf
+from greenflag.names import Names
 from greenflag.settings.pools import GkePool
 from greenflag.stack.fleet.clusters import GkeCluster
 from greenflag.stack.fleet.placement import GkePlacement
@@ -26,7 +27,9 @@ def run(program):
     return recorder
 
 
-def runners(namespace=None, broker=False, text=str, explicit=True, **runner_set):
+def runners(
+    namespace=None, broker=False, text=str, explicit=True, options=lambda: None, **runner_set
+):
     """Declares a namespace with one set. `text` makes each identifier a string or an Output."""
 
     def program():
@@ -52,7 +55,7 @@ def runners(namespace=None, broker=False, text=str, explicit=True, **runner_set)
         else:
             controller = gf.RunnerController("c", gf.RunnerControllerArgs(namespace=home))
         defaults = {"controller": controller, "label": "b200", "placement": NODES}
-        gf.RunnerSet("set", gf.RunnerSetArgs(**defaults | runner_set))
+        gf.RunnerSet("set", gf.RunnerSetArgs(**defaults | runner_set), options())
 
     return run(program)
 
@@ -79,6 +82,24 @@ def test_every_object_uses_the_namespaces_provider_and_secrets_are_secret(broker
         assert pulumi.runtime.rpc.is_rpc_secret(secret.inputs["stringData"])
 
 
+def test_a_set_leaves_the_namespaces_provider_only_for_one_in_its_own_options():
+    def given():
+        return pulumi.ResourceOptions(providers=[kubernetes.Provider("other")])
+
+    def inherited():
+        return pulumi.ResourceOptions(parent=pulumi.ComponentResource("a:b:C", "c", None, given()))
+
+    for options, provider in ((given, "other"), (inherited, "callers")):
+        release = runners(options=options).one("Release", name="b200")
+        assert release.options.provider.split("::")[3] == provider
+
+
+def test_a_group_id_that_is_given_as_a_number_reaches_the_broker_as_text():
+    deployments = runners({"group_id": 7}, broker=True).of("Deployment")
+    (broker,) = (each.inputs for each in deployments if each.name.endswith("broker"))
+    assert broker["spec"]["template"]["spec"]["containers"][0]["env"][0]["value"] == "7"
+
+
 def test_without_a_provider_only_a_named_context_is_used():
     recorder = runners({"cluster": gf.ExistingCluster(context="shared")}, explicit=False)
     assert recorder.one("kubernetes").inputs["context"] == "shared"
@@ -101,6 +122,12 @@ def test_a_declared_pool_in_an_existing_cluster_is_selected_and_not_counted_twic
     )
 
 
+def test_pinned_nodes_with_no_name_count_apart_towards_the_limits():
+    placements = [gf.Placement(gpu="b200", node=node) for node in ("gpu-7", "gpu-7", "gpu-8")]
+    first, same, other = (each.external_gpus(Names("dev")) for each in placements)
+    assert first == same != other
+
+
 TRUSTING = gf.ExistingCluster(trusted_labels={"a": "b"}, allow_shared_nodes=True)
 BAD_MIG = gf.Placement(gpu="b200", sharing=gf.Sharing(strategy="mig", profile="9g"))
 
@@ -116,6 +143,16 @@ BAD_MIG = gf.Placement(gpu="b200", sharing=gf.Sharing(strategy="mig", profile="9
         ({"namespace": {"placements": [BAD_MIG]}}, "placements.gpus.sharing"),
         ({"namespace": {"cluster": TRUSTING}}, "cluster.allow_shared_nodes: .* trusted_labels"),
         ({"namespace": {"cluster": GkeCluster()}}, "is no node pool"),
+        ({"namespace": {"cluster": "inference"}}, "cluster: has the type str.* ExistingCluster"),
+        ({"namespace": {"github_app_key": None}}, "github_app_key: is None"),
+        ({"namespace": {"group_id": "gpus"}}, "group_id: is 'gpus'"),
+        ({"namespace": {"images": RUNNER}}, "images: has the type str.* RunnerImageRefs"),
+        ({"namespace": {"pull_login": "ci:pw"}}, "pull_login: has the type str.* RegistryLogin"),
+        ({"namespace": {"placements": ["b200"]}}, "placements.0: has the type str.* Placement"),
+        ({"controller": "arc"}, "controller: has the type str.* RunnerController or RunnerBroker"),
+        ({"label": "team-arc"}, "label: is the name of the controller"),
+        ({"store": "mine"}, "store: has no effect with the role gpu"),
+        ({"placement": [NODES] * 8}, "placement: has 8 entries"),
         ({"label": "x" * 46}, "label: has 46 characters"),
         ({"label": "gf-dev-broker"}, "label: is the name of the broker"),
         ({"role": "test"}, "role: is 'test'"),
@@ -165,9 +202,15 @@ def test_images_and_a_group_take_outputs(tmp_path, monkeypatch):
         (gf.RunnerImages, gf.RunnerImagesArgs(repository="https://a.example"), "repository: is"),
         (gf.RunnerImages, gf.RunnerImagesArgs(repository="a", runner_version="v2"), "version: is"),
         (gf.RunnerGroup, gf.RunnerGroupArgs(name="g", repository_ids=["fork"]), "numeric id"),
+        (gf.RunnerGroup, gf.RunnerGroupArgs(name="g", repository_ids=[0]), "numeric id"),
+        (gf.RunnerGroup, gf.RunnerGroupArgs(name="g", repository_ids=7), "has the type int"),
+        (gf.RunnerImages, gf.RunnerImagesArgs(repository=None), "repository: is None"),
+        (gf.RunnerImages, gf.RunnerImagesArgs(repository="a", login="b"), "login: has the type"),
+        (gf.RunnerBroker, gf.RunnerBrokerArgs(namespace="team"), "of RunnerNamespace"),
+        (gf.RunnerController, gf.RunnerControllerArgs(namespace="team"), "of RunnerNamespace"),
     ],
 )
-def test_images_and_a_group_refuse_bad_arguments(component, args, error):
+def test_the_smaller_components_refuse_bad_arguments(component, args, error):
     with pytest.raises(pulumi.RunError, match=error):
         run(lambda: component("x", args))
 

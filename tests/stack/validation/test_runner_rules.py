@@ -76,7 +76,7 @@ def test_a_namespace_without_builders_may_have_several_cache_paths():
     assert len(topology(fleet(pools, {"r": A, "s": {"pool": "b"}}))) == 2
 
 
-def test_builders_cannot_keep_more_nodes_than_their_most():
+def test_builders_cannot_keep_more_nodes_than_their_maximum():
     with pytest.raises(SettingsError, match=r"builders\.minNodes: is 2, over maxNodes of 1"):
         fleet({"a": GKE}, {"r": A}, builders={"minNodes": 2, "maxNodes": 1})
 

@@ -94,7 +94,7 @@ def test_only_jobs_on_the_release_runner_can_become_the_release_identity(jobs):
     assert writers == dict.fromkeys(WRITERS, "gf-prod-release")
 
 
-def test_each_job_gets_only_the_rights_and_secrets_that_it_uses(jobs):
+def test_each_job_gets_only_the_permissions_and_secrets_that_it_uses(jobs):
     def holders(text):
         return {name for name, job in jobs.items() if text in json.dumps(job)}
 

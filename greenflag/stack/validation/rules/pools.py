@@ -7,9 +7,7 @@ from greenflag.hardware.zones import AS_OF, region_of, regions_with, zones_with
 from greenflag.settings.pools import BasePool, GkePool
 from greenflag.settings.problems import Problem, key_of
 from greenflag.settings.stack import Settings
-
-Found = Iterator[tuple[str, str]]
-"""A key within a pool, and its problem."""
+from greenflag.stack.validation.runner_sets import KeyProblems
 
 
 def problems(settings: Settings) -> Iterator[Problem]:
@@ -18,7 +16,7 @@ def problems(settings: Settings) -> Iterator[Problem]:
             yield Problem(key_of(("pools", name, key)), message)
 
 
-def pool_problems(pool: BasePool, region: str | None) -> Found:
+def pool_problems(pool: BasePool, region: str | None) -> KeyProblems:
     """Checks one pool by itself. With no `region`, its zones may be in any."""
     yield from _sharing(pool)
     if isinstance(pool, GkePool):
@@ -26,7 +24,7 @@ def pool_problems(pool: BasePool, region: str | None) -> Found:
         yield from _capacity(pool)
 
 
-def _sharing(pool: BasePool) -> Found:
+def _sharing(pool: BasePool) -> KeyProblems:
     """Checks the MIG profile. Every GPU model allows time-slicing and MPS."""
     profile, offered = pool.sharing and pool.sharing.profile, GPUS[pool.gpu].mig_slices
     if profile and not offered:
@@ -35,7 +33,7 @@ def _sharing(pool: BasePool) -> Found:
         yield "sharing", f"{pool.gpu} has no profile {profile}. Choose from: {', '.join(offered)}."
 
 
-def _zones(pool: GkePool, region: str | None) -> Found:
+def _zones(pool: GkePool, region: str | None) -> KeyProblems:
     offered = zones_with(pool.gpu)
     for zone in pool.zones:
         if region and region_of(zone) != region:
@@ -56,7 +54,7 @@ def outside_region(zone: str, region: str) -> str:
     return f"{zone} is outside gcp:region, {region}. Change one of them: a cluster has one region."
 
 
-def _capacity(pool: GkePool) -> Found:
+def _capacity(pool: GkePool) -> KeyProblems:
     machine, is_reserved = pool.machine, pool.capacity == "reservation"
     if pool.capacity not in machine.capacities:
         yield (
