@@ -8,6 +8,7 @@ import click
 
 from greenflag.cli.options import refuse_repeated_options
 from greenflag.errors import GreenflagError
+from greenflag.text import defuse
 
 
 class LazyGroup(click.Group):
@@ -41,7 +42,8 @@ class LazyGroup(click.Group):
         try:
             return super().invoke(ctx)
         except GreenflagError as error:
-            click.echo(f"error: {error}", err=True)
+            # A message can quote the commit's own text, such as a failed RUN command.
+            click.echo(f"error: {defuse(str(error))}", err=True)
             ctx.exit(error.exit_code)
 
     def _module(self, command: str) -> str:
@@ -61,7 +63,7 @@ main = LazyGroup(
         "releases": "Look up, withdraw or clear verified images",
         "caches": "Reset the caches on a stack's nodes",
         "step": "Run one step of the workflow",
-        "pod": "Run the main process of a runner, sidecar or broker container",
+        "pod": "Run one of the stack's service pods",
     },
     help="Build, check and release serving images on the GPUs that they ship to.\n\n"
     "Exit codes: 0 pass, 1 refused or failed, 2 usage, 3 inconclusive, 4 the runner's fault.",

@@ -7,6 +7,9 @@ from click.testing import CliRunner
 
 from greenflag.cli import main
 from greenflag.cli.step import STEPS
+from greenflag.contract.variables import PLAN
+from greenflag.stack.workflows.planning import plan_text
+from tests.support.builds import CHECKS, engine_plan
 
 
 @pytest.mark.parametrize("name", STEPS)
@@ -21,3 +24,11 @@ def test_prewarm_also_has_the_name_in_committed_workflows(name):
     result = CliRunner().invoke(main, ["step", name, "--help"])
     assert result.exit_code == 0
     assert "Hold a GPU node" in result.output
+
+
+def test_text_in_an_error_cannot_pass_for_a_runner_command():
+    plan = engine_plan({"repository": "fork", "preset": "vllm", "checks": CHECKS})
+    arguments = ["step", "check", "##[error]x", "--digest", f"sha256:{'0' * 64}"]
+    result = CliRunner().invoke(main, arguments, env={PLAN: plan_text(plan)})
+    assert (result.exit_code, "has no check" in result.output) == (1, True), result.output
+    assert "##[error]" not in result.output
