@@ -8,7 +8,6 @@ from click.testing import CliRunner
 from greenflag.cli import main
 from greenflag.cli.step import STEPS
 from greenflag.contract.variables import PLAN
-from greenflag.stack.workflows.planning import plan_text
 from tests.support.builds import CHECKS, engine_plan
 
 
@@ -29,6 +28,6 @@ def test_prewarm_also_has_the_name_in_committed_workflows(name):
 def test_text_in_an_error_cannot_pass_for_a_runner_command():
     plan = engine_plan({"repository": "fork", "preset": "vllm", "checks": CHECKS})
     arguments = ["step", "check", "##[error]x", "--digest", f"sha256:{'0' * 64}"]
-    result = CliRunner().invoke(main, arguments, env={PLAN: plan_text(plan)})
+    result = CliRunner().invoke(main, arguments, env={PLAN: plan.to_text()})
     assert (result.exit_code, "has no check" in result.output) == (1, True), result.output
     assert "##[error]" not in result.output

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Literal
 
+from filelock import FileLock
+
 Name = Literal["runner", "dind"]
 
 HERE = Path(__file__).parent
@@ -47,6 +49,12 @@ def stage(name: Name, folder: Path) -> None:
     normalised. Files that are already right are left alone, since another stack's `up` may be
     reading them.
     """
+    # Two stacks of one project share the folder, and may be deployed at the same time.
+    with FileLock(folder.with_name(f"{folder.name}.lock")):
+        _write_context(name, folder)
+
+
+def _write_context(name: Name, folder: Path) -> None:
     sources = {"Dockerfile": HERE / f"{name}.Dockerfile"}
     sources |= {path.name: path for path in (HERE / name).iterdir() if _is_source(path)}
     sources |= {f"greenflag/{path.relative_to(PACKAGE).as_posix()}": path for path in _code(name)}

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import packages_distributions
 from importlib.util import resolve_name
 
@@ -145,6 +146,17 @@ def test_no_job_step_imports_the_kubernetes_client():
         path.name for path in paths if slow & set(own_imports(staging.PACKAGE.parent, path))
     }
     assert importers == {"broker.py", "pod.py"}
+
+
+def test_stacks_that_stage_at_the_same_time_after_an_upgrade_all_succeed(tmp_path):
+    shared, alone = tmp_path / "shared", tmp_path / "alone"
+    (shared / "old").mkdir(parents=True)
+    for number in range(500):
+        (shared / f"old/module{number}.py").touch()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(staging.stage, ["runner"] * 4, [shared] * 4))
+    staging.stage("runner", alone)
+    assert listing(shared) == listing(alone)
 
 
 def test_the_sidecar_runs_on_the_standard_library_alone(tmp_path):
