@@ -3,6 +3,7 @@
 import asyncio
 import sys
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 
 import rattler
@@ -11,16 +12,27 @@ HERE = Path(__file__).resolve().parent
 TOOLS = HERE.parent / ".tools"
 
 
-async def install(group: str) -> None:
-    packages = tomllib.loads((HERE / "programs.toml").read_text())[group]
+async def install_packages(specs: Iterable[str], folder: Path, prefix: str | None = None) -> None:
+    """Installs conda-forge packages into `folder`. `prefix` is its later path, if it will move."""
     cache = TOOLS / "cache"
     records = await rattler.solve(
         ["conda-forge"],
-        list(packages),
+        list(specs),
         gateway=rattler.Gateway(cache_dir=cache / "index"),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
-    await rattler.install(records, TOOLS / group, cache_dir=cache / "packages", show_progress=False)
+    await rattler.install(
+        records,
+        folder,
+        cache_dir=cache / "packages",
+        alternative_target_prefix=prefix,
+        show_progress=False,
+    )
+
+
+async def install(group: str) -> None:
+    packages = tomllib.loads((HERE / "programs.toml").read_text())[group]
+    await install_packages(packages, TOOLS / group)
 
     # Links keep each prefix's own python and openssl off the PATH.
     (TOOLS / "bin").mkdir(exist_ok=True)

@@ -6,14 +6,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-import rattler
 from huggingface_hub import snapshot_download
 
-from lab.cache import CACHE, REPOSITORY, cached
+from lab.cache import CACHE, cached
 from lab.debian import root_archive
 from lab.image_builder import image_builder
 from lab.images import ROOT
 from lab.process import run
+from tools.install_programs import install_packages
 
 SGLANG = "sglang==1.0.1"
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -63,7 +63,7 @@ def base_image() -> Path:
         with tempfile.TemporaryDirectory(dir=CACHE) as name:
             context = Path(name)
             shutil.copy(debian, context)
-            asyncio.run(_install_conda_packages(context / "env"))
+            asyncio.run(install_packages(CONDA_PACKAGES, context / "env", PREFIX))
             python = f"--python={context}/env/bin/python"
             run(*UV_INSTALL, python, "--compile-bytecode", f"--requirements={requirements}")
             with image_builder() as builder:
@@ -71,20 +71,3 @@ def base_image() -> Path:
 
     recipe = (BASE_IMAGE, CONDA_PACKAGES, requirements.read_text(), debian)
     return cached("sglang_base", recipe, build, keep=1)
-
-
-async def _install_conda_packages(folder: Path) -> None:
-    cache = REPOSITORY / ".tools/cache"
-    records = await rattler.solve(
-        ["conda-forge"],
-        list(CONDA_PACKAGES),
-        gateway=rattler.Gateway(cache_dir=cache / "index"),
-        virtual_packages=rattler.VirtualPackage.detect(),
-    )
-    await rattler.install(
-        records,
-        folder,
-        cache_dir=cache / "packages",
-        alternative_target_prefix=PREFIX,
-        show_progress=False,
-    )
